@@ -1,0 +1,43 @@
+"""Learn each person's preferences online from a few choices or ratings."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from streampref.core.errors import EventError, OptionError, SourceError, StateError, StreamprefError
+
+if TYPE_CHECKING:
+    from streampref.choices import GPPref, HPref
+    from streampref.learner import Learner
+    from streampref.ratings import PolynomialRater
+    from streampref.snapshot import load, save
+
+__version__ = "0.1.0"
+__all__ = [
+    "EventError",
+    "GPPref",
+    "HPref",
+    "Learner",
+    "OptionError",
+    "PolynomialRater",
+    "SourceError",
+    "StateError",
+    "StreamprefError",
+    "load",
+    "save",
+]
+
+# Imported on first use, so that `streampref --help` does not wait for numba and River.
+_HOMES = {
+    "GPPref": "choices",
+    "HPref": "choices",
+    "Learner": "learner",
+    "PolynomialRater": "ratings",
+    "load": "snapshot",
+    "save": "snapshot",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'streampref' has no attribute {name!r}")
+    return getattr(import_module(f"streampref.{_HOMES[name]}"), name)

@@ -1,0 +1,47 @@
+"""What the choice models report."""
+
+from dataclasses import dataclass
+
+from streampref.core.types import Id
+
+
+@dataclass(frozen=True)
+class Standing:
+    """One line of a leaderboard, with a 95% interval.
+
+    Items of different groups were never compared, directly or through others, so the votes say
+    nothing about the gap between them. Group 0 is the largest.
+    """
+
+    item: Id
+    score: float
+    low: float
+    high: float
+    count: int
+    group: int
+
+
+@dataclass(frozen=True)
+class Worth:
+    """The utility of one unit of a feature, or of one label, with a 95% interval."""
+
+    mean: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A cluster of like-minded users.
+
+    `features` holds the item features whose worth to it differs most from the population's, in
+    utility per standard deviation of the feature. `favoured_items` are the items that it likes most
+    beyond what the population does.
+    """
+
+    label: int
+    size: int
+    share: float
+    top_items: list[Id]
+    favoured_items: list[Id]
+    features: dict[str, float]

@@ -1,0 +1,1 @@
+"""Id tables, event stores and schedules that both learners build on."""

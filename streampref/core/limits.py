@@ -1,0 +1,11 @@
+"""Input past these limits is refused."""
+
+MAX_EVENT_BYTES = 1 << 20
+MAX_BODY_BYTES = 4 << 20
+MAX_ID_LENGTH = 1024
+"""Characters in an id, a feature's name or a feature's label."""
+MAX_ALTERNATIVES = 1000
+"""Items in one ranking or one pick."""
+MAX_FEATURES = 4096
+"""Features of one item or one user."""
+MAX_WEIGHT = 1e6

@@ -1,0 +1,12 @@
+"""Names for the values that cross module boundaries."""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+Id: TypeAlias = str | int
+Features: TypeAlias = Mapping[str, Any]
+Item: TypeAlias = Id | Features
+"""An id, a dict of features, or a dict of features with an `id` key."""
+
+State: TypeAlias = dict[str, Any]
+"""What a snapshot stores: NumPy arrays, JSON values and nested states."""

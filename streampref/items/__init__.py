@@ -1,0 +1,1 @@
+"""The catalogue, item features and the SVD factor cache."""
