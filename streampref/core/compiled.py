@@ -1,0 +1,29 @@
+"""How kernels are compiled and called."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+# Without numba's runtime a kernel cannot allocate, and in return it does no reference counting,
+# which would otherwise cost more than the arithmetic of one event.
+_OPTIONS = {"cache": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls. It may not allocate or return an array."""
+    return numba.njit(**_OPTIONS)(function)
+
+
+def subkernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call, to be inlined into them."""
+    return numba.njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)(function)
+
+
+def bind(compiled: Any, *example: Any) -> Callable[..., Any]:
+    """The kernel's entry point for arguments of exactly the example's types.
+
+    It skips numba's dispatch, which takes over a microsecond on a tuple of arrays, and with it every
+    check of the arrays' types.
+    """
+    return compiled.compile(tuple(numba.typeof(argument) for argument in example))

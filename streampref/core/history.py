@@ -1,0 +1,211 @@
+"""Users and their events: everything in the window, and a bounded history of each user beyond it.
+
+Events live in one pool. Each links to the same user's event before it, so that a user's history is
+read, merged or erased without touching anyone else's. Event 0 is no event, and user 0 holds the
+events that came without a user. A learner adds its own fields to both kinds of record.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streampref.core.compiled import kernel
+from streampref.core.ids import NOBODY, IdTable
+from streampref.core.tables import columns_of, grown, records_from
+from streampref.core.types import Id, State
+
+_POOL = np.dtype([("clock", "i8"), ("used", "i8"), ("free", "i8")])
+
+
+class Log(NamedTuple):
+    """The arrays of a `History`, as kernels take them."""
+
+    users: np.ndarray  # (users,) records: last_seen, newest, count, then the learner's fields
+    events: np.ndarray  # (events,) records: time, older, then the learner's fields
+    pool: np.ndarray  # (1,) record: clock (events so far), used, free
+
+
+@kernel
+def append(log: Log, user: int) -> int:
+    """Link a new event to `user`, tick the clock, and return the event for the caller to fill."""
+    pool, person = log.pool[0], log.users[user]
+    if pool.free:
+        event = pool.free
+        pool.free = log.events[event].older
+    else:
+        pool.used += 1
+        event = pool.used
+    pool.clock += 1
+    log.events[event].time, log.events[event].older = pool.clock, person.newest
+    person.newest, person.last_seen = event, pool.clock
+    person.count += 1
+    return event
+
+
+@kernel
+def _release(log: Log, event: int) -> None:
+    """Erase a chain of events and give it back to the pool."""
+    pool = log.pool[0]
+    while event:
+        older = log.events[event].older
+        log.events[event] = log.events[0]
+        log.events[event].older, pool.free = pool.free, event
+        event = older
+
+
+@kernel
+def _erase(log: Log, users: np.ndarray) -> None:
+    for user in users:
+        _release(log, log.users[user].newest)
+        log.users[user] = log.users[len(log.users) - 1]
+
+
+@kernel
+def _interleave(log: Log, source: int, target: int) -> None:
+    """Move the events of one user into another's chain, in order of time."""
+    events, giver, taker = log.events, log.users[source], log.users[target]
+    first, second, last = giver.newest, taker.newest, 0
+    while first or second:
+        if events[first].time < events[second].time:
+            first, second = second, first
+        if last:
+            events[last].older = first
+        else:
+            taker.newest = first
+        last, first = first, events[first].older
+    taker.count += giver.count
+    taker.last_seen = max(taker.last_seen, giver.last_seen)
+    giver.newest = 0
+
+
+@kernel
+def _trim(log: Log, users: np.ndarray, since: int, keep: int) -> None:
+    """Drop the events up to time `since` that are not among a user's last `keep`."""
+    for user in users:
+        last, count = log.users[user].newest, 1
+        event = log.events[last].older
+        while event and (count < keep or log.events[event].time > since):
+            last, event, count = event, log.events[event].older, count + 1
+        log.events[last].older, log.users[user].count = 0, count
+        _release(log, event)
+
+
+@kernel
+def _gather(log: Log, users: np.ndarray, since: int, out: np.ndarray, starts: np.ndarray) -> None:
+    """Copy the events after time `since` into `out`, from its end backwards.
+
+    users (n,); out (enough,) records, overwritten; starts (n + 1,), overwritten with each user's first place.
+    """
+    place = starts[len(users)] = len(out)
+    for index in range(len(users) - 1, -1, -1):
+        event = log.users[users[index]].newest
+        while log.events[event].time > since:
+            place -= 1
+            out[place] = log.events[event]
+            event = log.events[event].older
+        starts[index] = place
+
+
+class Window(NamedTuple):
+    """A copy of the events in the window, user by user, each user's oldest first."""
+
+    users: np.ndarray  # (n,) rows, ascending
+    starts: np.ndarray  # (n + 1,) the events of users[i] are events[starts[i] : starts[i + 1]]
+    events: np.ndarray  # records
+
+
+class History:
+    """Owns the user ids and the `Log`. A method that may grow the arrays replaces `log`."""
+
+    def __init__(
+        self,
+        event_fields: list[Any],
+        user_fields: list[Any],
+        *,
+        window: int | None,
+        keep: int,
+        max_users: int,
+    ) -> None:
+        self.size, self.keep = window, keep
+        self.ids = IdTable(max_users)
+        self.log = Log(
+            np.zeros(4096, [("last_seen", "i8"), ("newest", "i4"), ("count", "i4"), *user_fields]),
+            np.zeros(4096, [("time", "i8"), ("older", "i4"), *event_fields]),
+            np.zeros(1, _POOL),
+        )
+
+    @property
+    def clock(self) -> int:
+        return int(self.log.pool["clock"][0])
+
+    @property
+    def window_start(self) -> int:
+        """Events up to this time have left the window."""
+        return 0 if self.size is None else max(self.clock - self.size, 0)
+
+    def reserve(self, count: int) -> None:
+        """Make room for `count` more events, and as many more users."""
+        users, events, pool = self.log
+        # The last user record stays blank, for `_erase` to copy.
+        users = grown(users, len(self.ids.ids) + count + 1)
+        events = grown(events, int(pool["used"][0]) + count + 1)
+        if users is not self.log.users or events is not self.log.events:
+            self.log = Log(users, events, pool)
+
+    def make_room(self) -> np.ndarray:
+        """Evict the longest idle users, and return their rows."""
+        last_seen = self.log.users["last_seen"][: len(self.ids.ids)].copy()
+        last_seen[NOBODY] = 0
+        rows = np.flatnonzero(last_seen)
+        rows = self.ids.longest_idle(rows, last_seen[rows])
+        _erase(self.log, rows)
+        self.ids.evict(rows)
+        return rows
+
+    def add(self, user: Id) -> int:
+        """The row of a user, who counts as seen now. The caller has made room."""
+        row = self.ids.add(user)
+        if row + 1 >= len(self.log.users):
+            self.reserve(1)
+        self.log.users["last_seen"][row] = max(self.clock, 1)
+        return row
+
+    def forget(self, row: int) -> None:
+        _erase(self.log, np.array([row]))
+        self.ids.remove(row)
+
+    def merge(self, source: int, target: int) -> None:
+        """Give the source's events to the target, and remove the source."""
+        _interleave(self.log, source, target)
+        self.forget(source)
+
+    def trim(self) -> None:
+        """Free the events that neither the window nor a user's own history needs."""
+        long = np.flatnonzero(self.log.users["count"][: len(self.ids.ids)] > self.keep)
+        _trim(self.log, long, self.window_start, self.keep)
+
+    def window(self) -> Window:
+        since, records = self.window_start, self.log.users[: len(self.ids.ids)]
+        users = np.flatnonzero(records["last_seen"] > since)
+        users = users[records["count"][users] > 0]
+        events, starts = np.empty(self.clock - since, self.log.events.dtype), np.empty(len(users) + 1, int)
+        _gather(self.log, users, since, events, starts)
+        active = np.append(np.diff(starts) > 0, True)
+        return Window(users[active[:-1]], starts[active] - starts[0], events[starts[0] :])
+
+    def to_state(self) -> State:
+        users, events, pool = self.log
+        return {
+            "ids": self.ids.to_state(),
+            "users": columns_of(users[: len(self.ids.ids)]),
+            "events": columns_of(events[: pool["used"][0] + 1]),
+            "pool": columns_of(pool),
+        }
+
+    def restore(self, state: State) -> None:
+        self.ids = IdTable.from_state(state["ids"])
+        self.log = Log(
+            records_from(state["users"], self.log.users.dtype),
+            records_from(state["events"], self.log.events.dtype),
+            records_from(state["pool"], _POOL)[:1].copy(),
+        )

@@ -1,0 +1,132 @@
+"""Ids as rows of arrays."""
+
+from collections.abc import Sequence
+from itertools import pairwise, repeat
+from typing import Any, Self
+
+import numpy as np
+
+from streampref.core.checks import check_id
+from streampref.core.limits import MAX_ID_LENGTH
+from streampref.core.types import Id, State
+
+NOBODY = 0
+"""The row of None, and of an id that is not known."""
+
+_EVICTED_SHARE = 64
+_MOST_EVICTED = 8192
+
+
+def checked_ids(values: Sequence[Any], role: str, optional: bool = False) -> Sequence[Any]:
+    """A column of valid ids, or None where `optional`. Columns of plain strings are not copied."""
+    if isinstance(values, np.ndarray):
+        values = values.tolist()
+    kinds = set(map(type, values))
+    if kinds == {str} and all(values) and max(map(len, values)) <= MAX_ID_LENGTH:
+        return values
+    if kinds == {int} and max(max(values), -min(values)).bit_length() <= MAX_ID_LENGTH:
+        return values
+    return [None if optional and value is None else check_id(value, role) for value in values]
+
+
+class IdTable:
+    """Gives each id a row from 1 up, and reuses the rows of removed ids.
+
+    The id `7` and the id `"7"` share a row, and read back in the form that came first. Ids must have
+    passed `check_id`.
+    """
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        self.evicted = 0
+        self.rows: dict[str, int] = {}
+        self.ids: list[Any] = [None]
+        self._free: list[int] = []
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def room(self) -> int:
+        """How many more ids fit under the limit."""
+        return self.limit - len(self.rows)
+
+    def find(self, id_: Id | None) -> int:
+        return NOBODY if id_ is None else self.rows.get(str(id_), NOBODY)
+
+    def find_many(self, ids: Sequence[Any]) -> np.ndarray:
+        rows = np.fromiter(map(self.rows.get, ids, repeat(NOBODY)), np.int32, len(ids))
+        missed = np.flatnonzero(rows == NOBODY).tolist()
+        if missed and set(map(type, ids)) != {str}:
+            rows[missed] = [self.find(ids[index]) for index in missed]
+        return rows
+
+    def add(self, id_: Id) -> int:
+        """The id's row, which is new if the id is. The caller keeps to the limit."""
+        key = str(id_)
+        row = self.rows.get(key)
+        if row is None:
+            if self._free:
+                row = self._free.pop()
+                self.ids[row] = id_
+            else:
+                row = len(self.ids)
+                self.ids.append(id_)
+            self.rows[key] = row
+        return row
+
+    def add_missing(self, ids: Sequence[Any], rows: np.ndarray) -> np.ndarray:
+        """Complete the result of `find_many` in place, and return the places that it filled."""
+        missed = np.flatnonzero(rows == NOBODY)
+        rows[missed] = [NOBODY if ids[index] is None else self.add(ids[index]) for index in missed.tolist()]
+        return missed
+
+    def fitting(self, rows: np.ndarray) -> int:
+        """How many leading entries of a `find_many` result are sure to fit under the limit."""
+        room = max(self.room, 0)
+        if room >= len(rows):
+            return len(rows)
+        missed = np.flatnonzero(rows == NOBODY)
+        return len(rows) if len(missed) <= room else int(missed[room])
+
+    def remove(self, row: int) -> None:
+        del self.rows[str(self.ids[row])]
+        self.ids[row] = None
+        self._free.append(row)
+
+    def longest_idle(self, rows: np.ndarray, last_seen: np.ndarray) -> np.ndarray:
+        """Those of `rows` to evict: enough at a time that the search is seldom needed."""
+        count = min(len(rows), max(-self.room, 0) + min(1 + self.limit // _EVICTED_SHARE, _MOST_EVICTED))
+        if count == 0:
+            return rows
+        cutoff = np.partition(last_seen, count - 1)[count - 1]
+        return np.concatenate([rows[last_seen < cutoff], rows[last_seen == cutoff]])[:count]
+
+    def evict(self, rows: np.ndarray) -> None:
+        for row in rows.tolist():
+            self.remove(row)
+        self.evicted += len(rows)
+
+    def to_state(self) -> State:
+        texts = ["" if id_ is None else str(id_) for id_ in self.ids]
+        return {
+            "text": np.frombuffer("".join(texts).encode("utf-8", "surrogatepass"), np.uint8),
+            "lengths": np.fromiter(map(len, texts), np.int32, len(texts)),
+            "is_integer": np.fromiter((type(id_) is int for id_ in self.ids), np.bool_, len(texts)),
+            "free": np.array(self._free, np.int32),
+            "limit": self.limit,
+            "evicted": self.evicted,
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        table = cls(state["limit"])
+        text = state["text"].tobytes().decode("utf-8", "surrogatepass")
+        bounds = [0, *np.cumsum(state["lengths"], dtype=np.int64).tolist()]
+        table.ids = [text[start:stop] or None for start, stop in pairwise(bounds)]
+        table.rows = {key: row for row, key in enumerate(table.ids) if key is not None}
+        for row in np.flatnonzero(state["is_integer"]).tolist():
+            table.ids[row] = int(table.ids[row])
+        table._free = state["free"].tolist()
+        table.evicted = state["evicted"]
+        return table

@@ -1,0 +1,129 @@
+"""Sparse features of any scale as short, standardised vectors."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streampref.core.compiled import kernel
+from streampref.items.store import Sparse
+
+_MOST_COLUMNS = 1024
+_FENCE = 10.0
+"""Values are clipped this many typical deviations from the median, so that a wild one does no harm."""
+_FEW_ROWS = 32
+"""Among more rows than this, a label that only one row has says nothing about any other."""
+_LARGEST = 1e150
+
+
+class Encoder(NamedTuple):
+    """Maps a sparse row to `base + sum(z * by_value[k] + by_presence[k])` over its entries.
+
+    `z` is the entry's clipped, standardised value. A missing number therefore counts as the mean, and
+    its absence is a feature of its own. On the rows that it was fitted to, the result has mean zero and
+    a mean squared length of about one.
+    """
+
+    keys: np.ndarray  # (k,) ascending
+    scaling: np.ndarray  # (k, 4) lowest, highest, mean, 1 / standard deviation
+    by_value: np.ndarray  # (k, width)
+    by_presence: np.ndarray  # (k, width)
+    base: np.ndarray  # (width,)
+
+
+@kernel
+def encode_row(encoder: Encoder, sparse: Sparse, row: int, out: np.ndarray) -> None:
+    """out (at least width,) is overwritten."""
+    width, column = len(encoder.base), 0
+    for j in range(width):
+        out[j] = encoder.base[j]
+    for place in range(sparse.spans[row].start, sparse.spans[row].stop):
+        entry = sparse.entries[place]
+        while column < len(encoder.keys) and encoder.keys[column] < entry.key:
+            column += 1
+        if column < len(encoder.keys) and encoder.keys[column] == entry.key:
+            scaling = encoder.scaling[column]
+            z = (min(max(entry.value, scaling[0]), scaling[1]) - scaling[2]) * scaling[3]
+            for j in range(width):
+                out[j] += z * encoder.by_value[column, j] + encoder.by_presence[column, j]
+
+
+@kernel
+def _encode_rows(encoder: Encoder, sparse: Sparse, rows: np.ndarray, out: np.ndarray) -> None:
+    for index in range(len(rows)):
+        encode_row(encoder, sparse, rows[index], out[index])
+
+
+def encode(encoder: Encoder, sparse: Sparse, rows: np.ndarray | None = None) -> np.ndarray:
+    """(rows, width). A row's result does not depend on which others are encoded with it."""
+    rows = np.arange(len(sparse.spans)) if rows is None else np.ascontiguousarray(rows, np.int64)
+    out = np.empty((len(rows), len(encoder.base)))
+    _encode_rows(encoder, sparse, rows, out)
+    return out
+
+
+def empty_encoder() -> Encoder:
+    return Encoder(np.zeros(0, np.int64), np.zeros((0, 4)), np.zeros((0, 0)), np.zeros((0, 0)), np.zeros(0))
+
+
+def fit_encoder(sample: Sparse, most_width: int) -> Encoder:
+    """Fit to a packed sample of rows. More columns than `most_width` give way to principal components."""
+    keys, values = _dense(sample)
+    if not len(keys):
+        return empty_encoder()
+    present = ~np.isnan(values)
+    scaling = _scaling(values, present)
+    z = np.where(present, (np.clip(values, scaling[:, 0], scaling[:, 1]) - scaling[:, 2]) * scaling[:, 3], 0)
+    share = present.mean(0)
+    presence_scale = 1 / np.sqrt(share * (1 - share) + 0.03)
+    columns = np.hstack([z, (present - share) * presence_scale])
+    useful = np.flatnonzero(np.abs(columns).max(0) > 0)
+    if not len(useful):
+        return empty_encoder()
+    axes = _principal_axes(columns[:, useful], most_width)
+    axes /= np.sqrt(np.square(columns[:, useful] @ axes).sum(1).mean())
+    weights = np.zeros((2 * len(keys), axes.shape[1]))
+    weights[useful] = axes
+    by_presence = weights[len(keys) :] * presence_scale[:, None]
+    return Encoder(keys, scaling, weights[: len(keys)].copy(), by_presence, -share @ by_presence)
+
+
+def _dense(sample: Sparse) -> tuple[np.ndarray, np.ndarray]:
+    """The commonest keys, and (rows, keys) values with NaN where a row has none."""
+    rows = np.repeat(np.arange(len(sample.spans)), sample.spans["stop"] - sample.spans["start"])
+    keys, counts = np.unique(sample.entries["key"], return_counts=True)
+    common = np.sort(np.argsort(-counts, kind="stable")[:_MOST_COLUMNS])
+    keys = keys[common[counts[common] > (len(sample.spans) > _FEW_ROWS)]]
+    values = np.full((len(sample.spans), len(keys)), np.nan)
+    if len(keys):
+        column = np.searchsorted(keys, sample.entries["key"]).clip(max=len(keys) - 1)
+        kept = keys[column] == sample.entries["key"]
+        values[rows[kept], column[kept]] = sample.entries["value"][kept].clip(-_LARGEST, _LARGEST)
+    return keys, values
+
+
+def _lower_median(values: np.ndarray) -> np.ndarray:
+    """By column, leaving out NaN."""
+    middle = np.maximum((~np.isnan(values)).sum(0) - 1, 0) // 2
+    return np.sort(values, 0)[middle, np.arange(values.shape[1])]
+
+
+def _scaling(values: np.ndarray, present: np.ndarray) -> np.ndarray:
+    median = _lower_median(values)
+    deviation = np.abs(values - median)
+    reach = _FENCE * np.nan_to_num(_lower_median(np.where(deviation > 0, deviation, np.nan)))
+    centred = np.where(present, np.clip(values - median, -reach, reach), 0)
+    shift = centred.sum(0) / present.sum(0)
+    spread = np.sqrt(np.square((centred - shift) * present).sum(0) / present.sum(0))
+    inverse = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+    return np.column_stack([median - reach, median + reach, median + shift, inverse])
+
+
+def _principal_axes(columns: np.ndarray, most: int) -> np.ndarray:
+    if columns.shape[1] <= most:
+        return np.eye(columns.shape[1])
+    axes = np.random.default_rng(0).normal(size=(columns.shape[1], min(most + 8, columns.shape[1])))
+    for _ in range(2):
+        axes = np.linalg.qr(columns.T @ (columns @ axes))[0]
+    scores = columns @ axes
+    variances, rotation = np.linalg.eigh(scores.T @ scores)
+    return axes @ rotation[:, variances > 1e-9 * variances[-1]][:, ::-1][:, :most]
