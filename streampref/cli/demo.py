@@ -1,0 +1,115 @@
+"""`streampref demo`."""
+
+from collections import Counter
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from streampref.learner import Learner
+    from streampref.simulation import Simulation
+
+_CURVE_ROWS = 10
+_BAR_WIDTH = 30
+_EVENTS_AT_ONCE = 2000
+
+
+@click.command("demo", short_help="Learn from a simulated population and show the result.")
+@click.option("--events", type=click.IntRange(200), default=6000, show_default=True)
+@click.option("--clusters", type=click.IntRange(1, 20), default=3, show_default=True, help="True tastes.")
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+@click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="Write an HTML report.")
+@click.option(
+    "--http", "port", type=click.IntRange(1, 65535), metavar="PORT", help="Then answer pairs in a browser."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def command(
+    events: int, clusters: int, seed: int, report: Path | None, port: int | None, as_json: bool
+) -> None:
+    """Learn from simulated people who choose between pairs of items, and show what was found."""
+    from streampref.cli.extras import require_http
+    from streampref.cli.output import show_summary
+    from streampref.learner.findings import findings
+    from streampref.simulation import simulate
+
+    if port:
+        require_http()
+    stream = simulate("clusters", events, seed, clusters=clusters)
+    learner, rate = _learn(stream)
+    summary = learner.summary() | {"events_per_second": rate}
+    if as_json:
+        show_summary(summary | findings([learner]), as_json)
+    else:
+        _show(stream, learner, summary | {"segments": findings([learner]).get("segments", [])})
+    if report:
+        from streampref.web.report import write_report
+
+        write_report(learner, report)
+    if port:
+        from streampref.web.demo import serve_demo
+
+        serve_demo(learner, port)
+
+
+def _learn(stream: "Simulation") -> tuple["Learner", int]:
+    import time
+
+    from streampref.cli.progress import progress_bar
+    from streampref.learner import Learner
+
+    learner, events, started = Learner(), iter(stream), time.perf_counter()
+    with progress_bar() as progress:
+        task = progress.add_task("Learning", total=len(stream))
+        while block := list(islice(events, _EVENTS_AT_ONCE)):
+            learner.process_many(block)
+            progress.advance(task, len(block))
+        rate = round(learner.events / (time.perf_counter() - started))
+        learner.refresh()
+    return learner, rate
+
+
+def _show(stream: "Simulation", learner: "Learner", summary: dict[str, Any]) -> None:
+    from streampref.cli.output import results, show_summary, table
+
+    scenario = stream.scenario
+    results.print(
+        f"{scenario.users} simulated people with {scenario.clusters} hidden taste(s) choose between pairs of "
+        f"{scenario.items} items.\nEach choice is predicted first, then learned.\n"
+    )
+    header = [">choices", ">pooled", ">personal", "personal accuracy, from 50% to 100%"]
+    block = "#" if results.options.ascii_only else "█"
+    rows = [
+        [f"{n:,}", f"{pooled:.1%}", f"{own:.1%}", block * round(2 * (own - 0.5) * _BAR_WIDTH)]
+        for n, pooled, own in _learning_curve(learner.timeline()["choices"])
+    ]
+    results.print(table("Learning curve: accuracy on the latest choices", header, rows))
+    results.print()
+    show_summary(summary, as_json=False)
+    results.print(
+        f"\nFound {len(summary['segments'])} cluster(s) where there are {scenario.clusters}; "
+        f"{_purity(stream, learner):.0%} of the people share the true taste of most of their cluster."
+    )
+
+
+def _learning_curve(curve: dict[str, list[float]]) -> list[tuple[int, float, float]]:
+    """The count so far, and the pooled and the personal accuracy since the row before."""
+    import numpy as np
+
+    ends = np.unique(np.linspace(0, len(curve["n"]), _CURVE_ROWS + 1).round().astype(int))[1:] - 1
+    n = np.array(curve["n"])[ends]
+    pooled, own = (
+        np.diff(np.array(curve[name])[ends] * n, prepend=0) / np.diff(n, prepend=0)
+        for name in ("pooled_accuracy", "accuracy")
+    )
+    return list(zip(n.tolist(), pooled.tolist(), own.tolist(), strict=True))
+
+
+def _purity(stream: "Simulation", learner: "Learner") -> float:
+    model: Any = learner.choices
+    tastes: dict[int, Counter[int]] = {}
+    for row, taste in enumerate(stream.truth.clusters().tolist()):
+        membership = model.membership(f"u{row}")
+        tastes.setdefault(max(membership, key=membership.get), Counter())[taste] += 1
+    return sum(max(counts.values()) for counts in tastes.values()) / stream.scenario.users

@@ -1,0 +1,67 @@
+"""The `streampref` command. Subcommands import heavy libraries only when they run, so help is quick."""
+
+import errno
+import os
+from functools import wraps
+from importlib import import_module
+from typing import Any
+
+import click
+
+from streampref import __version__
+from streampref.core.errors import StreamprefError
+
+COMMANDS = ("demo", "replay", "inspect", "simulate", "produce", "consume", "serve")
+_WITHOUT_MODELS = ("simulate", "produce")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in COMMANDS and cmd_name not in self.commands:
+            command = import_module(f"streampref.cli.{cmd_name}").command
+            command.callback = _prepared(command.callback, compiles=cmd_name not in _WITHOUT_MODELS)
+            self.add_command(command, cmd_name)
+        return self.commands.get(cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (StreamprefError, OSError) as error:
+            if isinstance(error, OSError) and error.errno == errno.EPIPE:
+                raise  # click ends quietly when the reader of a pipe has had enough
+            raise click.ClickException(_message(error)) from None
+
+
+def _message(error: Exception) -> str:
+    from streampref.cli.output import printable
+
+    named = isinstance(error, OSError) and error.filename
+    text = f"{error.filename}: {error.strerror}" if named else str(error)  # type: ignore[attr-defined]
+    return "\n".join(map(printable, text.split("\n")))
+
+
+def _prepared(callback: Any, compiles: bool) -> Any:
+    @wraps(callback)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        # The matrices are small, so more BLAS threads would only spin.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        from streampref.cli.output import prepare_streams
+
+        prepare_streams()
+        if not compiles:
+            return callback(*args, **kwargs)
+        from streampref.cli.compiling import announced
+
+        with announced():
+            return callback(*args, **kwargs)
+
+    return run
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="streampref")
+def main() -> None:
+    """Learn each person's preferences online from a few choices or ratings."""

@@ -1,0 +1,95 @@
+"""The options of every command that builds a model. Flags win over the environment, and that over a file."""
+
+import os
+import tomllib
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from streampref.core.errors import OptionError
+
+_MODELS = ("choices", "ratings")
+_NAME_LISTS = ("categorical", "controls")
+_WORDS = {"none": None, "true": True, "false": False}
+
+
+def model_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Pass the command `config`, the whole TOML file, and `model`, for `Learner.from_options`."""
+
+    @click.option(
+        "--config",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        envvar="STREAMPREF_CONFIG",
+        help="A TOML file. Its tables [choices] and [ratings] hold model options.",
+    )
+    @click.option(
+        "--set",
+        "settings",
+        multiple=True,
+        metavar="NAME=VALUE",
+        help="A model option, such as window=none or ratings.order=3. May be repeated.",
+    )
+    @click.option("--categorical", metavar="NAMES", help="Features whose numbers are only labels.")
+    @click.option("--controls", metavar="NAMES", help="Features that are fitted but left out of rankings.")
+    @wraps(command)
+    def with_model(*args: Any, config: Path | None, settings: tuple[str, ...], **kwargs: Any) -> Any:
+        tables = _read_config(config) if config else {}
+        lists = [f"{name}={names}" for name in _NAME_LISTS if (names := kwargs.pop(name)) is not None]
+        model = {name: _from_table(tables, name) for name in _MODELS}
+        for setting in [*_from_environment(), *settings, *lists]:
+            _apply(setting, model)
+        return command(*args, config=tables, model=model, **kwargs)
+
+    return with_model
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise OptionError(f"{path} is not a TOML file: {error}") from None
+
+
+def _from_table(tables: dict[str, Any], model: str) -> dict[str, Any]:
+    table = tables.get(model, {})
+    if not isinstance(table, dict):
+        raise OptionError(f"{model} in the configuration must be a table, written [{model}]")
+    return {name: _value(name, value) if isinstance(value, str) else value for name, value in table.items()}
+
+
+def _from_environment() -> list[str]:
+    return [
+        f"{model}.{name.removeprefix(prefix).lower()}={value}"
+        for model in _MODELS
+        for name, value in os.environ.items()
+        if name.startswith(prefix := f"STREAMPREF_{model.upper()}_")
+    ]
+
+
+def _apply(setting: str, options: dict[str, dict[str, Any]]) -> None:
+    """A name without a model goes to each model that has it."""
+    from streampref.learner.options import option_names
+
+    key, equals, text = setting.partition("=")
+    if not equals:
+        raise OptionError(f"--set takes NAME=VALUE, such as window=none, not {setting!r}")
+    prefix, _, name = key.strip().replace("-", "_").rpartition(".")
+    models = [model for model in _MODELS if prefix in ("", model) and name in option_names(model)]
+    if not models:
+        known = ", ".join(f"{model}.{name}" for model in _MODELS for name in option_names(model))
+        raise OptionError(f"there is no model option {key!r}; choose from {known}")
+    for model in models:
+        options[model][name] = _value(name, text.strip())
+
+
+def _value(name: str, text: str) -> Any:
+    if name in _NAME_LISTS:
+        return [part.strip() for part in text.split(",") if part.strip()] or None
+    try:
+        number = float(text)
+    except ValueError:
+        return _WORDS.get(text.lower(), text)
+    return int(text) if text.isdecimal() else int(number) if number.is_integer() else number

@@ -1,0 +1,84 @@
+"""`streampref replay`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from streampref.cli.file_options import FILE, reading_options
+from streampref.cli.model_options import model_options
+from streampref.core.errors import OptionError
+
+if TYPE_CHECKING:
+    from streampref.events.options import ReadOptions
+
+
+@click.command("replay", short_help="Predict, then learn, each event of some files.")
+@click.argument("files", nargs=-1, required=True, type=FILE)
+@click.option("--items", type=FILE, multiple=True, help="A table of item ids and features, read first.")
+@click.option("--users", type=FILE, multiple=True, help="A table of user ids and features, read first.")
+@click.option("--test", type=FILE, multiple=True, help="Events to predict at the end, and never to learn.")
+@click.option("--order-by", metavar="COLUMN", help="Sort the events by this time or number, in memory.")
+@click.option(
+    "--state",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Carry on from this folder and save to it. What it has learned is not learned again.",
+)
+@click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="Write an HTML report.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@reading_options
+@model_options
+def command(
+    files: tuple[str, ...],
+    items: tuple[str, ...],
+    users: tuple[str, ...],
+    test: tuple[str, ...],
+    order_by: str | None,
+    state: Path | None,
+    report: Path | None,
+    as_json: bool,
+    reading: "ReadOptions",
+    model: dict[str, Any],
+    config: dict[str, Any],
+) -> None:
+    """Predict, then learn, each event of FILES, and print the scores.
+
+    FILES are tables (CSV or Parquet) or JSON Lines, and may be gzipped; - is standard input.
+    """
+    from streampref.cli.output import show_summary
+    from streampref.cli.replaying import Replay
+    from streampref.learner.findings import findings
+
+    inputs = [*files, *items, *users, *test]
+    if inputs.count("-") > 1:
+        raise OptionError("standard input can be read only once")
+    if report:
+        _require_place_for(report, inputs)
+    with Replay(model, state) as replay:
+        learner = replay.learner
+        reading = replace(reading, categorical=tuple(learner.choices.categorical or ()))
+        for path in test:
+            replay.look_at(path, reading)
+        replay.learn(items, replace(reading, describes="item"))
+        replay.learn(users, replace(reading, describes="user"))
+        replay.learn(files, replace(reading, stamp=order_by))
+        # Saved first: the closing refresh must not make a resumed stream differ from an unbroken one.
+        replay.save()
+        replay.refresh(ratings=bool(test or report))
+        summary = learner.summary() | {"events_per_second": replay.events_per_second}
+        if test:
+            summary["held_out"] = replay.score(test, reading)
+    if report:
+        from streampref.web.report import write_report
+
+        write_report(learner, report)
+    show_summary(summary | findings([learner]), as_json)
+
+
+def _require_place_for(report: Path, inputs: list[str]) -> None:
+    """Before the work, not after it."""
+    if not report.parent.is_dir():
+        raise OptionError(f"--report: there is no folder {report.parent}")
+    if report.exists() and any(path != "-" and report.samefile(path) for path in inputs):
+        raise OptionError(f"--report would overwrite {report}, which is one of the files to read")

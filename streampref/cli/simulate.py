@@ -1,0 +1,83 @@
+"""`streampref simulate`."""
+
+import gzip
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import click
+
+_EVENTS_AT_ONCE = 4096
+
+
+@click.command("simulate", short_help="Write a simulated stream of events.")
+@click.option("--scenario", metavar="NAME", default="mixed", show_default=True, help="See --list.")
+@click.option("--list", "listing", is_flag=True, help="List the scenarios and their settings.")
+@click.option("--events", type=click.IntRange(0), default=10_000, show_default=True)
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+@click.option("--users", type=click.IntRange(1), help="Instead of the scenario's number.")
+@click.option("--items", type=click.IntRange(2), help="Instead of the scenario's number.")
+@click.option("--clusters", type=click.IntRange(1), help="Instead of the scenario's number.")
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False, allow_dash=True),
+    help="A file of JSON Lines, gzipped if it ends in .gz. The default is standard output.",
+)
+@click.option("--topic", help="Send the events to this Kafka topic instead.")
+@click.option("--bootstrap-servers", metavar="HOST:PORT", help="With --topic.")
+@click.option("--rate", type=click.FloatRange(0, min_open=True), help="With --topic: events a second.")
+@click.option(
+    "--config",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="With --topic: a TOML file of Kafka client settings.",
+)
+def command(
+    scenario: str,
+    listing: bool,
+    events: int,
+    seed: int,
+    users: int | None,
+    items: int | None,
+    clusters: int | None,
+    out: str | None,
+    topic: str | None,
+    **kafka: Any,
+) -> None:
+    """Write the events of a simulated population. The same seed gives the same stream."""
+    from streampref.simulation import simulate
+
+    if listing:
+        _list_scenarios()
+        return
+    if topic and out:
+        raise click.UsageError("give --out or --topic, not both")
+    if not topic and any(kafka.values()):
+        raise click.UsageError("--bootstrap-servers, --rate and --config need --topic")
+    sizes: dict[str, Any] = {"users": users, "items": items, "clusters": clusters}
+    stream = simulate(scenario, events, seed, **{name: size for name, size in sizes.items() if size})
+    if topic:
+        from streampref.kafka import produce
+
+        click.echo(f"Sent {produce(stream, topic, **kafka):,} events to {topic}.", err=True)
+    else:
+        _write(stream, out or "-")
+
+
+def _list_scenarios() -> None:
+    from streampref.simulation import SCENARIOS, Scenario
+
+    usual = vars(Scenario())
+    for name, scenario in SCENARIOS.items():
+        settings = vars(scenario).items()
+        special = [(k, v) for k, v in settings if v != usual[k] or k in ("users", "items", "clusters")]
+        click.echo(f"{name:14}" + " ".join(f"{setting}={round(value, 2)}" for setting, value in special))
+
+
+def _write(stream: Iterable[dict[str, Any]], path: str) -> None:
+    import msgspec
+
+    events, encoder = iter(stream), msgspec.json.Encoder()
+    with gzip.open(path, "wb", 6) if path.lower().endswith(".gz") else click.open_file(path, "wb") as file:
+        while block := list(islice(events, _EVENTS_AT_ONCE)):
+            file.write(encoder.encode_lines(block))

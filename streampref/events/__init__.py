@@ -1,0 +1,33 @@
+"""Typed events and their JSON form. `events.files` reads them from tables and JSON Lines."""
+
+from streampref.events.codec import decode, encode, parse
+from streampref.events.schema import (
+    Choice,
+    Event,
+    Forget,
+    ItemUpdate,
+    Merge,
+    Pick,
+    Ranking,
+    Rating,
+    UserUpdate,
+    key,
+    type_name,
+)
+
+__all__ = [
+    "Choice",
+    "Event",
+    "Forget",
+    "ItemUpdate",
+    "Merge",
+    "Pick",
+    "Ranking",
+    "Rating",
+    "UserUpdate",
+    "decode",
+    "encode",
+    "key",
+    "parse",
+    "type_name",
+]

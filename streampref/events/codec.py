@@ -1,0 +1,122 @@
+"""Events from JSON and from mappings, and back to JSON."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, get_args
+
+import msgspec
+import numpy as np
+
+from streampref.core.errors import EventError
+from streampref.core.limits import MAX_EVENT_BYTES
+from streampref.events.schema import OUTCOMES, Event
+
+_TYPES = {kind.__struct_config__.tag: kind for kind in get_args(Event)}
+_CLASSES = frozenset(_TYPES.values())
+_UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError, OverflowError)
+_LONGEST_REASON = 200
+
+_decode = msgspec.json.Decoder(Event).decode
+_encode = msgspec.json.Encoder().encode
+
+
+def encode(event: Event) -> bytes:
+    """One line of JSON, without the line end."""
+    return _encode(event)
+
+
+def decode(data: bytes) -> Event:
+    """The event in one JSON object. Raises `EventError` if there is none."""
+    if len(data) > MAX_EVENT_BYTES:
+        raise EventError(f"the event is larger than the limit of {MAX_EVENT_BYTES:,} bytes")
+    try:
+        try:
+            return _decode(data)
+        except msgspec.ValidationError:
+            return _parse_loosely(msgspec.json.decode(data))
+    except _UNREADABLE as error:
+        raise _refusal("not valid JSON", error) from None
+
+
+def parse(event: Mapping[str, Any] | Event | bytes) -> Event:
+    """The event that a mapping or JSON bytes describe. Raises `EventError` if there is none."""
+    if type(event) is dict:
+        try:
+            return msgspec.convert(event, Event)
+        except _UNREADABLE:
+            return _parse_loosely(event)
+    if type(event) in _CLASSES:
+        return event  # type: ignore[return-value]
+    return decode(event) if isinstance(event, bytes) else _parse_loosely(event)
+
+
+def parse_each(events: Sequence[Any]) -> list[Event | EventError]:
+    """`parse` for many. A bad event's place holds its error."""
+    try:
+        if set(map(type, events)) == {bytes} and max(map(len, events)) <= MAX_EVENT_BYTES:
+            return list(map(_decode, events))
+    except _UNREADABLE:
+        pass
+    return list(map(_parse_or_error, events))
+
+
+def _parse_or_error(event: Any) -> Event | EventError:
+    try:
+        return parse(event)
+    except EventError as error:
+        return error.with_traceback(None)
+
+
+def _parse_loosely(fields: Any) -> Event:
+    """The slow path: labels in any case, numbers as text, NumPy values, and the best message."""
+    if not isinstance(fields, Mapping):
+        found = "null" if fields is None else f"a value of type {type(fields).__name__}"
+        raise EventError(f"an event is an object with a type, not {found}")
+    plain = {name: _plain(value) for name, value in fields.items() if isinstance(name, str)}
+    name = plain["type"] = _label(plain, "type", _TYPES)
+    if name == "choice":
+        plain["choice"] = _label(plain, "choice", OUTCOMES)
+    if plain.get("weight") is None:
+        plain.pop("weight", None)
+    try:
+        for number in plain.keys() & {"rating", "weight"}:
+            plain[number] = _number(plain[number])
+        return msgspec.convert(plain, _TYPES[name])
+    except _UNREADABLE as error:
+        raise _refusal(f"bad {name} event", error) from None
+
+
+def _label(fields: dict[str, Any], name: str, allowed: Mapping[Any, Any]) -> str:
+    value = fields.get(name)
+    if isinstance(value, str) and (label := value.strip().lower()) in allowed:
+        return label
+    found = f"{value!r:.60}" if isinstance(value, str | float | bool) else _describe(value)
+    raise EventError(f"the field `{name}` is {found}; it must be one of {', '.join(allowed)}")
+
+
+def _describe(value: Any) -> str:
+    if value is None:
+        return "missing"
+    return str(value) if isinstance(value, int) and abs(value) < 1e9 else f"of type {type(value).__name__}"
+
+
+def _number(value: Any) -> Any:
+    """Text is read here, not by msgspec's lax mode, which would also take the id 1.0 for 1."""
+    try:
+        return float(value) if isinstance(value, str) else value
+    except ValueError:
+        return value
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple | np.ndarray) and getattr(value, "ndim", 1):
+        return [_plain_scalar(element) for element in value]
+    return _plain_scalar(value)
+
+
+def _plain_scalar(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _refusal(what: str, error: Exception) -> EventError:
+    reason = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
+    return EventError(f"{what}: {reason.replace('`$.', '`')[:_LONGEST_REASON]}")

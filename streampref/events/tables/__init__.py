@@ -1,0 +1,1 @@
+"""Tables as events: find the header, split the rows, then read them in the header's layout."""

@@ -1,0 +1,44 @@
+"""Scores on events that are predicted and never learned."""
+
+from typing import Any
+
+from streampref.core.errors import EventError
+from streampref.events import Pick, Ranking, type_name
+from streampref.events.batch import OTHER, PAIR, RATING, Batch
+from streampref.learner.answers import first_place
+from streampref.learner.learner import Learner
+from streampref.learner.scores import Scores, summarise
+from streampref.learner.validation import reject_invalid
+
+
+class HeldOut:
+    """A learner's scores on test events."""
+
+    def __init__(self, learner: Learner) -> None:
+        self._learner = learner
+        self._scores = Scores()
+
+    def score(self, batch: Batch) -> None:
+        """Predict a batch. Its bad events become rejections."""
+        choices, ratings = self._learner.choices, self._learner.ratings
+        reject_invalid(batch, choices, ratings)
+        if len(rows := batch.rows(PAIR)):
+            users, a, b, outcomes, _ = batch.pairs(rows)
+            p_a = choices.predict_pairs(users, a, b)
+            self._scores.add_pairs(p_a, p_a, outcomes)
+        if len(rows := batch.rows(RATING)):
+            users, items, given, _ = batch.ratings(rows)
+            predictions = ratings.predict_ratings(users, items)
+            self._scores.add_ratings(predictions, predictions, given)
+        for row in batch.rows(OTHER).tolist():
+            event = batch.a[row]
+            if isinstance(event, Pick | Ranking):
+                self._scores.add_first_place(*first_place(choices, event))
+            else:
+                batch.reject(row, EventError(f"an event of type {type_name(event)} has nothing to predict"))
+
+    def summary(self) -> dict[str, Any]:
+        parts = summarise([self._scores])
+        if not self._scores.ties and "choices" in parts:
+            del parts["choices"]["ties"]
+        return parts

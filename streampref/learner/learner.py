@@ -1,0 +1,312 @@
+"""The learner that replay, the Kafka consumer and the HTTP service all run."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Self, TypeAlias
+
+import msgspec
+import numpy as np
+
+from streampref.choices import GPPref, HPref
+from streampref.core.errors import EventError, StateError
+from streampref.core.types import Features, Id, Item, State
+from streampref.events import Choice, Event, Forget, ItemUpdate, Merge, Pick, Ranking, Rating, UserUpdate
+from streampref.events.batch import OTHER, PAIR, RATING, REJECTED, Batch
+from streampref.events.codec import parse, parse_each
+from streampref.events.schema import OUTCOMES
+from streampref.learner.answers import first_place
+from streampref.learner.options import ModelOptions, build, same_option
+from streampref.learner.scores import Scores, summarise
+from streampref.learner.segment_history import SegmentHistory
+from streampref.learner.validation import check_other, reject_invalid
+from streampref.ratings import PolynomialRater
+
+AnyEvent: TypeAlias = Mapping[str, Any] | Event | bytes
+Prediction: TypeAlias = float | list[float] | None
+
+_CHOICE_MODELS: dict[str, type[GPPref | HPref]] = {"GPPref": GPPref, "HPref": HPref}
+_SHORTEST_RUN = 8
+"""Fewer events than this are cheaper one by one than as arrays."""
+
+
+class Learner:
+    """Predicts each event, scores the prediction, then learns the event.
+
+    Choices, picks and rankings go to `choices`, and ratings to `ratings`. What the ratings say of each
+    item is passed on to `choices` whenever the rater refreshes. The models and the scores are the same
+    however the stream is cut into batches.
+
+    Parameters
+    ----------
+    choices
+        `HPref()` by default.
+    ratings
+        `PolynomialRater()` by default.
+
+    Examples
+    --------
+    >>> learner = Learner()
+    >>> learner.process({"type": "choice", "user": "ann", "a": "tuna", "b": "eel", "choice": "a"})
+    0.5
+    >>> learner.summary()["choices"]["n"]
+    1
+    """
+
+    def __init__(self, choices: GPPref | HPref | None = None, ratings: PolynomialRater | None = None) -> None:
+        self.choices = HPref() if choices is None else choices
+        self.ratings = PolynomialRater() if ratings is None else ratings
+        self.events = 0
+        self.rejected = 0
+        self.scores = Scores()
+        self._segments = SegmentHistory()
+
+    @classmethod
+    def from_options(cls, options: ModelOptions) -> Self:
+        """From the constructor arguments of each model, under the keys `choices` and `ratings`."""
+        return cls(build("choices", options), build("ratings", options))
+
+    def require_options(self, options: ModelOptions) -> None:
+        """Raise `StateError` if the models were built with other values for any of these options."""
+        for model, given in options.items():
+            saved, wanted = getattr(self, model)._get_params(), build(model, options)._get_params()
+            for name in given:
+                if not same_option(saved.get(name), wanted[name]):
+                    raise StateError(
+                        f"the state was learned with {model}.{name}={saved.get(name)!r}, not "
+                        f"{wanted[name]!r}; leave the option out to carry on, or use a new state folder"
+                    )
+
+    def process(self, event: AnyEvent) -> Prediction:
+        """Learn one event, and return the prediction made for it beforehand.
+
+        That is the probability that `a` wins for a choice, the rating for a rating, and the share of each
+        item shown for a pick or a ranking. Other events have none. A bad event raises `EventError`.
+        """
+        event = parse(event)
+        if type(event) is Choice:
+            return self._learn_pair(event.user, event.a, event.b, OUTCOMES[event.choice], event.weight)
+        if type(event) is Rating:
+            return self._learn_rating(event.user, event.item, event.rating, event.weight)
+        return self._learn_other(event)
+
+    def process_many(self, events: Iterable[AnyEvent]) -> list[Prediction]:
+        """`process` for many events, faster. If one is bad, `EventError` is raised and none is learned."""
+        batch = Batch.of(parse_each(list(events)))
+        reject_invalid(batch, self.choices, self.ratings)
+        for line, error in batch.rejections():
+            raise EventError(f"event {line - 1} of the batch: {error}")
+        return self.process_batch(batch).tolist()
+
+    def process_leniently(self, events: Iterable[Any]) -> list[Prediction | EventError]:
+        """Like `process_many`, but a bad event is counted as rejected and its place holds its error."""
+        batch = Batch.of(parse_each(list(events)))
+        predictions = self.process_batch(batch)
+        return np.where(batch.kinds == REJECTED, batch.a, predictions).tolist()
+
+    def process_batch(self, batch: Batch) -> np.ndarray:
+        """Learn a reader's batch and return the predictions. Its bad events become rejections."""
+        predictions = self._learn_batch(batch)
+        self.reject(len(batch.rows(REJECTED)))
+        return predictions
+
+    def reject(self, n: int = 1) -> None:
+        """Count events that were refused before they got here."""
+        self.rejected += n
+
+    def update_item(self, id: Id, features: Features, available: bool = True) -> None:
+        """Tell both models about an item, without counting an event."""
+        self.choices.update_item(id, features, available)
+        self.ratings.update_item(id, features, available)
+
+    def merge_user(self, old: Id, new: Id) -> None:
+        """Give `new` the answers of `old`, in both models."""
+        self.choices.merge_user(old, new)
+        self.ratings.merge_user(old, new)
+
+    def forget_user(self, user: Id) -> None:
+        """Erase a user from both models."""
+        self.choices.forget_user(user)
+        self.ratings.forget_user(user)
+
+    @property
+    def ranker(self) -> GPPref | HPref | PolynomialRater:
+        """The model of choices, unless there have been ratings only."""
+        parts = summarise([self.scores])
+        return self.ratings if list(parts) == ["ratings"] else self.choices
+
+    def rank(
+        self,
+        user: Id | None,
+        items: Iterable[Item] | None = None,
+        *,
+        k: int | None = None,
+        exclude: Iterable[Id] = (),
+        scores: bool = False,
+    ) -> list[Any]:
+        """Items for a user, best first, according to `ranker`."""
+        return self.ranker.rank(user, items, k=k, exclude=exclude, scores=scores)
+
+    def refresh(self) -> None:
+        """Refit both models now, to convergence."""
+        if "ratings" in self.summary():
+            self.ratings.refresh()
+            self._lend_items()
+        self.choices.refresh()
+
+    def summary(self) -> dict[str, Any]:
+        """The counts and the prequential scores since the first event."""
+        return combined_summary([self])
+
+    def timeline(self) -> dict[str, Any]:
+        """Learning curves beside the pooled baseline, calibration bins, and segment sizes over time."""
+        samples = list(self._segments.samples)
+        return self.scores.timeline() | ({"segments": samples} if samples else {})
+
+    def to_state(self) -> State:
+        return {
+            "choice_model": type(self.choices).__name__,
+            "choices": self.choices.to_state(),
+            "ratings": self.ratings.to_state(),
+            "events": self.events,
+            "rejected": self.rejected,
+            "scores": self.scores.to_state(),
+            "segments": {**vars(self._segments), "samples": list(self._segments.samples)},
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        choices = _CHOICE_MODELS[state["choice_model"]].from_state(state["choices"])
+        learner = cls(choices, PolynomialRater.from_state(state["ratings"]))
+        learner.events, learner.rejected = int(state["events"]), int(state["rejected"])
+        learner.scores = Scores.from_state(state["scores"])
+        learner._segments = msgspec.convert(state["segments"], SegmentHistory)
+        return learner
+
+    def __reduce__(self) -> tuple[Callable[[State], Self], tuple[State]]:
+        return self.from_state, (self.to_state(),)
+
+    def _learn_pair(self, user: Id | None, a: Item, b: Item, outcome: int, weight: float) -> float:
+        p_a, pooled = self.choices.process_pair(user, a, b, outcome, weight)
+        self.scores.add_pair(p_a, pooled, outcome)
+        self._count_answers(1)
+        return p_a
+
+    def _learn_rating(self, user: Id | None, item: Item, rating: float, weight: float) -> float:
+        refreshes = self.ratings.refreshes
+        prediction, pooled = self.ratings.process_rating(user, item, rating, weight)
+        self.scores.add_rating(prediction, pooled, rating)
+        self.events += 1
+        if self.ratings.refreshes != refreshes:
+            self._lend_items()
+        return prediction
+
+    def _learn_other(self, event: Event) -> Prediction:
+        check_other(event, self.choices)
+        match event:
+            case Pick() | Ranking():
+                return self._learn_several(event)
+            case ItemUpdate():
+                self.update_item(event.item, event.features, event.available)
+            case UserUpdate() if isinstance(self.choices, HPref):
+                self.choices.update_user(event.user, event.features)
+            case Merge():
+                self.merge_user(event.old, event.user)
+            case Forget():
+                self.forget_user(event.user)
+        self.events += 1
+        return None
+
+    def _learn_several(self, event: Pick | Ranking) -> list[float]:
+        part, shares, pooled, winner = first_place(self.choices, event)
+        if isinstance(event, Pick):
+            self.choices.learn_pick(event.user, event.chosen, event.among, w=event.weight)
+        else:
+            self.choices.learn_ranking(event.user, event.items, among=event.among, w=event.weight)
+        self.scores.add_first_place(part, shares, pooled, winner)
+        self._count_answers(1)
+        return shares
+
+    def _count_answers(self, n: int) -> None:
+        self.events += n
+        self._segments.due -= n
+        if self._segments.due <= 0:
+            self._segments.record(self.choices.segment_sizes() if isinstance(self.choices, HPref) else {})
+
+    def _lend_items(self) -> None:
+        self.choices.borrow_items(*self.ratings.item_summary())
+
+    def _learn_batch(self, batch: Batch) -> np.ndarray:
+        """Choices and ratings are independent of each other between the other events and the rater's
+        refreshes, so each stretch between those is learned as one run of choices and one of ratings.
+        """
+        predictions = np.empty(len(batch), object)
+        pairs, ratings = batch.rows(PAIR), batch.rows(RATING)
+        for other in [*batch.rows(OTHER).tolist(), len(batch)]:
+            while len(ratings) and ratings[0] < other:
+                count = min(ratings.searchsorted(other), max(1, self.ratings.until_refresh))
+                pairs = self._learn_pairs_before(ratings[count - 1], pairs, batch, predictions)
+                self._learn_run(ratings[:count], batch, predictions)
+                ratings = ratings[count:]
+            pairs = self._learn_pairs_before(other, pairs, batch, predictions)
+            if other < len(batch):
+                self._learn_row(other, batch, predictions)
+        return predictions
+
+    def _learn_pairs_before(self, end: int, pairs: np.ndarray, batch: Batch, out: np.ndarray) -> np.ndarray:
+        """Returns the rows that remain."""
+        while len(pairs) and pairs[0] < end:
+            count = min(pairs.searchsorted(end), max(1, self._segments.due))
+            self._learn_run(pairs[:count], batch, out)
+            pairs = pairs[count:]
+        return pairs
+
+    def _learn_run(self, rows: np.ndarray, batch: Batch, out: np.ndarray) -> None:
+        """Learn rows of one kind. A run with a bad event is refused whole, so halve it to find the event."""
+        if len(rows) < _SHORTEST_RUN:
+            for row in rows.tolist():
+                self._learn_row(row, batch, out)
+            return
+        try:
+            learn = self._learn_pairs if batch.kinds[rows[0]] == PAIR else self._learn_ratings
+            out[rows] = learn(rows, batch)
+        except EventError:
+            for half in np.array_split(rows, 2):
+                self._learn_run(half, batch, out)
+
+    def _learn_row(self, row: int, batch: Batch, out: np.ndarray) -> None:
+        kind, user, a = batch.kinds.item(row), batch.users[row], batch.a[row]
+        value, weight = batch.values.item(row), batch.weights.item(row)
+        try:
+            if kind == PAIR:
+                out[row] = self._learn_pair(user, a, batch.b[row], int(value), weight)
+            elif kind == RATING:
+                out[row] = self._learn_rating(user, a, value, weight)
+            else:
+                out[row] = self._learn_other(a)
+        except EventError as error:
+            batch.reject(row, error)
+
+    def _learn_pairs(self, rows: np.ndarray, batch: Batch) -> np.ndarray:
+        users, a, b, outcomes, weights = batch.pairs(rows)
+        p_a, pooled = self.choices.process_pairs(users, a, b, outcomes, weights)
+        self.scores.add_pairs(p_a, pooled, outcomes)
+        self._count_answers(len(rows))
+        return p_a
+
+    def _learn_ratings(self, rows: np.ndarray, batch: Batch) -> np.ndarray:
+        users, items, ratings, weights = batch.ratings(rows)
+        refreshes = self.ratings.refreshes
+        predictions, pooled = self.ratings.process_ratings(users, items, ratings, weights)
+        self.scores.add_ratings(predictions, pooled, ratings)
+        self.events += len(rows)
+        if self.ratings.refreshes != refreshes:
+            self._lend_items()
+        return predictions
+
+
+def combined_summary(learners: Sequence[Learner]) -> dict[str, Any]:
+    """`Learner.summary` over all the shards of a state."""
+    return {
+        "events": sum(learner.events for learner in learners),
+        "rejected": sum(learner.rejected for learner in learners),
+        **summarise([learner.scores for learner in learners]),
+    }

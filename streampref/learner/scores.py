@@ -1,0 +1,100 @@
+"""Prequential scores and their history, in a fixed amount of memory."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from streampref.core.types import State
+from streampref.learner import tally
+
+PARTS = ("choices", "picks", "rankings", "ratings")
+
+
+class Scores:
+    """Each answer counts once, whatever its weight."""
+
+    def __init__(self) -> None:
+        self.curves = {part: tally.new_curve() for part in PARTS}
+        self.bins = np.zeros((tally.BINS, 3))
+        self.ties = 0
+
+    def add_pair(self, p_a: float, pooled: float, outcome: int) -> None:
+        if outcome:
+            tally.add_choice(self.curves["choices"], self.bins, p_a, pooled, outcome > 0)
+        else:
+            self.ties += 1
+
+    def add_pairs(self, p_a: np.ndarray, pooled: np.ndarray, outcomes: np.ndarray) -> None:
+        self.ties += tally.add_choices(self.curves["choices"], self.bins, p_a, pooled, outcomes)
+
+    def add_rating(self, prediction: float, pooled: float, rating: float) -> None:
+        tally.add_rating(self.curves["ratings"], prediction - rating, pooled - rating)
+
+    def add_ratings(self, predictions: np.ndarray, pooled: np.ndarray, ratings: np.ndarray) -> None:
+        tally.add_ratings(self.curves["ratings"], predictions - ratings, pooled - ratings)
+
+    def add_first_place(self, part: str, shares: list[float], pooled: list[float], winner: int) -> None:
+        """Score a pick, or a ranking's best item, which is at position `winner` of the shares."""
+        tally.add(self.curves[part], *_loss_and_hit(shares, winner), *_loss_and_hit(pooled, winner))
+
+    def timeline(self) -> dict[str, Any]:
+        parts: dict[str, Any] = {}
+        for part, curve in self.curves.items():
+            spans = curve[:-1][curve[:-1, 0] > 0]
+            if len(spans):
+                totals = spans.cumsum(axis=0)
+                parts[part] = {"n": totals[:, 0].astype(int).tolist()}
+                for prefix, sums in (("", totals), ("recent_", spans)):
+                    for baseline, first in (("", 1), ("pooled_", 3)):
+                        for name, means in _means(part, sums[:, 0], *sums[:, first : first + 2].T).items():
+                            parts[part][prefix + baseline + name] = means.tolist()
+        if "choices" in parts:
+            parts["calibration"] = [
+                {"n": int(n), "predicted": predicted / n, "observed": won / n}
+                for n, predicted, won in self.bins.tolist()
+                if n
+            ]
+        return parts
+
+    def to_state(self) -> State:
+        return {"curves": dict(self.curves), "bins": self.bins, "ties": self.ties}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        scores = cls()
+        scores.ties = int(state["ties"])
+        scores.bins[:] = state["bins"]
+        for part, curve in scores.curves.items():
+            curve[:] = state["curves"][part]
+            if not 0 <= curve[-1, 0] < tally.SPANS:
+                raise ValueError(f"the scores of {part} point outside their curve")
+        return scores
+
+
+def summarise(scores: Sequence[Scores]) -> dict[str, Any]:
+    """The totals of each part that has events."""
+    parts = {}
+    ties = sum(one.ties for one in scores)
+    for part in PARTS:
+        n, first, second = np.sum([one.curves[part][:-1, :3] for one in scores], axis=(0, 1))
+        counts = {"n": int(n), "ties": ties} if part == "choices" else {"n": int(n)}
+        if any(counts.values()):
+            means = _means(part, n, first, second) if n else {}
+            parts[part] = counts | {name: float(mean) for name, mean in means.items()}
+    return parts
+
+
+def _means(part: str, n: Any, first: Any, second: Any) -> dict[str, Any]:
+    if part == "ratings":
+        return {"rmse": np.sqrt(first / n), "mae": second / n}
+    return {"accuracy": second / n, "log_loss": first / n}
+
+
+def _loss_and_hit(shares: list[float], winner: int) -> tuple[float, float]:
+    if winner == len(shares):  # the first "none of these", to which the model could give no share
+        return math.log(winner + 1), 0.0
+    best = max(shares)
+    hit = (shares[winner] == best) / shares.count(best)
+    return -math.log(max(shares[winner], tally.LEAST_PROBABILITY)), hit

@@ -1,0 +1,50 @@
+"""The estimators' own checks, made before any event of a batch is learned."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from streampref.choices import GPPref, HPref
+from streampref.core.checks import check_features, check_id
+from streampref.core.errors import EventError
+from streampref.events import Event, ItemUpdate, Merge, Pick, Ranking, UserUpdate
+from streampref.events.batch import OTHER, PAIR, RATING, Batch
+from streampref.ratings import PolynomialRater
+
+
+def reject_invalid(batch: Batch, choices: GPPref | HPref, ratings: PolynomialRater) -> None:
+    """Turn each event that an estimator would refuse into a rejection."""
+    _sift(batch, batch.rows(PAIR), lambda rows: choices.check_pairs(*batch.pairs(rows)))
+    _sift(batch, batch.rows(RATING), lambda rows: ratings.check_ratings(*batch.ratings(rows)))
+    _sift(batch, batch.rows(OTHER), lambda rows: [check_other(event, choices) for event in batch.a[rows]])
+
+
+def check_other(event: Event, choices: GPPref | HPref) -> None:
+    """Check an event that is neither a choice nor a rating."""
+    match event:
+        case Pick():
+            choices.check_pick(event.user, event.chosen, event.among, event.weight)
+        case Ranking():
+            choices.check_ranking(event.user, event.items, event.among, event.weight)
+        case ItemUpdate():
+            check_id(event.item, "item")
+        case _:
+            check_id(event.user, "user")
+    if isinstance(event, ItemUpdate | UserUpdate):
+        check_features(event.features)
+    elif isinstance(event, Merge):
+        check_id(event.old, "old user")
+
+
+def _sift(batch: Batch, rows: np.ndarray, check: Callable[[np.ndarray], Any]) -> None:
+    """A check refuses its rows whole, so halve them until the bad ones stand alone."""
+    try:
+        if len(rows):
+            check(rows)
+    except EventError as error:
+        if len(rows) == 1:
+            batch.reject(rows[0], error)
+        else:
+            for half in np.array_split(rows, 2):
+                _sift(batch, half, check)
