@@ -1,0 +1,110 @@
+"""kafka-python's clients, set up for the guarantee, with their failures put in a user's words."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+
+from streampref.core.errors import OptionError, SourceError
+from streampref.core.limits import MAX_EVENT_BYTES
+from streampref.kafka.settings import Connection
+
+_COMMON = {
+    "client_id": "streampref",
+    "bootstrap_timeout_ms": 10_000,
+    "reconnect_backoff_max_ms": 2000,
+    "metadata_max_age_ms": 10_000,
+    "metrics_enabled": False,
+    "allow_auto_create_topics": False,
+}
+_REMEDIES: dict[type[Exception], str] = {
+    errors.InconsistentGroupProtocolError: (
+        "the group's other members are not streampref workers with the same topics and --shards. "
+        "Stop them first, or use another --group"
+    ),
+    errors.FencedInstanceIdError: "another worker has the same group_instance_id. Give each its own",
+    errors.InvalidSessionTimeoutError: "set the client's session_timeout_ms within the broker's limits",
+    errors.AuthorizationError: "grant this user the rights that docs/operations.md lists",
+    errors.LogTruncationError: (
+        "the broker has lost messages that were learned. Start again with --accept-gap to keep the model"
+    ),
+    errors.MessageSizeTooLargeError: "raise the topic's max.message.bytes",
+}
+
+
+def admin(connection: Connection) -> KafkaAdminClient:
+    return _connect(KafkaAdminClient, connection, request_timeout_ms=10_000)
+
+
+def consumer(connection: Connection, **settings: Any) -> KafkaConsumer:
+    return _connect(
+        KafkaConsumer,
+        connection,
+        enable_auto_commit=False,
+        isolation_level="read_committed",
+        auto_offset_reset="none",  # a position out of range is lost data, and must be reported
+        session_timeout_ms=10_000,
+        heartbeat_interval_ms=1000,
+        fetch_max_bytes=16 << 20,
+        **settings,
+    )
+
+
+def producer(connection: Connection) -> KafkaProducer:
+    patience = round(1000 * connection.broker_timeout)
+    return _connect(
+        KafkaProducer,
+        connection,
+        linger_ms=20,
+        batch_size=1 << 17,
+        max_request_size=2 * MAX_EVENT_BYTES,
+        request_timeout_ms=min(30_000, patience // 2),
+        delivery_timeout_ms=patience,
+        max_block_ms=patience,
+    )
+
+
+@contextmanager
+def explained(doing: str) -> Iterator[None]:
+    """Turn kafka-python's errors into a `SourceError` that says what failed and what to do."""
+    try:
+        yield
+    except errors.KafkaError as error:
+        remedies = (remedy for kind, remedy in _REMEDIES.items() if isinstance(error, kind))
+        remedy = next(remedies, "check the brokers, then run again")
+        raise SourceError(f"cannot {doing} ({error}): {remedy}.") from error
+
+
+def _connect(kind: Any, connection: Connection, **defaults: Any) -> Any:
+    servers = [server.strip() for server in connection.bootstrap_servers.split(",")]
+    settings = _COMMON | defaults | dict(connection.client) | {"bootstrap_servers": servers}
+    with _LastFailure() as failure:
+        try:
+            return kind(**{name: value for name, value in settings.items() if name in kind.DEFAULT_CONFIG})
+        except (errors.KafkaConfigurationError, AssertionError, TypeError, ValueError) as error:
+            raise OptionError(f"the client settings cannot be used: {error}") from error
+        except errors.KafkaError as error:
+            raise SourceError(
+                f"no broker answers at {connection.bootstrap_servers} ({failure.reason or error}). Check "
+                "that Kafka is running there, and that the client's TLS and SASL settings match its listener."
+            ) from error
+
+
+class _LastFailure(logging.Handler):
+    """kafka-python raises a bare timeout, and gives the cause (a wrong password, say) only to its log."""
+
+    _logger = logging.getLogger("kafka.net.manager")
+    reason = ""
+
+    def __enter__(self) -> "_LastFailure":
+        self._logger.addHandler(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._logger.removeHandler(self)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if str(record.msg).startswith("Bootstrap connection") and isinstance(record.args, tuple):
+            self.reason = str(record.args[1])

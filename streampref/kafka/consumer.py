@@ -1,0 +1,151 @@
+"""The public consumer."""
+
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from streampref.core.errors import SourceError
+from streampref.core.types import Id
+from streampref.kafka.intake import Callback, Transform
+from streampref.kafka.settings import Settings
+from streampref.kafka.worker import Holdings, Worker
+from streampref.learner import Learner, combined_summary
+from streampref.snapshot import StateFolder
+
+_RATE_SAMPLES = 20
+_STALL_SECONDS = 300.0
+
+
+class Consumer:
+    """Learns from Kafka topics. Each event changes the saved model exactly once, whatever fails.
+
+    Parameters
+    ----------
+    settings
+        The brokers, the topics, the group and the state folder.
+    callback
+        Called as `callback(event, prediction)` after each event is learned; again for the events
+        that a restart repeats. An exception in it stops the consumer, and nothing is lost.
+    transform
+        Maps a `Message` of another format to None, one event or several.
+    model
+        The estimators' options, as in `{"choices": {"window": None}, "ratings": {"order": 1}}`.
+
+    `run` does the work. `stop`, `reading`, `learners` and `status` may be called from any thread,
+    and from the callback.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        callback: Callback | None = None,
+        transform: Transform | None = None,
+        model: Mapping[str, Mapping[str, Any]] | None = None,
+    ) -> None:
+        self.settings = settings
+        self.callback = callback
+        self.transform = transform
+        self.model = model or {}
+        Learner.from_options(self.model)  # refuse bad options before joining a group
+        self._held = Holdings()
+        self._worker: Worker | None = None
+        self._progress: deque[tuple[float, int]] = deque(maxlen=_RATE_SAMPLES)
+
+    def run(self) -> dict[str, Any]:
+        """Learn until `stop`, SIGTERM, Ctrl-C or `until_idle`; then save, and give the state's summary."""
+        try:
+            with self._stopping_on_signals(), ExitStack() as stack:
+                self._note_progress()
+                self._worker = Worker(
+                    self.settings, self.model, self.transform, self.callback, self._held, stack
+                )
+                self._worker.run(self._note_progress)
+        finally:
+            self._worker, self._held.stopping = None, False
+        return self._summary()
+
+    def stop(self) -> None:
+        """Make `run` save and return."""
+        self._held.stopping = True
+
+    @contextmanager
+    def reading(self, user: Id | None = None) -> Iterator[Learner]:
+        """The learner that holds `user`, between updates. Learning waits, so be brief, and only query it."""
+        with self._pausing() as shards:
+            if not shards:
+                raise SourceError("this worker holds no model now: it is starting, or a standby")
+            first = shards[min(shards)]
+            number = first.number if user is None else first.routing.shard_of(user)
+            if number not in shards:
+                raise SourceError(
+                    f"this user is in shard {number}, which another worker holds. "
+                    "Ask that worker, or `streampref serve`, which answers for all shards."
+                )
+            yield shards[number].learner
+
+    @contextmanager
+    def learners(self) -> Iterator[list[Learner]]:
+        """The learners of all the shards held here, as in `reading`."""
+        with self._pausing() as shards:
+            yield [shards[number].learner for number in sorted(shards)]
+
+    def status(self) -> dict[str, Any]:
+        """Health, lag in messages, the recent rate, the oldest checkpoint's age and the shards held."""
+        worker, shards, progress = self._worker, self._held.shards, list(self._progress)
+        now = time.monotonic()
+        problem = worker.watch.problem() if worker else "the consumer is not running"
+        if worker and now - max(progress[-1][0], self._held.last_at) > _STALL_SECONDS:
+            problem = problem or "the consumer is stuck, perhaps in a callback or on its state folder"
+        since, counted = progress[0] if progress else (now, 0)
+        return {
+            "healthy": problem is None,
+            "problem": problem,
+            "lag": worker.lag() if worker else None,
+            "events_per_second": (self._held.messages - counted) / max(now - since, 1.0),
+            "checkpoint_age_seconds": max((now - shard.saved_at for shard in shards.values()), default=None),
+            "shards": sorted(shards),
+        }
+
+    @contextmanager
+    def _pausing(self) -> Iterator[dict[int, Any]]:
+        self._held.queried_at = time.monotonic()
+        with self._held.lock:
+            yield self._held.shards
+
+    def _note_progress(self) -> None:
+        self._progress.append((time.monotonic(), self._held.messages))
+
+    def _summary(self) -> dict[str, Any]:
+        held, count = self._held, self.settings.shards
+        folder = StateFolder(self.settings.state)
+        others = (folder.newest(number, count) for number in range(count) if number not in held.shards)
+        saved = [checkpoint.learner for checkpoint in others if checkpoint]
+        with self.learners() as learners:
+            summary = combined_summary([*learners, *saved] or [Learner()])
+        return summary | {"events_per_second": round(held.messages / max(held.last_at - held.first_at, 1e-3))}
+
+    @contextmanager
+    def _stopping_on_signals(self) -> Iterator[None]:
+        """The first signal asks for a checkpoint. A second has its usual effect."""
+        in_main_thread = threading.current_thread() is threading.main_thread()
+        numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
+        usual = {number: signal.getsignal(number) for number in numbers}
+
+        def restore() -> None:
+            for number, handler in usual.items():
+                signal.signal(number, handler)
+
+        def stop(*_: object) -> None:
+            self.stop()
+            restore()
+
+        for number in numbers:
+            signal.signal(number, stop)
+        try:
+            yield
+        finally:
+            restore()

@@ -1,0 +1,229 @@
+"""What to read, where the state goes and how to reach the brokers."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from datetime import UTC, datetime
+from os import PathLike
+from typing import Any, Self
+
+import msgspec
+from kafka import KafkaConsumer, KafkaProducer
+
+from streampref.core.errors import OptionError
+
+_ENVIRONMENT = "STREAMPREF_KAFKA_"
+_CLIENT_ENVIRONMENT = "STREAMPREF_CLIENT_"
+_CLIENT_DEFAULTS = KafkaProducer.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG
+# The delivery guarantee, or the routing of users, depends on each of these.
+_RESERVED = {
+    *("acks", "allow_auto_create_topics", "auto_offset_reset", "bootstrap_servers", "enable_auto_commit"),
+    *("group_id", "isolation_level", "partition_assignment_strategy", "partitioner", "transactional_id"),
+    *("key_deserializer", "key_serializer", "value_deserializer", "value_serializer"),
+}
+_SECRETS = {"sasl_plain_password", "ssl_password", "proxy_url", "socks5_proxy"}
+
+
+class _Secret(str):
+    """Hides itself where settings are printed, as kafka-python does in its debug log."""
+
+    def __repr__(self) -> str:
+        return "'***'"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Connection:
+    """How to reach the brokers.
+
+    Parameters
+    ----------
+    bootstrap_servers
+        `HOST:PORT`, or several separated by commas.
+    client
+        kafka-python's settings, such as `security_protocol`, `ssl_cafile` and `sasl_plain_password`.
+    broker_timeout
+        Seconds to wait for a broker that was lost before stopping.
+    """
+
+    bootstrap_servers: str
+    client: Mapping[str, Any] = field(default_factory=dict)
+    broker_timeout: float = 600.0
+
+    def __post_init__(self) -> None:
+        client = {name: _client_value(name, value) for name, value in self.client.items()}
+        object.__setattr__(self, "client", client)
+        _require(self.broker_timeout >= 1, "broker_timeout must be at least 1 second")
+        for server in self.bootstrap_servers.split(","):
+            _require(
+                re.fullmatch(r"\s*(\[[\w:.%]+\]|[\w.-]+)(:\d{1,5})?\s*", server),
+                "bootstrap_servers must be HOST:PORT, or several separated by commas",
+            )
+
+    @classmethod
+    def load(cls, table: Mapping[str, Any] | None = None, **overrides: Any) -> Self:
+        """From a configuration's `[kafka]` table, then the environment, then overrides that are not None.
+
+        The environment's names are `STREAMPREF_KAFKA_<SETTING>` and `STREAMPREF_CLIENT_<SETTING>`.
+        """
+        table = _convert("[kafka]", table or {}, dict[str, Any])
+        given = {name: value for name, value in overrides.items() if value is not None}
+        values = table | _environment(_ENVIRONMENT) | given
+        if unknown := values.keys() - {setting.name for setting in fields(Settings)}:
+            raise OptionError(f"unknown Kafka setting {min(unknown)!r}; docs/operations.md lists them")
+        client = _convert("[kafka.client]", table.get("client", {}), dict[str, Any])
+        values["client"] = client | _environment(_CLIENT_ENVIRONMENT) | given.get("client", {})
+        if isinstance(values.get("topics"), str):
+            values["topics"] = values["topics"].split(",")
+        return cls(**{name: _setting(name, values) for name in _wanted(cls, values)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Connection):
+    """A consumer's settings, beside those of `Connection`.
+
+    Parameters
+    ----------
+    topics
+        The topics to learn from.
+    group
+        The consumer group. Its workers share the shards; those left over are standbys.
+    state
+        The folder of checkpoints, which all workers of the group must share.
+    shards
+        How many separate models divide the users.
+    start_from
+        Where to begin a topic that the state has no position in: "earliest", "latest", a `datetime`,
+        an ISO time (UTC unless it says otherwise) or Unix seconds.
+    accept_gap
+        Keep the model although its position in a topic is gone or belongs to another topic.
+    checkpoint_seconds, checkpoint_events
+        A shard is saved after this long or this many messages, whichever comes first.
+    dead_letter_topic
+        Where rejected messages go; `<first topic>.dead-letters` by default.
+    predictions_topic
+        Where each event's prediction goes, if anywhere.
+    catalogue_topic
+        The compacted topic that gives item events to every shard; with several shards,
+        `<group>.catalogue` by default.
+    max_reject_share
+        Stop when more than this share of recent messages was rejected. 1 never stops.
+    until_idle
+        Stop once the group has read everything and nothing has come for this many seconds.
+    """
+
+    topics: Sequence[str]
+    group: str
+    state: str | PathLike[str]
+    shards: int = 1
+    start_from: str | float | datetime | None = None
+    accept_gap: bool = False
+    checkpoint_seconds: float = 60.0
+    checkpoint_events: int = 5_000_000
+    dead_letter_topic: str | None = None
+    predictions_topic: str | None = None
+    catalogue_topic: str | None = None
+    max_reject_share: float = 0.95
+    until_idle: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        topics = [self.topics] if isinstance(self.topics, str) else list(dict.fromkeys(self.topics))
+        _require(topics and self.group, "a consumer needs a topic and a group")
+        object.__setattr__(self, "topics", topics)
+        object.__setattr__(self, "dead_letter_topic", self.dead_letter_topic or f"{topics[0]}.dead-letters")
+        if self.shards > 1 and not self.catalogue_topic:
+            object.__setattr__(self, "catalogue_topic", f"{self.group}.catalogue")
+        used = [
+            *topics,
+            *filter(None, [self.dead_letter_topic, self.predictions_topic, self.catalogue_topic]),
+        ]
+        for topic in used:
+            require_topic_name(topic)
+            _require(used.count(topic) == 1, f"the topic {topic!r} has two jobs; give each job its own")
+        _require(self.shards >= 1, "shards must be at least 1")
+        _require(self.checkpoint_seconds > 0, "checkpoint_seconds must be above 0")
+        _require(self.checkpoint_events >= 1, "checkpoint_events must be at least 1")
+        _require(0 <= self.max_reject_share <= 1, "max_reject_share must be from 0 to 1")
+        _require(self.until_idle is None or self.until_idle >= 0, "until_idle must not be negative")
+        self.start()
+
+    def start(self) -> str | int:
+        """`start_from` as "earliest", "latest" or Unix milliseconds."""
+        when = "earliest" if self.start_from is None else self.start_from
+        if when in ("earliest", "latest"):
+            return str(when)
+        try:
+            if isinstance(when, str):
+                when = (
+                    float(when) if re.fullmatch(r"\d{9,}(\.\d*)?|0", when) else datetime.fromisoformat(when)
+                )
+            moment = when if isinstance(when, datetime) else datetime.fromtimestamp(when, UTC)
+        except (ValueError, OverflowError, OSError) as error:
+            raise OptionError(
+                "start_from must be earliest, latest, an ISO time such as 2026-03-01T12:00:00Z, "
+                f"or Unix seconds, not {self.start_from!r}"
+            ) from error
+        return max(0, round(1000 * moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()))
+
+
+def require_topic_name(topic: str) -> None:
+    _require(
+        re.fullmatch(r"[A-Za-z0-9._-]{1,249}", topic) and topic not in (".", ".."),
+        f"{topic!r} cannot name a topic: use up to 249 ASCII letters, digits, '.', '_' and '-'",
+    )
+
+
+def _require(condition: object, message: str) -> None:
+    if not condition:
+        raise OptionError(message)
+
+
+def _environment(prefix: str) -> dict[str, str]:
+    return {k.removeprefix(prefix).lower(): v for k, v in os.environ.items() if k.startswith(prefix) and v}
+
+
+def _wanted(cls: type[Connection], values: Mapping[str, Any]) -> set[str]:
+    names = {setting.name for setting in fields(cls)}
+    for name, flag in _REQUIRED.items():
+        _require(
+            name in values or name not in names,
+            f"give {flag}, or set {name} under [kafka] in the configuration, or {_ENVIRONMENT}{name.upper()}",
+        )
+    return names & values.keys()
+
+
+_REQUIRED = {
+    "bootstrap_servers": "--bootstrap-servers",
+    "topics": "--topic",
+    "group": "--group",
+    "state": "--state",
+}
+
+
+def _setting(name: str, values: Mapping[str, Any]) -> Any:
+    value = values[name]
+    if name in ("state", "start_from"):  # several types, which their users tell apart
+        return value if isinstance(value, PathLike) else str(value)
+    return _convert(name, value, Settings.__dataclass_fields__[name].type)
+
+
+def _convert(name: str, value: Any, kind: Any) -> Any:
+    try:
+        return msgspec.convert(value, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise OptionError(f"the Kafka setting {name} is wrong: {error}") from None
+
+
+def _client_value(name: str, value: Any) -> Any:
+    _require(name not in _RESERVED, f"streampref sets the client setting {name} itself")
+    _require(
+        name in _CLIENT_DEFAULTS,
+        f"unknown client setting {name!r}; use kafka-python's names, such as security_protocol",
+    )
+    if name in _SECRETS and value is not None:
+        return _Secret(value)
+    default = _CLIENT_DEFAULTS[name]
+    if isinstance(default, bool | int | float):
+        return _convert(name, value, type(default))
+    return _convert(name, value, int | None) if name.endswith("_bytes") else value
