@@ -16,15 +16,26 @@ _NAME_LISTS = ("categorical", "controls")
 _WORDS = {"none": None, "true": True, "false": False}
 
 
+def _read_config(_context: click.Context, _option: click.Parameter, path: Path | None) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig")) if path else {}
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise OptionError(f"{path} is not a TOML file: {error}") from None
+
+
+config_option = click.option(
+    "--config",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    envvar="STREAMPREF_CONFIG",
+    callback=_read_config,
+    help="A TOML file of settings.",
+)
+
+
 def model_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Pass the command `config`, the whole TOML file, and `model`, for `Learner.from_options`."""
 
-    @click.option(
-        "--config",
-        type=click.Path(exists=True, dir_okay=False, path_type=Path),
-        envvar="STREAMPREF_CONFIG",
-        help="A TOML file. Its tables [choices] and [ratings] hold model options.",
-    )
+    @config_option
     @click.option(
         "--set",
         "settings",
@@ -35,22 +46,14 @@ def model_options(command: Callable[..., Any]) -> Callable[..., Any]:
     @click.option("--categorical", metavar="NAMES", help="Features whose numbers are only labels.")
     @click.option("--controls", metavar="NAMES", help="Features that are fitted but left out of rankings.")
     @wraps(command)
-    def with_model(*args: Any, config: Path | None, settings: tuple[str, ...], **kwargs: Any) -> Any:
-        tables = _read_config(config) if config else {}
+    def with_model(*args: Any, config: dict[str, Any], settings: tuple[str, ...], **kwargs: Any) -> Any:
         lists = [f"{name}={names}" for name in _NAME_LISTS if (names := kwargs.pop(name)) is not None]
-        model = {name: _from_table(tables, name) for name in _MODELS}
+        model = {name: _from_table(config, name) for name in _MODELS}
         for setting in [*_from_environment(), *settings, *lists]:
             _apply(setting, model)
-        return command(*args, config=tables, model=model, **kwargs)
+        return command(*args, config=config, model=model, **kwargs)
 
     return with_model
-
-
-def _read_config(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise OptionError(f"{path} is not a TOML file: {error}") from None
 
 
 def _from_table(tables: dict[str, Any], model: str) -> dict[str, Any]:

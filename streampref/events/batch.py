@@ -112,11 +112,15 @@ class Batch:
 
     def entries(self) -> Iterator[Event | EventError]:
         """Each row as an object again."""
+        event: Any
         columns = (self.kinds, self.users, self.a, self.b, self.values, self.weights, self.stamps)
         for kind, user, a, b, value, weight, stamp in zip(*(c.tolist() for c in columns), strict=True):
             if kind == PAIR:
-                yield Choice(user=user, a=a, b=b, choice=_LABELS[value], weight=weight, timestamp=stamp)
+                event = Choice(user=user, a=a, b=b, choice=_LABELS[value], timestamp=stamp)
             elif kind == RATING:
-                yield Rating(user=user, item=a, rating=value, weight=weight, timestamp=stamp)
+                event = Rating(user=user, item=a, rating=value, timestamp=stamp)
             else:
-                yield a
+                event, weight = a, 1
+            if weight != 1:  # msgspec leaves a default out of the JSON only if it was never set
+                event.weight = weight
+            yield event

@@ -108,7 +108,7 @@ def _number(value: Any) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, list | tuple | np.ndarray) and getattr(value, "ndim", 1):
+    if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
         return [_plain_scalar(element) for element in value]
     return _plain_scalar(value)
 

@@ -43,7 +43,9 @@ class EventFile:
         self.name = "standard input" if path == "-" else os.fspath(path)
         self.options = options or ReadOptions()
         self._resources = ExitStack()
-        self._stream: Any = sys.stdin.buffer if path == "-" else self._own(Path(path).open("rb"))  # noqa: SIM115
+        self._stream: Any = sys.stdin.buffer
+        if path != "-":
+            self._stream = self._own(Path(path).open("rb"))  # noqa: SIM115
         if not self._stream.seekable() and (rereadable or self._stream.peek(4).startswith(_PARQUET)):
             pipe, self._stream = self._stream, self._own(tempfile.TemporaryFile())  # noqa: SIM115
             shutil.copyfileobj(pipe, self._stream)

@@ -9,7 +9,8 @@ being filled, and the length of a full span.
 import math
 
 import numpy as np
-from numba import njit
+
+from streampref.core.compiled import kernel
 
 SPANS = 256
 FIRST_SPAN = 8
@@ -23,7 +24,7 @@ def new_curve() -> np.ndarray:
     return curve
 
 
-@njit(cache=True)
+@kernel
 def add(curve: np.ndarray, first: float, second: float, pooled_first: float, pooled_second: float) -> None:
     """Add one event's measures to `curve`."""
     row = int(curve[SPANS, 0])
@@ -44,7 +45,7 @@ def add(curve: np.ndarray, first: float, second: float, pooled_first: float, poo
     curve[row, 4] += pooled_second
 
 
-@njit(cache=True)
+@kernel
 def add_choice(curve: np.ndarray, bins: np.ndarray, p_a: float, pooled: float, a_won: bool) -> None:
     """Add log loss and hits to `curve`, and the count, `p_a` and outcome to a row of `bins` `(BINS, 3)`."""
     row = min(max(int(p_a * BINS), 0), BINS - 1)
@@ -61,7 +62,7 @@ def add_choice(curve: np.ndarray, bins: np.ndarray, p_a: float, pooled: float, a
     )
 
 
-@njit(cache=True)
+@kernel
 def add_choices(
     curve: np.ndarray, bins: np.ndarray, p_a: np.ndarray, pooled: np.ndarray, outcomes: np.ndarray
 ) -> int:
@@ -75,13 +76,13 @@ def add_choices(
     return ties
 
 
-@njit(cache=True)
+@kernel
 def add_rating(curve: np.ndarray, error: float, pooled_error: float) -> None:
     """Add the squared and the absolute error to `curve`."""
     add(curve, error * error, abs(error), pooled_error * pooled_error, abs(pooled_error))
 
 
-@njit(cache=True)
+@kernel
 def add_ratings(curve: np.ndarray, errors: np.ndarray, pooled_errors: np.ndarray) -> None:
     """`add_rating` for arrays `(n,)`."""
     for event in range(len(errors)):

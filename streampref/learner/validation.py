@@ -17,7 +17,11 @@ def reject_invalid(batch: Batch, choices: GPPref | HPref, ratings: PolynomialRat
     """Turn each event that an estimator would refuse into a rejection."""
     _sift(batch, batch.rows(PAIR), lambda rows: choices.check_pairs(*batch.pairs(rows)))
     _sift(batch, batch.rows(RATING), lambda rows: ratings.check_ratings(*batch.ratings(rows)))
-    _sift(batch, batch.rows(OTHER), lambda rows: [check_other(event, choices) for event in batch.a[rows]])
+    for row in batch.rows(OTHER).tolist():
+        try:
+            check_other(batch.a[row], choices)
+        except EventError as error:
+            batch.reject(row, error)
 
 
 def check_other(event: Event, choices: GPPref | HPref) -> None:

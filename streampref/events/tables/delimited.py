@@ -51,8 +51,8 @@ class Delimited:
             self._require_text(block, line)
             lines = np.arange(line, line + block.count(b"\n"))
             line += len(lines)
-            if len(lines):
-                yield (self._split(block, lines) or self._split_with_care(block, lines)).without_empty()
+            rows = self._split(block, lines) if len(block) <= MAX_EVENT_BYTES else None
+            yield (self._split_with_care(block, lines) if rows is None else rows).without_empty()
 
     def _require_text(self, block: bytes, first_line: int) -> None:
         try:
@@ -69,8 +69,9 @@ class Delimited:
             return "skip"
 
         used = {str(position): _TEXT for position in self.header.positions.values()}
-        # An unclosed quote in the last line swallows this extra one, and so shows in the count.
-        block += self._separator * (self.header.width - 1) + b"\n"
+        # An empty row first, or pyarrow would drop a U+FEFF; and one last, for an unclosed quote to swallow.
+        empty_row = self._separator * (self.header.width - 1) + b"\n"
+        block = empty_row + block + empty_row
         table = pyarrow.csv.read_csv(
             pa.BufferReader(block),
             pyarrow.csv.ReadOptions(
@@ -86,24 +87,26 @@ class Delimited:
             ),
             pyarrow.csv.ConvertOptions(column_types=used, include_columns=list(used), check_utf8=False),
         )
-        if len(table) + len(ragged) != len(lines) + 1:
+        if len(table) + len(ragged) != len(lines) + 2:
             return None
-        columns = {name: Column.of(table[str(at)][:-1]) for name, at in self.header.positions.items()}
+        columns = {name: Column.of(table[str(at)][1:-1]) for name, at in self.header.positions.items()}
         broken = {
-            int(lines[row.number - 1]): EventError(
+            int(lines[row.number - 2]): EventError(
                 f"the row has {row.actual_columns} cells where the table has {row.expected_columns} columns"
             )
             for row in ragged
             if row.text.strip().strip(self.delimiter + " ")
         }
-        return Rows(columns, np.delete(lines, [row.number - 1 for row in ragged]), broken)
+        return Rows(columns, np.delete(lines, [row.number - 2 for row in ragged]), broken)
 
     def _split_with_care(self, block: bytes, lines: np.ndarray) -> Rows:
-        """For cells of several lines. A quote that is never closed costs only its own line."""
+        """For cells of several lines, and huge rows. A quote that is never closed costs only its own line."""
         records, starts, broken = [], [], {}
         line = int(lines[0])
         for match in self._record.finditer(block):
-            if match[1]:
+            if len(match[0]) > MAX_EVENT_BYTES:
+                broken[line] = EventError(f"the row is larger than the limit of {MAX_EVENT_BYTES:,} bytes")
+            elif match[1]:
                 records.append(match[1])
                 starts.append(line)
             else:

@@ -1,6 +1,7 @@
 """Which of our layouts a row of column names describes."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -27,12 +28,13 @@ _ALIASES = {
     "itema": "a",
     "itemb": "b",
 }
+_NOT_FEATURES = ("", "unnamed:0", "timestamp")
 _NEEDED = {name for needed, _ in LAYOUTS.values() for name in needed}
 
 
 def plain(name: str) -> str:
     """A name or a label without its letter case, spaces, hyphens and underscores."""
-    return re.sub(r"[\s_-]", "", name).casefold()
+    return re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,7 @@ def _header(layout: str, used: list[str], cells: Sequence[str], options: ReadOpt
     if layout in WITH_FEATURES:
         taken = {position for _, position in found}
         for position, title in enumerate(_renamed(cells, options)):
-            if position not in taken and names[position] not in ("", "timestamp"):
+            if position not in taken and names[position] not in _NOT_FEATURES:
                 found.append((f"={title}", position))
     positions = dict(found)
     for name, position in found:

@@ -1,5 +1,6 @@
 """Tables in which each row is one event."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
@@ -18,6 +19,8 @@ _LABELS = {
     **{f"{noun}{side}": side for noun in ("model", "item") for side in "ab"},
     **dict.fromkeys(("tie(bothbad)", "bothbad", "draw"), "tie"),
 }
+_ID_COLUMNS = (("user",), ("item",), ("id",), ("a", "b"), ("winner", "loser"))
+_FLOAT_ID = re.compile(r"[0-9]+\.0")
 _TRUTHS = {
     **dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "y", "x"), True),
     **dict.fromkeys(("0", "0.0", "0,0", "false", "no", "n"), False),
@@ -34,6 +37,7 @@ class RowReader:
         labels = _LABELS | {_label(theirs): ours for theirs, ours in options.labels.items()}
         self._outcomes = {label: OUTCOMES[ours] for label, ours in labels.items()}
         self._knows_labels = False
+        self._float_ids: dict[tuple[str, ...], bool] = {}
 
     def batches(self, blocks: Iterable[Rows]) -> Iterator[Batch]:
         read = {
@@ -50,6 +54,7 @@ class RowReader:
     def start(self, kind: int, rows: Rows, required: Iterable[str]) -> Batch:
         """A batch with the columns that all layouts share."""
         batch, columns = Batch.blank(kind, rows.lines), rows.columns
+        self._restore_whole_ids(columns)
         self.numbers.study([columns[name] for name in ("rating", "weight") if name in columns])
         for name in required:
             reject_where(batch, columns[name].empty(), lambda _, name=name: f"{name} is empty")  # type: ignore[misc]
@@ -60,6 +65,15 @@ class RowReader:
         if "weight" in columns:
             batch.weights = self.numeric(batch, rows, "weight", empty=1.0)
         return batch
+
+    def _restore_whole_ids(self, columns: dict[str, Column]) -> None:
+        """pandas writes the ids 1 and 2 as 1.0 and 2.0 once their column has had a gap."""
+        for names in _ID_COLUMNS:
+            ids = [columns[name] for name in names if name in columns and any(columns[name].texts)]
+            if ids and names not in self._float_ids:
+                self._float_ids[names] = all(_FLOAT_ID.fullmatch(t) for c in ids for t in c.texts if t)
+            for column in ids if self._float_ids.get(names) else ():
+                column.texts = [text[:-2] if _FLOAT_ID.fullmatch(text) else text for text in column.texts]
 
     def numeric(self, batch: Batch, rows: Rows, name: str, empty: float = np.nan) -> np.ndarray:
         column = rows.columns[name]
@@ -135,7 +149,7 @@ _HOW = ", or say what the labels mean, as in --labels 1=a,2=b"
 
 
 def _label(text: str) -> str:
-    return text.strip().casefold() if _is_code(text) else plain(text)
+    return text.strip().casefold().removesuffix(".0") if _is_code(text) else plain(text).removesuffix(".")
 
 
 def _is_code(text: str) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 
 import numpy as np
 
@@ -59,7 +60,7 @@ class Numbers:
 
 
 def _number(text: str, mark: str) -> float:
-    text = text.replace("−", "-")
+    text = unicodedata.normalize("NFKC", text).replace("−", "-")
     if _SPELLINGS[mark].fullmatch(text):
         text = re.sub(rf"[^-+\deE{mark}]", "", text).replace(mark, ".")
     elif "." in text:
