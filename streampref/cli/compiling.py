@@ -15,7 +15,9 @@ class _Notice(event.Listener):
     def on_start(self, event: Any) -> None:
         if not self.given:
             self.given = True
-            log.info("Compiling the kernels for this machine. This takes a minute or so, and happens once.")
+            log.info(
+                "First run: compiling the kernels for this machine. This takes a while, and is done once."
+            )
 
     def on_end(self, event: Any) -> None:
         pass

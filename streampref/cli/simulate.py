@@ -3,10 +3,12 @@
 import gzip
 from collections.abc import Iterable
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import click
+
+from streampref.cli.kafka_options import connection_options
+from streampref.cli.model_options import config_option
 
 _EVENTS_AT_ONCE = 4096
 
@@ -25,13 +27,11 @@ _EVENTS_AT_ONCE = 4096
     help="A file of JSON Lines, gzipped if it ends in .gz. The default is standard output.",
 )
 @click.option("--topic", help="Send the events to this Kafka topic instead.")
-@click.option("--bootstrap-servers", metavar="HOST:PORT", help="With --topic.")
+@connection_options
 @click.option("--rate", type=click.FloatRange(0, min_open=True), help="With --topic: events a second.")
-@click.option(
-    "--config",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="With --topic: a TOML file of Kafka client settings.",
-)
+@click.option("--partitions", type=click.IntRange(1), help="How many to create the topic with.")
+@click.option("--catalogue-topic", metavar="NAME", help="Send item events here, for a consumer with shards.")
+@config_option
 def command(
     scenario: str,
     listing: bool,
@@ -42,7 +42,10 @@ def command(
     clusters: int | None,
     out: str | None,
     topic: str | None,
-    **kafka: Any,
+    bootstrap_servers: str | None,
+    client: dict[str, str],
+    config: dict[str, Any],
+    **sending: Any,
 ) -> None:
     """Write the events of a simulated population. The same seed gives the same stream."""
     from streampref.simulation import simulate
@@ -52,14 +55,15 @@ def command(
         return
     if topic and out:
         raise click.UsageError("give --out or --topic, not both")
-    if not topic and any(kafka.values()):
-        raise click.UsageError("--bootstrap-servers, --rate and --config need --topic")
+    if not topic and any([bootstrap_servers, client, *sending.values()]):
+        raise click.UsageError("--bootstrap-servers, --rate and the other Kafka options need --topic")
     sizes: dict[str, Any] = {"users": users, "items": items, "clusters": clusters}
     stream = simulate(scenario, events, seed, **{name: size for name, size in sizes.items() if size})
     if topic:
-        from streampref.kafka import produce
+        from streampref.kafka import Connection, produce
 
-        click.echo(f"Sent {produce(stream, topic, **kafka):,} events to {topic}.", err=True)
+        connection = Connection.load(config.get("kafka"), bootstrap_servers=bootstrap_servers, client=client)
+        click.echo(f"Sent {produce(stream, topic, connection, **sending):,} events to {topic}.", err=True)
     else:
         _write(stream, out or "-")
 

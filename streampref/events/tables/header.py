@@ -72,6 +72,8 @@ def features_header(cells: Sequence[str], options: ReadOptions, unnamed_id: bool
     if kind is None:
         lone_id = len(names) > 1 and names[0] in ("item", "user") and not {"user", *_NEEDED} & {*names[1:]}
         return _header(names[0], names[:1], cells, options) if lone_id else None
+    if "user" in names and answers_header(cells, options):
+        raise SourceError(f"this is not a table of {kind}s: it has the columns of choices or ratings")
     id_name = next((name for name in (kind, "id") if name in names), names[0] if unnamed_id else None)
     if id_name is None:
         return None
