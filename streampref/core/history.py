@@ -184,6 +184,13 @@ class History:
         long = np.flatnonzero(self.log.users["count"][: len(self.ids.ids)] > self.keep)
         _trim(self.log, long, self.window_start, self.keep)
 
+    def latest(self, user: int) -> np.ndarray:
+        """A copy of the user's own history, newest first."""
+        older, chain = self.log.events["older"], [self.log.users["newest"].item(user)]
+        while chain[-1] and len(chain) <= self.keep:
+            chain.append(older.item(chain[-1]))
+        return self.log.events[chain[:-1]]
+
     def window(self) -> Window:
         since, records = self.window_start, self.log.users[: len(self.ids.ids)]
         users = np.flatnonzero(records["last_seen"] > since)

@@ -148,11 +148,12 @@ class Catalogue:
         self.profiles["current"][home] = profile
         return NOBODY
 
-    def make_room(self) -> np.ndarray:
-        """Evict the longest idle rows, each home with all its profiles, and return them."""
+    def make_room(self, spared: Sequence[int] | np.ndarray = ()) -> np.ndarray:
+        """Evict the longest idle rows but `spared`, each home with all its profiles, and return them."""
         profiles = self.profiles[: len(self)]
         homes, rows = profiles["home"], np.arange(len(self))
         rows = rows[(homes > 0) & ((homes == rows) | (profiles["current"][homes] != rows))]
+        rows = rows[~np.isin(rows, spared)]
         gone = np.zeros(len(self), bool)
         gone[self.ids.longest_idle(rows, profiles["last_seen"][rows])] = True
         rows = np.flatnonzero(gone | gone[homes])

@@ -1,0 +1,60 @@
+"""Shares of choice and the best next question, from a belief about utilities."""
+
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from streampref.choices.posterior import Utilities
+
+_DRAWS = 512
+
+
+@lru_cache(maxsize=8)
+def normal_draws(dims: int) -> np.ndarray:
+    """(draws, dims) evenly spread standard normal points, the same on every call."""
+    from scipy.stats import qmc  # slow to import, and few runs need it
+
+    half = ndtri(qmc.Sobol(dims, seed=0).random(_DRAWS // 2).clip(1e-9, 1 - 1e-9))
+    return np.vstack([half, -half])
+
+
+def choice_shares(belief: Utilities) -> np.ndarray:
+    """The probability that each item has the highest utility once each has its own noise."""
+    count = belief.means.shape[1]
+    if count == 1:
+        return np.ones(1)
+    values, vectors = np.linalg.eigh(belief.covariances)
+    normal, spread = normal_draws(2 * count), np.sqrt(0.5)
+    utilities = belief.means[:, None] + normal[:, count - 1 :: -1] @ (vectors * np.sqrt(values.clip(0))[:, None]).mT
+    noisy = utilities + spread * normal[:, count:]
+    second, best = np.moveaxis(np.sort(noisy, 2)[..., -2:, None], 2, 0)
+    # An item's own noise is integrated exactly, so that no share is zero.
+    shares = belief.weights @ ndtr((utilities - np.where(noisy == best, second, best)) / spread).mean(1) + 1e-6
+    return shares / shares.sum()
+
+
+def most_telling_pair(belief: Utilities, answered: np.ndarray) -> tuple[int, int]:
+    """The pair whose answer is expected to put most other pairs in the right order.
+
+    An answer moves each pair's expected gap by its covariance with the answer. The gain in accuracy is
+    that move squared, times the density of the gap at zero, over the gap's variance.
+    answered (items, items): people repeat themselves, so a pair is asked again only after all the others.
+    """
+    first, second = np.triu_indices(belief.means.shape[1], 1)
+    weights, covariances = belief.weights, belief.covariances
+    links = covariances[:, first] - covariances[:, second]  # (components, pairs, items)
+    pairs = np.arange(len(first))
+    variances = links[:, pairs, first] - links[:, pairs, second] + 1
+    z = (belief.means[:, first] - belief.means[:, second]) / np.sqrt(variances)
+    density, wins = np.exp(-z * z / 2) / np.sqrt(2 * np.pi * variances), ndtr(z)
+    mean, chance = weights @ belief.means, weights @ wins
+    moves = np.einsum("cp,cpi->pi", weights[:, None] * density, links) + (weights[:, None] * wins).T @ (belief.means - mean)
+    gaps = mean[first] - mean[second]
+    spread = weights @ (variances + (z * np.sqrt(variances) - gaps) ** 2)
+    stakes = np.zeros_like(answered)
+    stakes[first, second] = stakes[second, first] = np.exp(-gaps**2 / spread / 2) / spread
+    gain = (moves @ (np.diag(stakes.sum(0)) - stakes) * moves).sum(1) / (chance * (1 - chance) + 1e-9)
+    repeats = answered[first, second]
+    best = np.where(repeats == repeats.min(), gain, -np.inf).argmax()
+    return int(first[best]), int(second[best])

@@ -1,0 +1,135 @@
+"""The public choice models."""
+
+from collections.abc import Sequence
+
+from streampref.choices.explanations import describe_segments, membership_of
+from streampref.choices.filter import MOST_CLUSTERS
+from streampref.choices.queries import ChoiceModel
+from streampref.choices.results import Segment
+from streampref.choices.window import Settings
+from streampref.core.checks import check_count_option, check_id, check_word_option
+from streampref.core.types import Features, Id
+
+WINDOW = 300_000
+MAX_USERS = 5_000_000
+MAX_ITEMS = 1_000_000
+
+
+class GPPref(ChoiceModel):
+    """One Gaussian-process utility for all users, learned online from their choices.
+
+    `P(a beats b) = Phi(utility(a) - utility(b))`. The options are those of `HPref`.
+
+    Examples
+    --------
+    >>> model = GPPref()
+    >>> model.learn_one({"a": "tuna", "b": "eel"}, True)
+    >>> model.rank(None)
+    ['tuna', 'eel']
+
+    References
+    ----------
+    W. Chu and Z. Ghahramani, "Preference learning with Gaussian processes", ICML 2005.
+    """
+
+    def __init__(
+        self,
+        window: int | None = WINDOW,
+        refresh_every: int | None = None,
+        categorical: Sequence[str] | None = None,
+        controls: Sequence[str] | None = None,
+        max_users: int = MAX_USERS,
+        max_items: int = MAX_ITEMS,
+        seed: int = 0,
+    ) -> None:
+        self.window = window
+        self.refresh_every = refresh_every
+        self.categorical = categorical
+        self.controls = controls
+        self.max_users = max_users
+        self.max_items = max_items
+        self.seed = seed
+        self._start(Settings(personal=False, clusters=1, by_margin=False, seed=seed))
+
+
+class HPref(ChoiceModel):
+    """Each user's utilities, learned online and shared within clusters of like-minded users.
+
+    `utility(user, item) = offset[item] + vector(item) @ (cluster's mean + user's deviation) + quirk`,
+    and `P(a beats b) = Phi(utility(a) - utility(b))`.
+
+    Parameters
+    ----------
+    clusters
+        How many clusters, up to 16. None learns the number.
+    window
+        How many of the latest comparisons shape the clusters. None keeps all and assumes no drift.
+    refresh_every
+        The most comparisons between refreshes; by default a third of the window. A young stream is
+        refreshed more often.
+    assignment
+        "evidence" weighs a user's clusters by Bayes' rule. "margin" is the paper's hard rule.
+    categorical
+        Features whose numbers are labels.
+    controls
+        Features, such as position, that are fitted but left out of rankings.
+    max_users, max_items
+        Past these the longest idle are evicted. Each distinct set of features counts as an item.
+    seed
+        Equal seeds and equal events give equal models.
+
+    Examples
+    --------
+    >>> model = HPref()
+    >>> for _ in range(3):
+    ...     model.learn_one({"user": "ann", "a": "tuna", "b": "eel"}, True)
+    ...     model.learn_one({"user": "bob", "a": "tuna", "b": "eel"}, False)
+    >>> model.rank("ann"), model.rank("bob")
+    (['tuna', 'eel'], ['eel', 'tuna'])
+
+    References
+    ----------
+    M. Peters and W. Ketter, "Learning sparse heterogeneous user preferences".
+    """
+
+    def __init__(
+        self,
+        clusters: int | None = None,
+        window: int | None = WINDOW,
+        refresh_every: int | None = None,
+        assignment: str = "evidence",
+        categorical: Sequence[str] | None = None,
+        controls: Sequence[str] | None = None,
+        max_users: int = MAX_USERS,
+        max_items: int = MAX_ITEMS,
+        seed: int = 0,
+    ) -> None:
+        if clusters is not None:
+            check_count_option("clusters", clusters, most=MOST_CLUSTERS)
+        check_word_option("assignment", assignment, ("evidence", "margin"))
+        self.clusters = clusters
+        self.window = window
+        self.refresh_every = refresh_every
+        self.assignment = assignment
+        self.categorical = categorical
+        self.controls = controls
+        self.max_users = max_users
+        self.max_items = max_items
+        self.seed = seed
+        self._start(Settings(personal=True, clusters=clusters, by_margin=assignment == "margin", seed=seed))
+
+    def update_user(self, id: Id, features: Features) -> None:
+        """Merge features into a user, for a better first guess at their taste."""
+        self._engine.update_user(check_id(id, "user"), self._catalogue.check_features(features))
+
+    def membership(self, user: Id | None) -> dict[int, float]:
+        """The probability that the user belongs to each segment, by label."""
+        return membership_of(self._engine, self._user_row(user))
+
+    def segments(self, top: int = 5) -> list[Segment]:
+        """The groups of like-minded users as of the last refresh, largest first."""
+        return describe_segments(self._engine, top)
+
+    def segment_sizes(self) -> dict[int, int]:
+        segmentation = self._engine.fitted.segmentation
+        return dict(zip(segmentation.labels.tolist(), segmentation.sizes.tolist(), strict=True))

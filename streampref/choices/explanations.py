@@ -1,0 +1,113 @@
+"""Tastes in the users' own terms: the worth of each feature, and what sets each segment apart."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from streampref.choices.decisions import normal_draws
+from streampref.choices.engine import Engine
+from streampref.choices.posterior import Posterior, whitened_rows
+from streampref.choices.results import Segment, Worth
+from streampref.core.ids import NOBODY
+from streampref.items.embedding import mean_gradient
+from streampref.items.features import encode
+from streampref.items.store import Sparse
+
+Z_95 = 1.959964
+_SAMPLE = 512
+
+
+class Effects(NamedTuple):
+    names: list[str]
+    directions: np.ndarray  # (features, dims): a taste times this is the feature's worth
+    spreads: np.ndarray  # (features,) the feature's standard deviation over the items
+
+
+def effects_of(engine: Engine) -> Effects:
+    """How each feature moves an item's vector, averaged over the catalogue."""
+    embedding, catalogue = engine.fitted.embedding, engine.catalogue
+    encoder, (spans, entries) = embedding.encoder, catalogue.features.sparse
+    rows = np.flatnonzero(spans["stop"][: len(catalogue)] > spans["start"][: len(catalogue)])
+    if not len(rows) or not len(encoder.keys):
+        return Effects([], np.zeros((0, engine.fitted.population.dims)), np.zeros(0))
+    gradient = mean_gradient(embedding, encode(encoder, Sparse(spans, entries), rows[:: 1 + len(rows) // _SAMPLE]))
+    found: dict[str, tuple[np.ndarray, float]] = {}
+    labels: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
+    for column, key in enumerate(encoder.keys.tolist()):
+        name, label = catalogue.features.names.get(key, (None, None))
+        inverse, presence = encoder.scaling[column, 3], encoder.by_presence[column]
+        if name is not None and label is not None:
+            labels[name][label] = presence
+        elif name is not None and inverse:
+            found[name] = (encoder.by_value[column] * inverse, 1 / inverse)
+        elif name is not None and presence.any():
+            found[name] = (presence, 0.5)
+    for name, levels in labels.items():
+        average = np.mean(list(levels.values()), 0) if len(levels) > 1 else 0
+        found |= {f"{name}={label}": (presence - average, 0.5) for label, presence in levels.items() if presence.any()}
+    names = sorted(found)
+    directions = np.array([found[name][0] for name in names]).reshape(len(names), len(gradient))
+    return Effects(names, directions @ gradient, np.array([found[name][1] for name in names]))
+
+
+def part_worths_of(engine: Engine, user: int) -> dict[str, Worth]:
+    """For NOBODY, the interval is of the population's average worth and not of a stranger's."""
+    population, (names, directions, _) = engine.population(), effects_of(engine)
+    if user == NOBODY:
+        mean = directions @ population.mean
+        variance = population.shares**2 @ (directions @ population.covariances * directions).sum(2)
+        people = max(int(engine.fitted.segmentation.sizes.sum()), 1)
+        variance += population.shares @ np.square((population.means - population.mean) @ directions.T) / people
+    else:
+        posterior = Posterior(engine, user)
+        tastes, covariances = posterior.tastes()
+        mean = posterior.weights @ tastes @ directions.T
+        variance = posterior.weights @ ((directions @ covariances * directions).sum(2) + (tastes @ directions.T - mean) ** 2)
+    # Items differ in ways that no feature shows, and some of that may be taken for a feature's effect.
+    variance += (directions * np.linalg.solve(population.split_precision, directions.T).T).sum(1)
+    reach = Z_95 * np.sqrt(variance.clip(0))
+    return {name: Worth(m, m - r, m + r) for name, m, r in zip(names, mean.tolist(), reach.tolist(), strict=True)}
+
+
+def membership_of(engine: Engine, user: int) -> dict[int, float]:
+    segmentation, posterior = engine.fitted.segmentation, Posterior(engine, user)
+    clusters, shares = engine.fitted.population.clusters, np.zeros(len(segmentation.labels))
+    for component, weight, taste, covariance in zip(posterior.components, posterior.weights, *posterior.tastes(), strict=True):
+        if len(shares) == 1 or (clusters > 1 and component < clusters):
+            shares[component if clusters > 1 else 0] += weight
+        else:
+            values, vectors = np.linalg.eigh(covariance)
+            draws = taste + normal_draws(len(taste))[:, ::-1] @ (vectors * np.sqrt(values.clip(0))).T
+            shares += weight * np.bincount(segmentation.nearest(draws), minlength=len(shares)) / len(draws)
+    return dict(sorted(zip(segmentation.labels.tolist(), (shares / shares.sum()).tolist(), strict=True)))
+
+
+def describe_segments(engine: Engine, top: int) -> list[Segment]:
+    segmentation, catalogue = engine.fitted.segmentation, engine.catalogue
+    homes = catalogue.offered()
+    spans, entries = catalogue.features.sparse
+    vectors = whitened_rows(engine, Sparse(spans[catalogue.profiles["current"][homes]], entries), homes, False)
+    tastes = np.linalg.solve(engine.root, segmentation.centres.T).T
+    utilities = tastes @ vectors[:, : tastes.shape[1]].T + engine.offsets["mean"][homes]
+    sizes = segmentation.sizes
+    shares = sizes / sizes.sum() if sizes.any() else np.full(len(sizes), 1 / len(sizes))
+    names, directions, spreads = effects_of(engine)
+    telling = (segmentation.centres - shares @ segmentation.centres) @ directions.T * spreads
+    features = [i for i, name in enumerate(names) if name.partition("=")[0] not in catalogue.controls]
+    several = top if len(sizes) > 1 else 0
+
+    def best(values: np.ndarray, count: int) -> list:
+        return [catalogue.ids.ids[home] for home in homes[np.argsort(-values, kind="stable")[:count]]]
+
+    return [
+        Segment(
+            int(segmentation.labels[s]),
+            int(sizes[s]),
+            float(shares[s]),
+            best(utilities[s], top),
+            best(utilities[s] - shares @ utilities, several),
+            {names[i]: float(telling[s, i]) for i in sorted(features, key=lambda i: -abs(telling[s, i]))[:several]},
+        )
+        for s in np.argsort(-sizes, kind="stable")
+    ]

@@ -1,0 +1,147 @@
+"""A Bradley-Terry fit to the votes in the window.
+
+The online model weighs each person once and depends on the order of events. A leaderboard should count
+each vote once, in any order, so it is fitted afresh when asked for. A tie is half a win for each side.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import cg
+from scipy.special import expit, log_expit
+
+from streampref.choices.explanations import Z_95
+from streampref.choices.likelihoods import FIRST, NEXT_WINNER, TIE
+from streampref.choices.results import Standing
+from streampref.choices.window import comparisons_of, renumbered
+from streampref.core.history import History
+from streampref.core.schedule import one_thread
+from streampref.core.types import State
+from streampref.items.catalogue import Catalogue
+from streampref.items.features import encode, fit_encoder
+from streampref.items.store import Sparse, take
+
+_PRIOR_VARIANCE = 4.0
+"""Of a score in log odds. It keeps an unbeaten item's score finite."""
+_MOST_EXACT = 2000
+"""Past this many items, intervals leave out the covariances between scores."""
+_NEIGHBOURS = 8
+_SCALES = {"elo": (1000.0, 400 / math.log(10)), "logit": (0.0, 1.0)}
+
+
+class Votes(NamedTuple):
+    winners: np.ndarray  # profiles
+    losers: np.ndarray
+    weights: np.ndarray
+    targets: np.ndarray  # 1, or a half for a tie
+
+
+def standings(history: History, catalogue: Catalogue, anchor: int | None, scale: str) -> list[Standing]:
+    profiles = catalogue.profiles[: len(catalogue)]
+    comparisons = comparisons_of(history.window(), profiles)
+    votes, named = _votes(comparisons), np.flatnonzero(profiles["named"])
+    if not len(named):
+        return []
+    winners, losers = profiles["home"][votes.winners], profiles["home"][votes.losers]
+    homes, number = renumbered(np.concatenate([named, winners, losers]), len(profiles))
+    pairs = (np.tile(np.arange(len(winners)), 2), number[np.append(winners, losers)])
+    design = sparse.csr_array((np.repeat([1.0, -1.0], len(winners)), pairs), shape=(len(winners), len(homes)))
+    groups = _groups(number[winners], number[losers], len(homes), number[named])
+    design = sparse.hstack([design, sparse.csr_array(_control_differences(catalogue, votes))], format="csr")
+    counts = _appearances(comparisons, profiles["home"])[named]
+    origin = np.zeros(design.shape[1])
+    if anchor is None:
+        voted = named[counts > 0] if counts.any() else named
+        origin[number[voted]] = 1 / len(voted)
+    else:
+        origin[number[anchor]] = 1
+    with one_thread():
+        scores, precision = _fit(design, votes)
+        reach = Z_95 * np.sqrt(_variances(precision, origin).clip(0))[number[named]]
+    centre, unit = _SCALES[scale]
+    scores, reach = centre + unit * (scores - scores @ origin)[number[named]], unit * reach
+    rows = zip(named.tolist(), scores.tolist(), reach.tolist(), counts.tolist(), groups.tolist(), strict=True)
+    lines = [Standing(catalogue.ids.ids[home], s, s - r, s + r, count, group) for home, s, r, count, group in rows]
+    return sorted(lines, key=lambda line: -line.score)
+
+
+def _appearances(comparisons: State, homes: np.ndarray) -> np.ndarray:
+    """In how many answers each home took part."""
+    shown = np.append(comparisons["a"][comparisons["kind"] <= FIRST], comparisons["b"])
+    return np.bincount(homes[shown], minlength=len(homes))
+
+
+def _votes(comparisons: State) -> Votes:
+    """Pairs as they are. A pick or a ranking becomes pairs that together weigh what Luce's model gives it."""
+    a, b, kinds, weights = (comparisons[name] for name in ("a", "b", "kind", "weight"))
+    tasks = np.cumsum(kinds <= FIRST)
+    sizes, ranked = np.bincount(tasks) + 1, np.bincount(tasks, kinds == NEXT_WINNER) > 0
+    plain = ~ranked[tasks]
+    parts = [(a[plain], b[plain], (2 * weights / sizes[tasks])[plain], np.where(kinds[plain] == TIE, 0.5, 1.0))]
+    for task in np.flatnonzero(ranked):
+        start, stop = np.searchsorted(tasks, [task, task + 1])
+        items = np.append(a[start], b[start:stop])
+        ranks = np.minimum(np.arange(len(items)), 1 + np.sum(kinds[start + 1 : stop] == NEXT_WINNER))
+        # Which pairs are used must not depend on the order given, or the fit would be biased.
+        ring, steps = np.argsort(items, kind="stable"), np.arange(1, min(len(items), 2 * _NEIGHBOURS))
+        one, other = np.repeat(ring, len(steps)), ring[(np.arange(len(items))[:, None] + steps) % len(items)].ravel()
+        decided = ranks[one] != ranks[other]
+        better, worse = np.minimum(one, other)[decided], np.maximum(one, other)[decided]
+        weight = weights[start] * 2 * (len(items) - 1) / (len(items) + 2) / len(steps)
+        parts.append((items[better], items[worse], np.full(len(better), weight), np.ones(len(better))))
+    return Votes(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _control_differences(catalogue: Catalogue, votes: Votes) -> np.ndarray:
+    """(votes, columns): the winner's standardised controls less the loser's."""
+    if not catalogue.controls or not len(votes.winners):
+        return np.zeros((len(votes.winners), 0))
+    profiles, number = renumbered(np.append(votes.winners, votes.losers), len(catalogue))
+    spans, entries = take(catalogue.features.sparse, profiles)
+    keys = [key for key, (name, _) in catalogue.features.names.items() if name in catalogue.controls]
+    kept = np.isin(entries["key"], keys)
+    before = np.append(0, np.cumsum(kept))
+    spans["start"], spans["stop"] = before[spans["start"]], before[spans["stop"]]
+    controls = Sparse(spans, entries[kept])
+    values = encode(fit_encoder(take(controls, np.arange(0, len(spans), 1 + len(spans) // 5000)), 32), controls)
+    return values[number[votes.winners]] - values[number[votes.losers]]
+
+
+def _fit(design: sparse.csr_array, votes: Votes) -> tuple[np.ndarray, sparse.csr_array]:
+    """The most probable scores, by Newton's method, and the precision there."""
+
+    def objective(scores: np.ndarray) -> float:
+        gaps = design @ scores
+        return votes.weights @ (log_expit(gaps) - (1 - votes.targets) * gaps) - scores @ scores / _PRIOR_VARIANCE / 2
+
+    scores, prior = np.zeros(design.shape[1]), sparse.eye_array(design.shape[1]) / _PRIOR_VARIANCE
+    for _ in range(100):
+        chances = expit(design @ scores)
+        slope = design.T @ (votes.weights * (votes.targets - chances)) - scores / _PRIOR_VARIANCE
+        precision = (design.T @ sparse.diags_array(votes.weights * chances * (1 - chances)) @ design + prior).tocsr()
+        step = cg(precision, slope, rtol=1e-8, maxiter=500, M=sparse.diags_array(1 / precision.diagonal()))[0]
+        while np.abs(step).max() > 0.1 and objective(scores + step) < objective(scores):
+            step /= 2
+        scores += step
+        if np.abs(step).max() < 1e-6:
+            break
+    return scores, precision
+
+
+def _variances(precision: sparse.csr_array, origin: np.ndarray) -> np.ndarray:
+    """Of each score less `origin @ scores`."""
+    if len(origin) > _MOST_EXACT:
+        own = 1 / precision.diagonal()
+        return own * (1 - 2 * origin) + own @ origin**2
+    covariance = np.linalg.inv(precision.toarray())
+    return np.diag(covariance) - 2 * covariance @ origin + origin @ covariance @ origin
+
+
+def _groups(winners: np.ndarray, losers: np.ndarray, count: int, listed: np.ndarray) -> np.ndarray:
+    """The connected group of each listed item, numbered from the largest."""
+    graph = sparse.coo_array((np.ones(len(winners)), (winners, losers)), shape=(count, count))
+    _, groups, sizes = np.unique(connected_components(graph, directed=False)[1][listed], return_inverse=True, return_counts=True)
+    return np.argsort(np.argsort(-sizes, kind="stable"))[groups]

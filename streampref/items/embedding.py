@@ -1,0 +1,121 @@
+"""Items as short vectors whose dot products are kernels.
+
+A vector is made of blocks, one for each kernel, so that a kernel's weight is the prior variance of
+its block. Linear: the standardised features. Smooth: a Nyström approximation of the RBF kernel
+`exp(-|x - x'|^2 / 2)` on them. The rest is a table by item, which the learner supplies.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streampref.core.compiled import kernel
+from streampref.core.types import State
+from streampref.items.features import Encoder, empty_encoder, encode, encode_row, fit_encoder
+from streampref.items.store import Sparse
+
+MOST_LINEAR = 32
+MOST_SMOOTH = 12
+_LANDMARKS = 48
+
+
+class Embedding(NamedTuple):
+    encoder: Encoder
+    landmarks: np.ndarray  # (landmarks, linear)
+    smooth: np.ndarray  # (landmarks, smooth) maps kernel values to the smooth block
+    table: np.ndarray  # (1 + tabled items, columns); row 0 is for all other items
+    places: np.ndarray  # (homes,) int32: each home's row of the table
+    singled: int  # rows 1 to this are of items that have a column to themselves
+
+
+def dims_of(embedding: Embedding) -> int:
+    return len(embedding.encoder.base) + embedding.smooth.shape[1] + embedding.table.shape[1]
+
+
+@kernel
+def place_in_table(embedding: Embedding, home: int) -> int:
+    return embedding.places[home] if home < len(embedding.places) else 0
+
+
+@kernel
+def embed_row(embedding: Embedding, sparse: Sparse, row: int, home: int, out: np.ndarray) -> None:
+    """out (at least dims,) is overwritten."""
+    encode_row(embedding.encoder, sparse, row, out)
+    linear, smooth = len(embedding.encoder.base), embedding.smooth.shape[1]
+    for j in range(smooth):
+        out[linear + j] = 0
+    for mark in range(len(embedding.landmarks)):
+        distance = 0.0
+        for j in range(linear):
+            distance += (out[j] - embedding.landmarks[mark, j]) ** 2
+        closeness = math.exp(-0.5 * distance)
+        for j in range(smooth):
+            out[linear + j] += closeness * embedding.smooth[mark, j]
+    place = place_in_table(embedding, home)
+    for j in range(embedding.table.shape[1]):
+        out[linear + smooth + j] = embedding.table[place, j]
+
+
+@kernel
+def _embed_rows(embedding: Embedding, sparse: Sparse, homes: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(homes)):
+        embed_row(embedding, sparse, row, homes[row], out[row])
+
+
+def embed(embedding: Embedding, sparse: Sparse, homes: np.ndarray) -> np.ndarray:
+    """(rows, dims) vectors of all the rows of `sparse`."""
+    out = np.empty((len(homes), dims_of(embedding)))
+    _embed_rows(embedding, sparse, np.ascontiguousarray(homes, np.int64), out)
+    return out
+
+
+def is_singled(embedding: Embedding, homes: np.ndarray) -> np.ndarray:
+    places = np.append(embedding.places, 0)[np.minimum(homes, len(embedding.places))]
+    return (places > 0) & (places <= embedding.singled)
+
+
+def mean_gradient(embedding: Embedding, points: np.ndarray) -> np.ndarray:
+    """(linear, dims): the derivative of a vector in its linear block, averaged over encoded points."""
+    closeness = _rbf(points, embedding.landmarks) / len(points)
+    smooth = (embedding.landmarks.T * closeness.sum(0) - points.T @ closeness) @ embedding.smooth
+    return np.hstack([np.eye(len(smooth)), smooth, np.zeros((len(smooth), embedding.table.shape[1]))])
+
+
+def empty_embedding() -> Embedding:
+    return Embedding(empty_encoder(), np.zeros((0, 0)), np.zeros((0, 0)), np.zeros((1, 0)), np.zeros(0, np.int32), 0)
+
+
+def fit_kernels(sample: Sparse, random: np.random.Generator) -> Embedding:
+    """The linear and the smooth block, fitted to a packed sample of rows, with an empty table."""
+    encoder = fit_encoder(sample, MOST_LINEAR)
+    if not len(encoder.base):
+        return empty_embedding()
+    points = encode(encoder, sample)
+    landmarks = points[random.permutation(len(points))[:_LANDMARKS]]
+    values, vectors = np.linalg.eigh(_rbf(landmarks, landmarks))
+    whiten = vectors[:, values > 1e-4] / np.sqrt(values[values > 1e-4])
+    # Only differences between items matter, and the linear block already has the linear ones.
+    features = _rbf(points, landmarks) @ whiten
+    features -= features.mean(0)
+    features -= points @ np.linalg.solve(points.T @ points + np.eye(points.shape[1]), points.T @ features)
+    spreads, axes = np.linalg.eigh(features.T @ features / len(points))
+    smooth = whiten @ axes[:, spreads > 1e-4][:, ::-1][:, :MOST_SMOOTH]
+    return empty_embedding()._replace(encoder=encoder, landmarks=landmarks, smooth=np.ascontiguousarray(smooth))
+
+
+def _rbf(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return np.exp(left @ right.T - 0.5 * np.square(left).sum(1)[:, None] - 0.5 * np.square(right).sum(1))
+
+
+def embedding_state(embedding: Embedding) -> State:
+    return {**embedding._asdict(), "encoder": embedding.encoder._asdict()}
+
+
+def embedding_from(state: State) -> Embedding:
+    arrays = {name: np.array(array, order="C") for name, array in state.items() if isinstance(array, np.ndarray)}
+    return Embedding(encoder_from(state["encoder"]), **arrays, singled=state["singled"])
+
+
+def encoder_from(state: State) -> Encoder:
+    return Encoder(**{name: np.array(array, order="C") for name, array in state.items()})
