@@ -1,5 +1,6 @@
 """How kernels are compiled and called."""
 
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -7,7 +8,21 @@ import numba
 
 # Without numba's runtime a kernel cannot allocate, and in return it does no reference counting,
 # which would otherwise cost more than the arithmetic of one event.
-_OPTIONS = {"cache": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def _can_cache() -> bool:
+    try:
+        numba.njit(cache=True)(_can_cache)
+    except RuntimeError:
+        logging.getLogger(__name__).warning(
+            "kernels are compiled on every start; to keep them, set NUMBA_CACHE_DIR to a writable folder"
+        )
+        return False
+    return True
+
+
+_OPTIONS["cache"] = _can_cache()
 
 
 def kernel(function: Callable[..., Any]) -> Any:

@@ -79,15 +79,20 @@ def _interleave(log: Log, source: int, target: int) -> None:
 
 
 @kernel
+def trim_user(log: Log, user: int, since: int, keep: int) -> None:
+    """Drop the events up to time `since` that are not among the user's last `keep`. There must be some event."""
+    last, count = log.users[user].newest, 1
+    event = log.events[last].older
+    while event and (count < keep or log.events[event].time > since):
+        last, event, count = event, log.events[event].older, count + 1
+    log.events[last].older, log.users[user].count = 0, count
+    _release(log, event)
+
+
+@kernel
 def _trim(log: Log, users: np.ndarray, since: int, keep: int) -> None:
-    """Drop the events up to time `since` that are not among a user's last `keep`."""
     for user in users:
-        last, count = log.users[user].newest, 1
-        event = log.events[last].older
-        while event and (count < keep or log.events[event].time > since):
-            last, event, count = event, log.events[event].older, count + 1
-        log.events[last].older, log.users[user].count = 0, count
-        _release(log, event)
+        trim_user(log, user, since, keep)
 
 
 @kernel
@@ -158,7 +163,7 @@ class History:
         last_seen[NOBODY] = 0
         rows = np.flatnonzero(last_seen)
         rows = self.ids.longest_idle(rows, last_seen[rows])
-        _erase(self.log, rows)
+        self.erase(rows)
         self.ids.evict(rows)
         return rows
 
@@ -170,8 +175,12 @@ class History:
         self.log.users["last_seen"][row] = max(self.clock, 1)
         return row
 
+    def erase(self, rows: np.ndarray) -> None:
+        """Blank these users' records and free their events."""
+        _erase(self.log, rows)
+
     def forget(self, row: int) -> None:
-        _erase(self.log, np.array([row]))
+        self.erase(np.array([row]))
         self.ids.remove(row)
 
     def merge(self, source: int, target: int) -> None:
