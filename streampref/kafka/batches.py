@@ -15,8 +15,8 @@ from kafka import KafkaConsumer, TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord, Fetcher
 from kafka.record import MemoryRecords
 from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
-from numba import njit
 
+from streampref.core.compiled import kernel, subkernel
 from streampref.core.errors import SourceError
 
 
@@ -50,13 +50,13 @@ def read_whole_batches(consumer: KafkaConsumer) -> KafkaConsumer:
 def unpack(partition: TopicPartition, batches: list[ConsumerRecord], with_keys: bool = False) -> Messages:
     data = b"".join([batch.value.records for batch in batches])
     heads = np.array([(b.value.base_offset, b.value.records_count) for b in batches], np.int64)
-    try:
-        offsets, key_starts, key_ends, starts, ends = _locate(np.frombuffer(data, np.uint8), heads)
-    except IndexError as error:
+    found = np.empty((5, heads[:, 1].clip(0).sum()), np.int64)
+    if (count := _locate(np.frombuffer(data, np.uint8), heads, found)) < 0:
         raise SourceError(
             f"a batch of {partition.topic} partition {partition.partition} is malformed, at or before offset "
             f"{batches[-1].offset}. Delete the records up to it, and start again with --accept-gap."
-        ) from error
+        )
+    offsets, key_starts, key_ends, starts, ends = found[:, :count]
     values = [data[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
     spans = zip(key_starts.tolist(), key_ends.tolist(), strict=True) if with_keys else ()
     keys = [data[start:end] if start <= end else None for start, end in spans]
@@ -98,42 +98,42 @@ class _PartitionBatches(Fetcher.PartitionRecords):
         super().__init__(offset, partition, records, **rest)
 
 
-@njit(cache=True, boundscheck=True)
+@subkernel
 def _varint(data: np.ndarray, at: int) -> tuple[int, int]:
-    """The zigzag number at `at`, and where the next field begins."""
+    """The zigzag number at `at`, and where the next field begins: past the end, if the data ran out."""
     value = shift = 0
-    while True:
+    while 0 <= at < len(data):
         byte = int(data[at])
         at += 1
         value |= (byte & 0x7F) << shift
         if byte < 0x80:
             return (value >> 1) ^ -(value & 1), at
         shift += 7
+    return 0, len(data) + 1
 
 
-@njit(cache=True, boundscheck=True)
-def _locate(data: np.ndarray, heads: np.ndarray) -> np.ndarray:
-    """Find each record that has a value.
+@kernel
+def _locate(data: np.ndarray, heads: np.ndarray, found: np.ndarray) -> int:
+    """Find each record that has a value. Gives their number, or -1 if a record overruns its length.
 
     data (bytes,): the records of several batches, end to end. heads (batches, 2): each batch's base
-    offset and number of records. Gives (5, records): the offset, then the start and end of the key
-    and of the value. A null key ends before it starts.
+    offset and number of records. found (5, records), overwritten: the offset, then the start and end
+    of the key and of the value. A null key ends before it starts.
     """
-    found = np.empty((5, heads[:, 1].sum()), np.int64)
     n = end = 0
-    for base_offset, count in heads:
-        for _ in range(count):
+    for batch in range(len(heads)):
+        for _ in range(heads[batch, 1]):
             length, at = _varint(data, end)
             end = at + length
             _, at = _varint(data, at + 1)  # past the attributes and the timestamp
             offset_delta, at = _varint(data, at)
             key_length, key_start = _varint(data, at)
             value_length, start = _varint(data, key_start + max(key_length, 0))
-            if not start + value_length < end <= len(data):
-                raise IndexError("a record overruns its length")
+            if not start + max(value_length, 0) < end <= len(data):
+                return -1
             if value_length >= 0:
-                found[0, n] = base_offset + offset_delta
+                found[0, n] = heads[batch, 0] + offset_delta
                 found[1, n], found[2, n] = key_start, key_start + key_length
                 found[3, n], found[4, n] = start, start + value_length
                 n += 1
-    return found[:, :n]
+    return n

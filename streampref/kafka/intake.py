@@ -28,7 +28,7 @@ class Message(bytes):
     """A message's value, as bytes for `json.loads` or any other decoder, and where it came from."""
 
     topic: str
-    partition: int
+    partition_id: int
     offset: int
     key: bytes | None
 
@@ -166,7 +166,7 @@ class Intake:
 
 def _message(messages: Messages, row: int) -> Message:
     message = Message(messages.values[row])
-    message.topic, message.partition = messages.partition
+    message.topic, message.partition_id = messages.partition
     message.offset, message.key = messages.offsets[row], messages.keys[row]
     return message
 

@@ -1,0 +1,112 @@
+"""Each stop names its cause and a way on, and that way works."""
+
+import pytest
+from kafka import TopicPartition
+
+from streampref import SourceError, StateError
+from streampref.snapshot import container
+from tests.kafka.broker import HOST, free_ports
+from tests.kafka.site import QUICK, ratings, wait_for
+
+
+@pytest.fixture
+def begun(site):
+    site.send(ratings(100))
+    site.consume()
+    return site
+
+
+def test_no_broker_answers(site):
+    nowhere = f"{HOST}:{free_ports(1)[0]}"
+    with pytest.raises(SourceError, match=f"no broker answers at {nowhere}.*Check that Kafka is running"):
+        site.consume(bootstrap_servers=nowhere, client={"bootstrap_timeout_ms": 300})
+    assert not site.state.path.exists()
+
+
+def test_the_topic_is_missing(site):
+    worker = site.worker()
+    assert worker.wait() != 0
+    assert "does not exist" in worker.log
+    assert "Traceback" not in worker.log
+    assert site.topic not in site.admin.list_topics()
+
+
+def test_retention_has_deleted_unread_events(begun):
+    begun.send(ratings(100))
+    begun.admin.delete_records({TopicPartition(begun.topic, 0): 130})
+    with pytest.raises(StateError, match=r"retention has deleted unread .*offsets 100 to 129.*--accept-gap"):
+        begun.consume(start_from="earliest")
+    assert begun.consume(accept_gap=True)["events"] == 170
+
+
+def test_retention_overtakes_a_running_consumer(site):
+    def delete(event, prediction):
+        site.admin.delete_records({TopicPartition(site.topic, 0): 9})
+
+    site.create()
+    for event in ratings(10):
+        site.send([event])
+    with pytest.raises(StateError, match="retention has deleted unread"):
+        site.consume(callback=delete, client=QUICK | {"max_partition_fetch_bytes": 1})
+
+
+def test_the_topic_was_recreated(begun):
+    begun.delete()
+    begun.send(ratings(150))
+    with pytest.raises(StateError, match=r"was recreated.*--accept-gap"):
+        begun.consume()
+    assert begun.consume(accept_gap=True)["events"] == 250
+
+
+@pytest.mark.parametrize("recreate", [True, False])
+def test_the_topic_goes_from_under_a_running_consumer(begun, recreate):
+    worker = begun.worker()
+    wait_for(lambda: "continues from" in worker.log)
+    begun.delete()
+    if recreate:
+        begun.send(ratings(150))
+    assert worker.wait() != 0
+    assert "was recreated" in worker.log or "does not exist" in worker.log
+    assert begun.saved_events() == 100
+
+
+def test_the_state_belongs_to_another_topic(begun):
+    other = f"{begun.topic}-other"
+    begun.send(ratings(30), other)
+    with pytest.raises(StateError, match=f"belongs to another topic.*'{begun.topic}'.*--accept-gap"):
+        begun.consume(topics=[other])
+    assert begun.consume(topics=[other], accept_gap=True)["events"] == 130
+
+
+def test_the_state_has_other_model_options(site):
+    site.send(ratings(10))
+    site.consume(model={"ratings": {"order": 1}})
+    with pytest.raises(StateError, match=r"ratings\.order=1, not 3.*leave the option out"):
+        site.consume(model={"ratings": {"order": 3}})
+    assert site.consume()["events"] == 10
+
+
+def test_a_standby_that_could_not_take_over_says_so_at_once(begun):
+    active = begun.worker()
+    wait_for(lambda: "continues from" in active.log)
+    with pytest.raises(StateError, match=r"ratings\.order"):
+        begun.consume(model={"ratings": {"order": 3}})
+    with pytest.raises(SourceError, match="same topics and --shards"):
+        begun.send(ratings(1), f"{begun.topic}-more")
+        begun.consume(topics=[begun.topic, f"{begun.topic}-more"])
+    active.terminate()
+
+
+def test_the_state_has_a_newer_format(begun, monkeypatch):
+    monkeypatch.setattr(container, "VERSION", container.VERSION - 1)
+    with pytest.raises(StateError, match=r"newer format.*Upgrade"):
+        begun.consume()
+
+
+def test_no_checkpoint_is_readable(begun):
+    for path in begun.state.path.glob("*/*.streampref"):
+        path.write_bytes(b"garbage")
+    with pytest.raises(StateError, match=r"no checkpoint .* is readable.*move that folder away"):
+        begun.consume()
+    path.parent.rename(begun.folder / "damaged")
+    assert begun.consume()["events"] == 100

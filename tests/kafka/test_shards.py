@@ -1,0 +1,144 @@
+import json
+import signal
+import threading
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from streampref import SourceError, StateError
+from streampref.kafka.group import share_out
+from streampref.snapshot import Routing
+from tests.kafka.site import learned, mixed, ratings, wait_for
+
+
+def item(name, **fields):
+    return {"type": "item", "item": name} | fields
+
+
+def by_shard(stream, routing):
+    return [[e for e in stream if routing.shard_of(e["user"]) == shard] for shard in range(routing.shards)]
+
+
+@given(st.integers(1, 12), st.dictionaries(st.text(max_size=2), st.lists(st.integers(0, 12)), min_size=1))
+def test_shards_are_shared_out_whole_evenly_and_stably(shards, held):
+    shares = share_out(shards, held)
+    assert sorted(shard for share in shares.values() for shard in share) == list(range(shards))
+    sizes = [len(shares[member]) for member in held]
+    assert max(sizes) - min(sizes) <= 1
+    joined = share_out(shards, shares | {"newcomer": []})
+    assert all(set(joined[member]) <= set(share) for member, share in shares.items())
+
+
+def test_three_workers_one_killed_and_one_added_learn_each_event_once(site):
+    site.create(4)
+    stream = [event for event in mixed(9000) if event["type"] in ("choice", "rating", "pick", "ranking")]
+    options = ["--shards", 4, "--checkpoint-events", 300, "--checkpoint-seconds", 1]
+    workers = [site.worker(*options) for _ in range(3)]
+    wait_for(lambda: sorted(map(len, site.assignments())) == [1, 1, 2])
+    sender = threading.Thread(target=site.send, args=[stream], kwargs={"rate": 1000})
+    sender.start()
+    site.wait_until_saved(1000)
+    workers.pop(0).kill()
+    wait_for(lambda: sorted(map(len, site.assignments())) == [2, 2])
+    workers.append(site.worker(*options))
+    wait_for(lambda: "continues from" in workers[-1].log)
+    sender.join()
+    site.wait_until_saved(len(stream))
+    for worker in workers:
+        worker.terminate()
+    checkpoints = site.state.read()
+    parts = by_shard(stream, checkpoints[0].routing)
+    assert [c.learner.summary() for c in checkpoints] == [learned(part).summary() for part in parts]
+    inspected = json.loads(site.command("inspect", "--state", site.state.path, "--json").succeed().output)
+    assert inspected["events"] == len(stream)
+
+
+def test_a_frozen_worker_that_wakes_after_a_takeover_does_no_harm(site):
+    site.create(2)
+    stream, options = ratings(6000), ["--shards", 2, "--checkpoint-events", 40, "--checkpoint-seconds", 0.1]
+    frozen, other = site.worker(*options), site.worker(*options)
+    wait_for(lambda: site.assignments() == [[0], [1]])
+    site.send(stream[:2000])
+    frozen.signal(signal.SIGSTOP)
+    site.send(stream[2000:4000])
+    site.wait_until_saved(4000)
+    frozen.signal(signal.SIGCONT)
+    site.send(stream[4000:])
+    wait_for(lambda: site.assignments() == [[0], [1]])
+    site.wait_until_saved(6000)
+    frozen.terminate()
+    other.terminate()
+    parts = by_shard(stream, Routing.of_topic(2, 2))
+    assert [c.learner.summary() for c in site.state.read()] == [learned(part).summary() for part in parts]
+
+
+@pytest.mark.parametrize("directly", [True, False], ids=["in the catalogue topic", "in the stream"])
+def test_every_shard_learns_each_item_and_one_counts_it(site, directly):
+    catalogue = f"{site.group}.catalogue"
+    stream = [*(item(f"new{n}", features={"price": n}) for n in range(9)), item("new0", available=False)]
+    site.send([*stream, *ratings(100)], partitions=6, catalogue_topic=catalogue if directly else None)
+    for _ in range(2):
+        assert site.consume(shards=3, until_idle=0.3)["events"] == 110
+    for checkpoint in site.state.read():
+        assert set(checkpoint.learner.choices.items()) == {f"new{n}" for n in range(1, 9)}
+    assert len(site.read(catalogue)) == 10
+
+
+def test_an_update_forwarded_again_does_not_undo_a_later_one(site):
+    catalogue = f"{site.group}.catalogue"
+    site.send([item("eel"), item("egg"), item("eel", available=False)], partitions=2)
+    site.consume(shards=2, until_idle=0.3)
+    site.send_raw(
+        [*(value for value in site.read(catalogue) if "available" not in value), b"?"], topic=catalogue
+    )
+    assert site.consume(shards=2)["rejected"] == 1
+    assert [list(checkpoint.learner.choices.items()) for checkpoint in site.state.read()] == [["egg"]] * 2
+
+
+def test_forget_reaches_the_user_s_shard_and_a_merge_across_shards_is_refused(site):
+    routing = Routing.of_topic(2, 3)
+    names = [f"user-{n}!" for n in range(30)]
+    (ann, near, gone, *_), (far, *_) = (
+        [n for n in names if routing.shard_of(n) == shard] for shard in (0, 1)
+    )
+    stream = [event | {"user": user} for user in (ann, near, gone, far) for event in ratings(3)]
+    stream += [{"type": "merge", "old": old, "user": ann} for old in (near, far)]
+    site.send([*stream, {"type": "forget", "user": gone}], partitions=3)
+    assert site.consume(shards=2)["rejected"] == 1
+    files = [checkpoint.path.read_bytes() for checkpoint in site.state.read()]
+    assert [[name for name in names if name.encode() in file] for file in files] == [[ann], [far]]
+    (letter,) = site.read(f"{site.topic}.dead-letters")
+    assert "is in shard 1" in letter["reason"]
+
+
+def test_queries_go_to_the_user_s_shard_and_wrong_keys_are_reported(site, caplog):
+    site.send(ratings(200), partitions=4)
+    consumer = site.consumer(shards=2)
+    consumer.run()
+    counts = Counter(Routing(2, 2).shard_of(event["user"]) for event in ratings(200))
+    for user in ("u1", "u2", "u3", "u4"):
+        with consumer.reading(user) as learner:
+            assert learner.events == counts[Routing(2, 2).shard_of(user)]
+    assert "another shard" not in caplog.text
+    site.send_raw([{"type": "forget", "user": f"u{n}"} for n in range(10)], key=b"all the same")
+    site.consume(shards=2)
+    assert "another shard" in caplog.text
+
+
+def test_changing_shards_or_partitions_works_or_is_refused(site):
+    site.send(ratings(100), partitions=2)
+    with pytest.raises(SourceError, match="too few for 3 shards"):
+        site.consume(shards=3)
+    site.consume(shards=2)
+    with pytest.raises(StateError, match=r"has 2 shard.*not 1.*new --state folder"):
+        site.consume()
+    site.add_partitions(4)
+    site.send(ratings(100))
+    assert site.consume(shards=2)["events"] == 200
+    users = [checkpoint.learner.ratings.counts()["users"] for checkpoint in site.state.read()]
+    assert sum(users) == len({event["user"] for event in ratings(100)})
+    site.add_partitions(5)
+    with pytest.raises(StateError, match=r"moves users between shards.*new --state folder"):
+        site.consume(shards=2)
