@@ -80,25 +80,31 @@ def explained(doing: str) -> Iterator[None]:
 def _connect(kind: Any, connection: Connection, **defaults: Any) -> Any:
     servers = [server.strip() for server in connection.bootstrap_servers.split(",")]
     settings = _COMMON | defaults | dict(connection.client) | {"bootstrap_servers": servers}
-    with _LastFailure() as failure:
+    with _Failures() as failures:
         try:
             return kind(**{name: value for name, value in settings.items() if name in kind.DEFAULT_CONFIG})
         except (errors.KafkaConfigurationError, AssertionError, TypeError, ValueError) as error:
             raise OptionError(f"the client settings cannot be used: {error}") from error
         except errors.KafkaError as error:
             raise SourceError(
-                f"no broker answers at {connection.bootstrap_servers} ({failure.reason or error}). Check "
-                "that Kafka is running there, and that the client's TLS and SASL settings match its listener."
+                f"no broker answers at {connection.bootstrap_servers} ({failures.reasons() or error}). Check "
+                "that Kafka is running there, and the client's TLS and SASL settings, password included."
             ) from error
 
 
-class _LastFailure(logging.Handler):
+class _Failures(logging.Handler):
     """kafka-python raises a bare timeout, and gives the cause (a wrong password, say) only to its log."""
 
     _logger = logging.getLogger("kafka.net.manager")
-    reason = ""
 
-    def __enter__(self) -> "_LastFailure":
+    def __init__(self) -> None:
+        super().__init__()
+        self._reasons: dict[type, str] = {}
+
+    def reasons(self) -> str:
+        return "; ".join(self._reasons.values())
+
+    def __enter__(self) -> "_Failures":
         self._logger.addHandler(self)
         return self
 
@@ -107,4 +113,4 @@ class _LastFailure(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if str(record.msg).startswith("Bootstrap connection") and isinstance(record.args, tuple):
-            self.reason = str(record.args[1])
+            self._reasons.setdefault(type(record.args[1]), str(record.args[1]))

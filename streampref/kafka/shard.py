@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
@@ -76,14 +76,20 @@ class Loader:
         self._folder.require_shards(settings.shards)
         positions.routing_of(cluster.describe(settings.topics), settings.shards)
 
-    def claim(self, number: int) -> Shard:
+    def claim(self, number: int, committed: Callable[[TopicPartition], int | None]) -> Shard:
         plans = []
         writer, checkpoint = self._folder.claim(
             self.owner, number, self._settings.shards, lambda found: plans.append(self._accept(number, found))
         )
         if checkpoint is None:
-            log.info("Shard %d has no checkpoint in %s, so it starts empty.", number, self._folder.path)
             learner, sources, plan = Learner.from_options(self._model), {}, self._plan(number, {}, None)
+            log.info("Shard %d has no checkpoint in %s, so it starts empty.", number, self._folder.path)
+            if any(map(committed, plan[1].offsets)):
+                log.warning(
+                    "The group %s has read these partitions before. If its state is elsewhere, stop, and name "
+                    "that folder with --state.",
+                    self._settings.group,
+                )
         else:
             log.info("Shard %d continues from %s.", number, checkpoint.path)
             learner, sources, plan = checkpoint.learner, checkpoint.sources, plans[-1]

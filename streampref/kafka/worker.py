@@ -196,7 +196,8 @@ class Worker:
             if number in self._held.shards:
                 self._loader.renew(self._held.shards[number])
             else:
-                self._held.shards = self._held.shards | {number: self._loader.claim(number)}
+                shard = self._loader.claim(number, self._member.committed)
+                self._held.shards = self._held.shards | {number: shard}
         if not numbers:
             log.info("Standing by: other workers hold every shard.")
             if not self._rehearsed:

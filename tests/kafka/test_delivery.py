@@ -196,7 +196,8 @@ def test_sasl_plain_over_tls_and_its_secret_stays_secret(site, caplog):
     caplog.set_level(logging.DEBUG)
     site.send_raw([*ratings(20), b"for the dead letters"])
     assert consume() == learned(ratings(20)).summary() | {"rejected": 1}
-    with pytest.raises(SourceError, match="Invalid username or password") as raised:
+    # The broker's reason is lost when it arrives together with the hang-up.
+    with pytest.raises(SourceError, match=r"(Invalid username or password|disconnected).*SASL") as raised:
         consume(sasl_plain_password=PASSWORD + "?", bootstrap_timeout_ms=2000)
     assert "sasl_plain_username" in caplog.text
     assert PASSWORD not in caplog.text + str(raised.value)

@@ -103,10 +103,11 @@ def test_the_state_has_a_newer_format(begun, monkeypatch):
         begun.consume()
 
 
-def test_no_checkpoint_is_readable(begun):
+def test_no_checkpoint_is_readable(begun, caplog):
     for path in begun.state.path.glob("*/*.streampref"):
         path.write_bytes(b"garbage")
     with pytest.raises(StateError, match=r"no checkpoint .* is readable.*move that folder away"):
         begun.consume()
     path.parent.rename(begun.folder / "damaged")
     assert begun.consume()["events"] == 100
+    assert "has read these partitions before" in caplog.text
