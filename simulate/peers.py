@@ -12,10 +12,11 @@ import pandas as pd
 from river import linear_model, optim, reco
 from vowpalwabbit import Workspace
 
+from simulate.scores import final_score
 from simulate.streams import Catalogue, ChoiceStream, RatingStream, Stream
 
-VW_CHOICES = "--quiet -b 22 --loss_function logistic --link logistic --noconstant --ignore_linear u"
-VW_RATINGS = "--quiet -b 22"
+VW_CHOICES = "--quiet --loss_function logistic --link logistic --noconstant --ignore_linear u"
+VW_RATINGS = "--quiet"
 VW_RATES = (0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8)
 
 
@@ -85,7 +86,7 @@ def vw_file(arguments: str, source: Path, predictions: Path) -> None:
     Workspace(arg_list=[*arguments.split(), "-d", str(source), "-p", str(predictions)]).finish()
 
 
-def logistic_rows(stream: ChoiceStream) -> list[dict[str, float]]:
+def logistic_rows(stream: ChoiceStream) -> list[dict[Any, float]]:
     """VW's features and both its user crosses, for River's logistic regression."""
     differences, rows = Differences(stream.catalogue), []
     for user, a, b in zip(stream.users, stream.a, stream.b, strict=True):
@@ -102,8 +103,8 @@ def baseline(rate: float) -> reco.Baseline:
     return reco.Baseline(optim.SGD(rate))
 
 
-def biased_mf(bias_rate: float = 0.025, factor_rate: float = 0.05) -> reco.BiasedMF:
-    return reco.BiasedMF(10, optim.SGD(bias_rate), optim.SGD(factor_rate), seed=0)
+def biased_mf(bias_rate: float = 0.025, factor_rate: float = 0.05, factors: int = 10) -> reco.BiasedMF:
+    return reco.BiasedMF(factors, optim.SGD(bias_rate), optim.SGD(factor_rate), seed=0)
 
 
 def prequential(
@@ -141,7 +142,8 @@ def _vw_runs(stream: Stream, delay: int, grid: list[str]) -> Iterator[Run]:
         source, output = Path(folder, "stream.vw"), Path(folder, "predictions")
         source.write_text("\n".join(lines + test) + "\n", encoding="utf-8")
         for flags in grid:
-            vw_file(vw_arguments(stream, flags), source, output)
+            # A larger hash table than VW's default keeps users' weights from colliding.
+            vw_file(vw_arguments(stream, f"{flags} -b 22"), source, output)
             predictions = np.loadtxt(output)
             yield Run(flags, predictions[asked], predictions[len(lines) :])
 
@@ -205,8 +207,16 @@ def river_baseline(stream: RatingStream, delay: int) -> Iterator[Run]:
 
 
 def river_biased_mf(stream: RatingStream, delay: int) -> Iterator[Run]:
-    for rates in product((0.01, 0.025, 0.05), (0.005, 0.01, 0.025, 0.05, 0.1)):
-        yield _ranker_run(f"biases {rates[0]}, factors {rates[1]}", biased_mf(*rates), stream, delay)
+    """Both learning rates at ten factors, then other numbers of factors at the best rates."""
+
+    def run(bias_rate: float, factor_rate: float, factors: int) -> Run:
+        setting = f"{factors} factors, SGD {bias_rate} and {factor_rate}"
+        return _ranker_run(setting, biased_mf(bias_rate, factor_rate, factors), stream, delay)
+
+    runs = {rates: run(*rates, 10) for rates in product((0.01, 0.025, 0.05), (0.005, 0.01, 0.025, 0.05, 0.1))}
+    best = min(runs, key=lambda rates: final_score(stream, runs[rates].predictions))
+    yield runs[best]
+    yield from (run(*best, factors) for factors in (5, 20, 40))
 
 
 GRIDS: dict[type, dict[str, Callable[[Any, int], Iterator[Run]]]] = {

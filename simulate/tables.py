@@ -1,9 +1,13 @@
 """What the programs share: their data argument, and Markdown output."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import click
+
+Rows: TypeAlias = Iterator[tuple[str, str, str]]
+"""What was measured, the figure, and how it stands against its bar."""
 
 DATA_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 

@@ -1,0 +1,1 @@
+"""What streampref claims beyond its prequential scores."""

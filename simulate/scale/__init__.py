@@ -1,0 +1,1 @@
+"""Memory, rate and stalls on very large streams and on awkward ones."""
