@@ -1,0 +1,40 @@
+"""`streampref serve`."""
+
+import os
+from pathlib import Path
+
+import click
+
+host_option = click.option(
+    "--host", default="127.0.0.1", show_default=True, help="Any but loopback needs STREAMPREF_TOKEN."
+)
+
+
+@click.command("serve", short_help="Answer queries over HTTP from a saved state.")
+@click.option(
+    "--state", required=True, type=click.Path(path_type=Path), help="The folder of `replay` or `consume`."
+)
+@click.option(
+    "--http",
+    "port",
+    type=click.IntRange(0, 65535),
+    default=8000,
+    show_default=True,
+    metavar="PORT",
+    help="0 takes any free port.",
+)
+@host_option
+def command(state: Path, port: int, host: str) -> None:
+    """Answer queries from the newest checkpoint of each shard, and switch to newer ones as they appear.
+
+    The report is at /, and the routes are described at /docs.
+    """
+    from streampref.cli.extras import require_http
+
+    require_http()
+    from streampref.web.service import start
+    from streampref.web.sources import SavedState
+
+    source = SavedState(state)
+    with start(source, host, port, os.environ.get("STREAMPREF_TOKEN")) as service:
+        service.wait(each_second=source.reload)

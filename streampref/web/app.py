@@ -1,0 +1,125 @@
+"""The ASGI application."""
+
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, PlainTextResponse
+from fastapi.staticfiles import StaticFiles
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+
+from streampref import __version__
+from streampref.core.checks import brief
+from streampref.core.errors import SourceError, StreamprefError
+from streampref.web import queries, schemas
+from streampref.web.guard import Guard
+from streampref.web.metrics import Timed, registry_of
+from streampref.web.overview import Overview
+from streampref.web.queries import as_json
+from streampref.web.reference import reference_page
+from streampref.web.report import report_page
+from streampref.web.sources import Source
+
+_REST_AFTER_OVERVIEW = 50
+"""An overview holds up learning and queries, so the next waits this many times as long as it took."""
+_BRIEF_SECONDS = 0.01
+
+
+def create_app(source: Source, token: str | None = None, routers: Sequence[APIRouter] = ()) -> FastAPI:
+    """The service over `source`. The routes of `routers` take precedence over its own."""
+    app = FastAPI(
+        title="streampref",
+        version=__version__,
+        summary="Each person's preferences, learned online.",
+        docs_url=None,  # FastAPI's own pages load their code from a CDN
+        redoc_url=None,
+        redirect_slashes=False,
+        exception_handlers={StreamprefError: _refuse, RequestValidationError: _refuse_invalid},
+    )
+    registry = registry_of(source)
+    for router in (*routers, queries.router(source), _monitoring(source, registry), _pages(source, app)):
+        app.include_router(router)
+    app.mount("/assets", StaticFiles(packages=[("streampref.web", "assets")]))
+    app.add_middleware(Guard, token=token)
+    app.add_middleware(Timed, registry=registry)
+    bearer = {"token": {"type": "http", "scheme": "bearer"}}
+    if token:
+        app.openapi().update(security=[{"token": []}])
+        app.openapi()["components"]["securitySchemes"] = bearer
+    return app
+
+
+def _monitoring(source: Source, registry: CollectorRegistry) -> APIRouter:
+    routes = APIRouter()
+
+    @routes.get("/health", response_model=schemas.Health, responses={503: {"model": schemas.Health}})
+    async def health() -> Response:
+        """Whether the models are keeping up with their source."""
+        status = source.status()
+        return as_json(status, 200 if status["healthy"] else 503)
+
+    @routes.get("/metrics", response_class=PlainTextResponse)
+    def metrics() -> Response:
+        """Lag, rate, scores, rejects, evictions and checkpoint age, for Prometheus."""
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+    return routes
+
+
+def _pages(source: Source, app: FastAPI) -> APIRouter:
+    routes, latest = APIRouter(), _LatestOverview(source)
+
+    @routes.get("/findings")
+    def findings() -> Response:
+        """Counts, scores, leaderboard, part-worths and segments, as in `replay --json`."""
+        overview = latest.get()
+        return as_json(overview.summary | overview.findings)
+
+    @routes.get("/", include_in_schema=False)
+    @routes.get("/report", include_in_schema=False)
+    def report() -> Response:
+        return HTMLResponse(report_page(latest.get(), status=source.status()))
+
+    @routes.get("/docs", include_in_schema=False)
+    def docs() -> Response:
+        return HTMLResponse(reference_page(app.openapi()))
+
+    return routes
+
+
+class _LatestOverview:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._lock = threading.Lock()
+        self._overview = Overview.of([])
+        self._good_until = 0.0
+
+    def get(self) -> Overview:
+        with self._lock:
+            if time.monotonic() >= self._good_until:
+                with self._source.learners() as learners:
+                    started, held = time.monotonic(), self._source.status()["shards"]
+                    if not self._overview.is_of(learners):
+                        self._overview = Overview.of(learners, held)
+                    took = time.monotonic() - started
+                self._good_until = started + _REST_AFTER_OVERVIEW * (took - _BRIEF_SECONDS)
+            return self._overview
+
+
+async def _refuse(request: Request, error: Any) -> Response:
+    return as_json({"detail": str(error)}, 503 if isinstance(error, SourceError) else 422)
+
+
+async def _refuse_invalid(request: Request, error: Any) -> Response:
+    """FastAPI's own answer repeats the input, which may be huge, or not be JSON."""
+    first = error.errors()[0]
+    if first["type"] == "json_invalid":
+        detail = f"the body is not valid JSON: {first['ctx']['error']} at character {first['loc'][1]}"
+    elif first["type"] == "extra_forbidden":
+        detail = f"this query has no field {brief(first['loc'][-1])}; see /docs"
+    else:
+        detail = f"{'.'.join(map(str, first['loc'][1:])) or 'the body'}: {first['msg']}"
+    return as_json({"detail": detail}, 422)

@@ -1,0 +1,48 @@
+"""The timelines of a state's shards, added up as if one learner had seen all the events."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streampref.learner.tally import BINS
+
+MEASURES = ("accuracy", "log_loss", "rmse", "mae")
+
+
+class Curve(NamedTuple):
+    n: np.ndarray
+    """Answers so far, at the end of each stretch."""
+    measures: dict[str, tuple[np.ndarray, np.ndarray]]
+    """The personal and the pooled score within each stretch."""
+
+
+def combined_curve(timelines: Sequence[dict[str, Any]], part: str, stretches: int) -> Curve:
+    """Up to `stretches` stretches of about equal length. Shards are taken to keep pace with each other."""
+    curves = [timeline[part] for timeline in timelines if part in timeline]
+    stretches = min(stretches, max(len(curve["n"]) for curve in curves))
+    shares = np.arange(1, stretches + 1) / stretches
+    ends = [np.ceil(shares * len(curve["n"]) - 1e-9).astype(int) - 1 for curve in curves]
+    counts = [np.array(curve["n"])[at] for curve, at in zip(curves, ends, strict=True)]
+    n = np.sum(counts, axis=0)
+
+    def within_stretches(name: str) -> np.ndarray:
+        power = 2 if name.endswith("rmse") else 1
+        means = [np.array(curve[name])[at] ** power for curve, at in zip(curves, ends, strict=True)]
+        totals = np.multiply(means, counts).sum(axis=0)
+        return (np.diff(totals, prepend=0).clip(0) / np.diff(n, prepend=0)) ** (1 / power)
+
+    names = [name for name in MEASURES if name in curves[0]]
+    return Curve(n, {name: (within_stretches(name), within_stretches(f"pooled_{name}")) for name in names})
+
+
+def combined_calibration(timelines: Sequence[dict[str, Any]]) -> np.ndarray:
+    """(bins, 3): the count, the mean prediction and the share won, in each bin that is not empty."""
+    sums = np.zeros((BINS, 3))
+    for timeline in timelines:
+        for one in timeline.get("calibration", []):
+            place = min(int(one["predicted"] * BINS), BINS - 1)
+            sums[place] += one["n"] * np.array([1, one["predicted"], one["observed"]])
+    sums = sums[sums[:, 0] > 0]
+    sums[:, 1:] /= sums[:, :1]
+    return sums
