@@ -22,7 +22,7 @@ _EVENTS_AT_ONCE = 2000
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 @click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="Write an HTML report.")
 @click.option(
-    "--http", "port", type=click.IntRange(1, 65535), metavar="PORT", help="Then answer pairs in a browser."
+    "--http", "port", type=click.IntRange(0, 65535), metavar="PORT", help="Then answer pairs in a browser."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def command(
@@ -34,7 +34,7 @@ def command(
     from streampref.learner.findings import findings
     from streampref.simulation import simulate
 
-    if port:
+    if port is not None:
         require_http()
     stream = simulate("clusters", events, seed, clusters=clusters)
     learner, rate = _learn(stream)
@@ -47,10 +47,10 @@ def command(
         from streampref.web.report import write_report
 
         write_report(learner, report)
-    if port:
+    if port is not None:
         from streampref.web.demo import serve_demo
 
-        serve_demo(learner, port)
+        serve_demo(port)
 
 
 def _learn(stream: "Simulation") -> tuple["Learner", int]:

@@ -72,7 +72,7 @@ def command(
     if report:
         from streampref.web.report import write_report
 
-        write_report(learner, report)
+        write_report(learner, report, summary.get("held_out"))
     show_summary(summary | findings([learner]), as_json)
 
 

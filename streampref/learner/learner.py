@@ -200,10 +200,10 @@ class Learner:
         return prediction
 
     def _learn_other(self, event: Event) -> Prediction:
+        if isinstance(event, Pick | Ranking):
+            return self._learn_several(event)
         check_other(event, self.choices)
         match event:
-            case Pick() | Ranking():
-                return self._learn_several(event)
             case ItemUpdate():
                 self.update_item(event.item, event.features, event.available)
             case UserUpdate() if isinstance(self.choices, HPref):
