@@ -1,0 +1,101 @@
+"""One decision function for each rating level: the filter's linear system, with a right-hand side for each."""
+
+import numpy as np
+
+from streampref.core.compiled import kernel, subkernel
+from streampref.items.store import Sparse
+from streampref.ratings.basis import BIAS
+from streampref.ratings.filter import PASSING, SINCE_CHANGE, absorb_event, clear, gather, rating_noise
+from streampref.ratings.model import FADE, Model
+from streampref.ratings.predict import locate
+from streampref.ratings.scale import tamed
+
+_TRUST = 0.75
+"""How much of the owner's own habit goes into the probabilities. A 0/1 target is noisier than a rating."""
+_FLOOR = 0.1
+"""No level starts below this fraction of its share of all ratings."""
+_LEAST_VARIANCE = 1e-3
+
+
+@subkernel
+def _decide(share: float, slope: float, weights: np.ndarray, vector: np.ndarray) -> float:
+    value = share + slope * vector[BIAS]
+    for term in range(len(vector)):
+        value += weights[term] * vector[term]
+    return value
+
+
+@kernel
+def _replay_levels(
+    model: Model,
+    user: int,
+    item: int,
+    unseen: Sparse,
+    table: np.ndarray,
+    weights: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """table (3, levels): each level, its share, and how its share changes with the subject's bias.
+
+    weights (levels, width) starts at zero and is overwritten; out (levels,) gets the functions' values.
+    """
+    filters = model.filters
+    owner, state = locate(model, user, item, unseen, 0)[0], filters.slots[PASSING]
+    clear(filters, PASSING)
+    for place in range(gather(filters, owner) - 1 if owner else -1, -1, -1):
+        event = filters.log.events[filters.chain[place]]
+        rated, rating, given = filters.vectors[event.subject], tamed(filters.scale, event.rating), 0
+        variance = absorb_event(filters, state, event)[1]
+        variance += rating_noise(filters, event.weight) + filters.subjects[event.subject].doubt
+        while given + 1 < len(out) and rating > (table[0, given] + table[0, given + 1]) / 2:
+            given += 1
+        for level in range(len(out)):
+            step = (
+                (level == given) - _decide(table[1, level], table[2, level], weights[level], rated)
+            ) / variance
+            for term in range(len(rated)):
+                kept = filters.dials[FADE, term] * (term < BIAS or state[SINCE_CHANGE] > 0)
+                weights[level, term] = (weights[level, term] + step * filters.gain[term]) * kept
+    for level in range(len(out)):
+        out[level] = _decide(table[1, level], table[2, level], weights[level], filters.vector)
+
+
+def decision_values(
+    model: Model, user: int, item: int, unseen: Sparse, levels: np.ndarray, shares: np.ndarray
+) -> np.ndarray:
+    """The paper's θ for each level. They add up to one, but may stray outside 0 to 1."""
+    standard = _standardised(model, levels, shares)
+    table = np.array([levels, shares, shares * standard / max(shares @ standard**2, _LEAST_VARIANCE)])
+    out = np.empty(len(levels))
+    _replay_levels(model, user, item, unseen, table, np.zeros((len(levels), len(model.filters.vector))), out)
+    return out
+
+
+def probabilities(
+    model: Model, values: np.ndarray, levels: np.ndarray, shares: np.ndarray, mean: float, deviation: float
+) -> np.ndarray:
+    """The distribution nearest to the decision functions that has about the predicted mean and deviation.
+
+    The functions know which levels the owner favours; the mean and the deviation know the subject better.
+    """
+    start = np.log(np.maximum(shares + _TRUST * (values - shares), _FLOOR * shares))
+    unit = model.filters.scale.fields["spread"][0]
+    distance = (levels - mean) / unit
+    moments = np.array([distance, distance**2 - (deviation / unit) ** 2])
+    # Newton's method on the dual of the least relative entropy. The penalties let either moment give way.
+    penalties, tilt = np.diag([0.01, 1.0]), np.zeros(2)
+    for _ in range(6):
+        chances = _normalised(start + tilt @ moments)
+        expected = moments @ chances
+        curvature = (moments * chances) @ moments.T - np.outer(expected, expected) + penalties
+        tilt -= np.linalg.solve(curvature, expected + penalties @ tilt).clip(-1.5, 1.5)
+    return _normalised(start + tilt @ moments)
+
+
+def _normalised(logs: np.ndarray) -> np.ndarray:
+    weights = np.exp(logs - logs.max())
+    return weights / weights.sum()
+
+
+def _standardised(model: Model, levels: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    return (levels - shares @ levels) / model.filters.scale.fields["spread"][0]

@@ -1,0 +1,178 @@
+"""Predictions: the subject's bias, the owner's polynomial, and a correction that all owners share.
+
+The correction is linear in sixteen cues that the polynomial cannot see, such as how many ratings the two
+sides have and whether the owner rates this kind of subject often. Each refresh refits it to past errors.
+"""
+
+import math
+
+import numpy as np
+
+from streampref.core.compiled import kernel, subkernel
+from streampref.core.lanes import LANES, load, spread, total
+from streampref.items.store import Sparse
+from streampref.ratings.basis import BIAS, LEVEL, LONG_MOOD, POPULARITY, SHORT_MOOD
+from streampref.ratings.filter import (
+    COUNT,
+    EXPOSURE,
+    LAST_ERROR,
+    LAST_TARGET,
+    MEAN,
+    NOTES,
+    RECENT,
+    fetch,
+    noisiness,
+    project,
+    start_of,
+)
+from streampref.ratings.model import AFFINITY, Filters, Model
+from streampref.ratings.subjects import bias_variance, derive, take_up
+
+WEIGHTS, CUES = range(2)
+"""Rows of `Model.head`."""
+DRIFT_CUE = 1
+_ONE_SITTING = 10
+"""An owner's ratings that are fewer events apart than this were given together."""
+_CUE_REACH = 2.5
+
+
+@subkernel
+def sides(model: Model, user: int, item: int) -> tuple[int, int, int]:
+    """The owner, the subject and the subject's home. An item's home row stands for its current profile."""
+    profile = model.profiles[item].current
+    home = model.profiles[profile].home
+    if model.filters.knobs[0].by_item:
+        return np.int64(home), user, user
+    return user, np.int64(profile), np.int64(home)
+
+
+@subkernel
+def in_sitting(filters: Filters, owner: int) -> bool:
+    record = filters.log.users[owner]
+    return owner != 0 and filters.log.pool[0].clock - record.last_seen < _ONE_SITTING
+
+
+@subkernel
+def exposure_share(state: np.ndarray) -> float:
+    """Turns the sum of the vectors that an owner has rated into a cautious mean."""
+    return 1 / (state[COUNT] + 2)
+
+
+@kernel
+def estimate(
+    state: np.ndarray, vector: np.ndarray, dials: np.ndarray, head: np.ndarray, home: np.void, sitting: bool
+) -> tuple[float, float]:
+    """The standardised prediction without and with the correction. Overwrites the cues in `head`."""
+    width = len(vector)
+    recent, exposure = start_of(RECENT, width), start_of(EXPOSURE, width)
+    guess = drift = affinity = spread(0)
+    for block in range(0, width, LANES):
+        lanes = load(vector, block)
+        guess += load(state, NOTES + block) * lanes
+        drift += load(state, recent + block) * lanes
+        affinity += load(state, exposure + block) * load(dials, AFFINITY * width + block) * lanes
+    bias = vector[BIAS] + home["shift"]
+    plain = bias + np.float64(total(guess))
+    level, share = min(max(plain, -_CUE_REACH), _CUE_REACH), exposure_share(state)
+    novelty, excess = math.sqrt(share), min(noisiness(state), 4.0) - 1
+    cues = head[CUES]
+    cues[0] = 1
+    cues[DRIFT_CUE] = total(drift) - (
+        state[recent + LEVEL] + state[recent + SHORT_MOOD] + state[recent + LONG_MOOD]
+    )
+    cues[2] = novelty
+    cues[3] = 1 / math.sqrt(home["count"] + 1)
+    cues[4] = 0.3 * state[LAST_ERROR]
+    cues[5] = home["surprise"]
+    cues[6] = state[exposure + POPULARITY] * share
+    cues[7] = state[exposure + BIAS] * share
+    cues[8] = level
+    cues[9] = level * level
+    cues[10] = 0.5 * level * level * level
+    cues[11] = excess
+    cues[12] = excess * level
+    cues[13] = excess * bias
+    cues[14] = novelty * level
+    cues[15] = 0.3 * state[LAST_TARGET] * sitting
+    return plain, plain + total(affinity) * share + total(load(head, WEIGHTS * LANES) * load(cues, 0))
+
+
+@subkernel
+def on_scale(filters: Filters, standardised: float) -> float:
+    fields = filters.scale.fields[0]
+    return fields.centre + fields.spread * standardised
+
+
+@subkernel
+def clipped(filters: Filters, standardised: float) -> float:
+    fields = filters.scale.fields[0]
+    return min(max(on_scale(filters, standardised), fields.low), fields.high)
+
+
+@subkernel
+def corrected(model: Model, owner: int, slot: int, vector: np.ndarray, home: int) -> float:
+    filters = model.filters
+    state, sitting = filters.slots[slot], in_sitting(filters, owner)
+    return estimate(state, vector, filters.dials, model.head, filters.subjects[home], sitting)[1]
+
+
+@kernel
+def predict_one(model: Model, user: int, item: int) -> float:
+    owner, subject, home = sides(model, user, item)
+    slot = fetch(model.filters, owner, True)
+    take_up(model.filters, model.traits, model.sparse, subject, home)
+    return clipped(model.filters, corrected(model, owner, slot, model.filters.vector, home))
+
+
+@subkernel
+def locate(model: Model, user: int, item: int, unseen: Sparse, row: int) -> tuple[int, int]:
+    """The owner and the subject's home; overwrites `filters.vector` with the subject's.
+
+    The item `-1 - home` is that home with features that no event has had, which are `row` of `unseen`.
+    """
+    owner, subject, home = sides(model, user, item if item >= 0 else -1 - item)
+    if item >= 0 or model.filters.knobs[0].by_item:
+        take_up(model.filters, model.traits, model.sparse, subject, home)
+    else:
+        derive(model.filters, model.traits, home, unseen, row)
+    return owner, home
+
+
+@kernel
+def score_many(model: Model, users: np.ndarray, items: np.ndarray, unseen: Sparse, out: np.ndarray) -> None:
+    """Overwrite `out` (n,) with predictions that are not clipped to the range. Items are as in `locate`."""
+    last, slot = -1, 0
+    for index in range(len(out)):
+        owner, home = locate(model, users[index], items[index], unseen, index)
+        if owner != last:
+            last, slot = owner, fetch(model.filters, owner, False)
+        out[index] = on_scale(model.filters, corrected(model, owner, slot, model.filters.vector, home))
+
+
+@subkernel
+def deviation(filters: Filters, variance: float, scatter: float, home: int) -> float:
+    """The standard deviation of a rating, given the polynomial's `variance` and the owner's `noisiness`."""
+    knobs = filters.knobs[0]
+    return knobs.reach * math.sqrt((variance + knobs.noise) * scatter + bias_variance(filters, home))
+
+
+@kernel
+def distribution(model: Model, user: int, item: int, unseen: Sparse) -> tuple[float, float]:
+    """The mean and the standard deviation of a rating."""
+    filters, vector = model.filters, model.filters.vector
+    owner, home = locate(model, user, item, unseen, 0)
+    slot = fetch(filters, owner, True)
+    variance = project(filters.slots[slot], filters.dials, vector, filters.gain)[1]
+    spread_ = deviation(filters, variance, noisiness(filters.slots[slot]), home)
+    return clipped(filters, corrected(model, owner, slot, vector, home)), spread_ * filters.scale.fields[
+        0
+    ].spread
+
+
+@kernel
+def weights_of(filters: Filters, owners: np.ndarray, out: np.ndarray) -> None:
+    """Overwrite `out` (n, width) with the mean weights of each owner's polynomial."""
+    for index in range(len(owners)):
+        state = filters.slots[fetch(filters, owners[index], False)]
+        for term in range(out.shape[1]):
+            out[index, term] = state[start_of(MEAN, out.shape[1]) + term]

@@ -1,0 +1,39 @@
+"""The rater behind the signatures of `river.reco`."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from river.reco.base import Ranker
+
+if TYPE_CHECKING:
+    from streampref.ratings.rater import PolynomialRater
+
+
+class RaterRanker(Ranker):
+    """A `PolynomialRater` in the place of `river.reco.BiasedMF`. As there, the context `x` is not used.
+
+    Parameters
+    ----------
+    rater
+        The model that learns and predicts. It is shared, not copied.
+    """
+
+    def __init__(self, rater: "PolynomialRater") -> None:
+        super().__init__(rater.seed)
+        self.rater = rater
+
+    def learn_one(self, user: Any, item: Any, y: float, x: dict | None = None) -> None:
+        # River's rankers take a click as a reward.
+        self.rater.process_rating(user, item, float(y) if isinstance(y, bool) else y)
+
+    def predict_one(self, user: Any, item: Any, x: dict | None = None) -> float:
+        return self.rater.predict_one({"user": user, "item": item})
+
+    def rank(self, user: Any, items: Iterable[Any], x: dict | None = None) -> list[Any]:
+        return self.rater.rank(user, items)
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        from streampref.ratings.rater import PolynomialRater
+
+        yield {"rater": PolynomialRater()}

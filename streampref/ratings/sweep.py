@@ -1,0 +1,112 @@
+"""The half of a refresh that reads ratings: sums over the histories of the owners in the window."""
+
+import numpy as np
+
+from streampref.core.compiled import kernel, subkernel
+from streampref.core.lanes import LANES, load, spread, store, total
+from streampref.ratings.basis import BIAS, LONG_MOOD, SHORT_MOOD
+from streampref.ratings.filter import (
+    NOTES,
+    SINCE_CHANGE,
+    covariance_times,
+    fetch,
+    gather,
+    noisiness,
+    rating_noise,
+)
+from streampref.ratings.model import FADE, LASTING, PRIOR, Filters
+from streampref.ratings.scale import standardise
+
+_AGES = 4096
+_FEW_RATINGS = 5.0
+
+
+@kernel
+def _count_by_age(records: np.ndarray, span: int, totals: np.ndarray) -> None:
+    for owner in range(1, len(records)):
+        totals[records[owner].last_seen // span] += records[owner].count
+
+
+def window_start(records: np.ndarray, clock: int, window: int | None) -> int:
+    """The owners who were seen since this time are the latest whose histories add up to about `window`."""
+    if window is None or clock <= window:
+        return 0
+    span, totals = clock // _AGES + 1, np.zeros(_AGES, np.int64)
+    _count_by_age(records, span, totals)
+    fitting = int(np.searchsorted(np.cumsum(totals[::-1]), window))
+    return max((_AGES - 1 - fitting) * span, clock - window + 1)
+
+
+@subkernel
+def _add_liked(filters: Filters, state: np.ndarray, event: np.void, trust: float, sums: np.ndarray) -> None:
+    """Add the gradient of a rating's evidence in its subject's vector to `sums[0]`, the curvature to `sums[1]`."""
+    subject, vector, priors = event["subject"], filters.vector, filters.dials[PRIOR]
+    guess = spread(0)
+    for block in range(0, len(vector), LANES):
+        store(vector, block, load(filters.vectors[subject], block) * load(filters.dials[LASTING], block))
+        guess += load(state, NOTES + block) * load(vector, block)
+    # The moods of the time are gone, and count as noise.
+    noise = rating_noise(filters, event["weight"]) + filters.subjects[subject].doubt
+    precision = trust / (noise + priors[SHORT_MOOD] + priors[LONG_MOOD])
+    error = standardise(filters.scale, event["rating"]) - vector[BIAS] - total(guess)
+    own = precision / noisiness(state)
+    for block in range(0, sums.shape[1], LANES):
+        mean, at = load(state, NOTES + block), sums.shape[1] + block
+        unsure = covariance_times(state, filters.dials, vector, block) * spread(precision)
+        store(sums, block, load(sums, block) + mean * spread(own * error) - unsure)
+        store(sums, at, load(sums, at) + mean * mean * spread(own))
+
+
+@subkernel
+def _add_rated(filters: Filters, length: int, basis: np.ndarray, products: np.ndarray) -> None:
+    """One owner's part of AᵀA times `basis`. Owners with long histories are scaled down.
+
+    `filters.chain` holds the homes that the owner rated.
+    """
+    width, homes = basis.shape[1], filters.chain
+    for block in range(0, width, LANES):
+        lanes = spread(0)
+        for place in range(length):
+            lanes += load(basis, homes[place] * width + block)
+        lanes = lanes * spread((length + _FEW_RATINGS) ** -0.5)
+        for place in range(length):
+            at = homes[place] * width + block
+            store(products, at, load(products, at) + lanes)
+
+
+@kernel
+def sweep(
+    filters: Filters,
+    owner: int,
+    stop: int,
+    since: int,
+    budget: int,
+    basis: np.ndarray,
+    products: np.ndarray,
+    newton: np.ndarray,
+    counts: np.ndarray,
+) -> tuple[int, int]:
+    """Read the owners from `owner` to `stop` who were seen `since`, until `budget` ratings have been read.
+
+    Adds to `products` (homes, as wide as `basis`), `newton` (homes, 2, lanes) and `counts` (homes,), and skips
+    newer homes. Returns the next owner and what is left of the budget.
+    """
+    while owner < stop and budget > 0:
+        record = filters.log.users[owner]
+        if record.count and record.last_seen >= since:
+            state = filters.slots[fetch(filters, owner, False)]
+            kept, trust = 0, 1.0
+            for place in range(gather(filters, owner)):
+                event = filters.log.events[filters.chain[place]]
+                home = filters.subjects[event["subject"]].home
+                if 0 < home < len(counts):
+                    if place < state[SINCE_CHANGE]:
+                        _add_liked(filters, state, event, trust, newton[home])
+                    counts[home] += 1
+                    filters.chain[kept] = home
+                    kept += 1
+                trust *= filters.dials[FADE, BIAS]
+            _add_rated(filters, kept, basis, products)
+            budget -= record.count + 2
+        owner += 1
+    return owner, budget
