@@ -11,6 +11,7 @@ import click
 
 from streampref.cli.kafka_options import connection_options
 from streampref.cli.model_options import model_options
+from streampref.cli.serve import host_option
 from streampref.core.errors import OptionError
 
 
@@ -40,7 +41,7 @@ from streampref.core.errors import OptionError
 @click.option("--broker-timeout", type=float, metavar="SECONDS", help="For a lost broker.  [default: 600]")
 @click.option("--until-idle", type=float, metavar="SECONDS", help="Stop once nothing has come for this long.")
 @click.option("--http", "port", type=click.IntRange(0, 65535), metavar="PORT", help="Also answer queries.")
-@click.option("--host", default="127.0.0.1", show_default=True, help="Any other needs STREAMPREF_TOKEN.")
+@host_option
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object at the end.")
 @model_options
 def command(
@@ -69,7 +70,7 @@ def command(
             require_http()
             from streampref.web.service import start
 
-            stack.callback(start(consumer, host, port, os.environ.get("STREAMPREF_TOKEN")).stop)
+            stack.enter_context(start(consumer, host, port, os.environ.get("STREAMPREF_TOKEN")))
         summary = consumer.run()
     show_summary(summary, as_json)
 

@@ -12,6 +12,7 @@ from streampref.core.errors import SourceError
 from streampref.core.types import Id
 from streampref.kafka.intake import Callback, Transform
 from streampref.kafka.settings import Settings
+from streampref.kafka.shard import Shard
 from streampref.kafka.worker import Holdings, Worker
 from streampref.learner import Learner, combined_summary
 from streampref.snapshot import StateFolder
@@ -35,7 +36,7 @@ class Consumer:
     model
         The estimators' options, as in `{"choices": {"window": None}, "ratings": {"order": 1}}`.
 
-    `run` does the work. `stop`, `reading`, `learners` and `status` may be called from any thread,
+    `run` does the work. The other methods may be called from any thread,
     and from the callback.
     """
 
@@ -75,12 +76,11 @@ class Consumer:
     @contextmanager
     def reading(self, user: Id | None = None) -> Iterator[Learner]:
         """The learner that holds `user`, between updates. Learning waits, so be brief, and only query it."""
-        with self._pausing() as shards:
-            if not shards:
+        self._held.queried_at = time.monotonic()
+        with self._held.lock:
+            if not (shards := self._held.shards):
                 raise SourceError("this worker holds no model now: it is starting, or a standby")
-            first = shards[min(shards)]
-            number = first.number if user is None else first.routing.shard_of(user)
-            if number not in shards:
+            if (number := _shard_of(user, shards)) not in shards:
                 raise SourceError(
                     f"this user is in shard {number}, which another worker holds. "
                     "Ask that worker, or `streampref serve`, which answers for all shards."
@@ -90,8 +90,13 @@ class Consumer:
     @contextmanager
     def learners(self) -> Iterator[list[Learner]]:
         """The learners of all the shards held here, as in `reading`."""
-        with self._pausing() as shards:
-            yield [shards[number].learner for number in sorted(shards)]
+        with self._held.lock:
+            yield [shard.learner for _, shard in sorted(self._held.shards.items())]
+
+    def shard_of(self, user: Id | None) -> int | None:
+        """The shard that answers for `user`, or None if there is only one or none is held."""
+        shards = self._held.shards
+        return _shard_of(user, shards) if shards and self.settings.shards > 1 else None
 
     def status(self) -> dict[str, Any]:
         """Health, lag in messages, the recent rate, the oldest checkpoint's age and the shards held."""
@@ -109,12 +114,6 @@ class Consumer:
             "checkpoint_age_seconds": max((now - shard.saved_at for shard in shards.values()), default=None),
             "shards": sorted(shards),
         }
-
-    @contextmanager
-    def _pausing(self) -> Iterator[dict[int, Any]]:
-        self._held.queried_at = time.monotonic()
-        with self._held.lock:
-            yield self._held.shards
 
     def _note_progress(self) -> None:
         self._progress.append((time.monotonic(), self._held.messages))
@@ -149,3 +148,9 @@ class Consumer:
             yield
         finally:
             restore()
+
+
+def _shard_of(user: Id | None, shards: Mapping[int, Shard]) -> int:
+    """Any shard can answer for the population."""
+    first = min(shards)
+    return first if user is None else shards[first].routing.shard_of(user)

@@ -86,8 +86,8 @@ class Loader:
             log.info("Shard %d has no checkpoint in %s, so it starts empty.", number, self._folder.path)
             if any(map(committed, plan[1].offsets)):
                 log.warning(
-                    "The group %s has read these partitions before. If its state is elsewhere, stop, and name "
-                    "that folder with --state.",
+                    "The group %s has read these partitions before. If its state is elsewhere, stop, and "
+                    "name that folder with --state.",
                     self._settings.group,
                 )
         else:

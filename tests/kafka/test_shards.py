@@ -1,8 +1,10 @@
 import json
+import re
 import signal
 import threading
 from collections import Counter
 
+import httpx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -142,3 +144,23 @@ def test_changing_shards_or_partitions_works_or_is_refused(site):
     site.add_partitions(5)
     with pytest.raises(StateError, match=r"moves users between shards.*new --state folder"):
         site.consume(shards=2)
+
+
+def test_serve_and_a_live_worker_answer_from_the_user_s_shard(site):
+    def answers(process):
+        url = wait_for(lambda: re.search(r"Serving on (\S+)", process.log))[1]
+        with httpx.Client(base_url=url, trust_env=False) as client:
+            wait_for(lambda: client.get("/health").is_success)
+            return [client.get("/predict", params={"user": user, "item": "i1"}).json() for user in users]
+
+    users = ["u1", "u2", "u3", "u4"]
+    site.send(ratings(600), partitions=2)
+    worker = site.worker("--shards", 2, "--http", 0, "--checkpoint-seconds", 0.1)
+    site.wait_until_saved(600)
+    live = answers(worker)
+    worker.terminate()
+    assert answers(site.command("serve", "--state", site.state.path, "--http", 0)) == live
+    checkpoints = site.state.read()
+    for user, answer in zip(users, live, strict=True):
+        rater = checkpoints[checkpoints[0].routing.shard_of(user)].learner.ratings
+        assert answer["rating"] == rater.predict_one({"user": user, "item": "i1"})
