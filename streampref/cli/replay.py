@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     help="Carry on from this folder and save to it. What it has learned is not learned again.",
 )
 @click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="Write an HTML report.")
+@click.option("--scores-only", is_flag=True, help="Leave out the leaderboard, part-worths and segments.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @reading_options
 @model_options
@@ -37,6 +38,7 @@ def command(
     order_by: str | None,
     state: Path | None,
     report: Path | None,
+    scores_only: bool,
     as_json: bool,
     reading: "ReadOptions",
     model: dict[str, Any],
@@ -65,7 +67,8 @@ def command(
         replay.learn(files, replace(reading, stamp=order_by))
         # Saved first: the closing refresh must not make a resumed stream differ from an unbroken one.
         replay.save()
-        replay.refresh(ratings=bool(test or report))
+        if test or report or (learner.ranker is learner.choices and not scores_only):
+            replay.refresh()
         summary = learner.summary() | {"events_per_second": replay.events_per_second}
         if test:
             summary["held_out"] = replay.score(test, reading)
@@ -73,7 +76,7 @@ def command(
         from streampref.web.report import write_report
 
         write_report(learner, report, summary.get("held_out"))
-    show_summary(summary | findings([learner]), as_json)
+    show_summary(summary if scores_only else summary | findings([learner]), as_json)
 
 
 def _require_place_for(report: Path, inputs: list[str]) -> None:

@@ -82,11 +82,9 @@ class Replay:
             self._writer.write(self.learner, self._sources | {"files": self._ledger.to_state()})
         self._saved_at, self._unsaved = time.monotonic(), False
 
-    def refresh(self, ratings: bool) -> None:
-        """The closing refresh. Ratings alone need one only if more is to be predicted."""
-        if ratings or self.learner.ranker is self.learner.choices:
-            with self._task("Refreshing", None):
-                self.learner.refresh()
+    def refresh(self) -> None:
+        with self._task("Refreshing", None):
+            self.learner.refresh()
 
     def score(self, paths: Sequence[str], options: ReadOptions) -> dict[str, Any]:
         held_out, rejected = HeldOut(self.learner), 0

@@ -32,6 +32,7 @@ def test_replay_gives_the_learners_own_scores_and_one_json_object():
     assert learner.summary().items() <= summary.items()
     assert summary["events_per_second"] > 0
     assert {"leaderboard", "part_worths", "segments", "top_rated"} <= summary.keys()
+    assert answer("replay events.jsonl --scores-only") == learner.summary()
 
 
 def test_held_out_choices_are_predicted_after_a_refresh_and_never_learned():
