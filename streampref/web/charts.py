@@ -1,4 +1,4 @@
-"""Chart geometry. Places are percentages of the plot, so a chart fits any width and its text keeps its size."""
+"""Chart geometry, in percentages of the plot, so that a chart fits any width and its text keeps its size."""
 
 import math
 from collections.abc import Callable, Iterable

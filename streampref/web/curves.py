@@ -21,19 +21,18 @@ def combined_curve(timelines: Sequence[dict[str, Any]], part: str, stretches: in
     """Up to `stretches` stretches of about equal length. Shards are taken to keep pace with each other."""
     curves = [timeline[part] for timeline in timelines if part in timeline]
     stretches = min(stretches, max(len(curve["n"]) for curve in curves))
-    shares = np.arange(1, stretches + 1) / stretches
-    ends = [np.ceil(shares * len(curve["n"]) - 1e-9).astype(int) - 1 for curve in curves]
-    counts = [np.array(curve["n"])[at] for curve, at in zip(curves, ends, strict=True)]
-    n = np.sum(counts, axis=0)
+    places = np.concatenate([np.arange(len(curve["n"])) * stretches // len(curve["n"]) for curve in curves])
+    counts = np.concatenate([np.diff(curve["n"], prepend=0) for curve in curves])
+    sizes = np.bincount(places, counts)
 
     def within_stretches(name: str) -> np.ndarray:
         power = 2 if name.endswith("rmse") else 1
-        means = [np.array(curve[name])[at] ** power for curve, at in zip(curves, ends, strict=True)]
-        totals = np.multiply(means, counts).sum(axis=0)
-        return (np.diff(totals, prepend=0).clip(0) / np.diff(n, prepend=0)) ** (1 / power)
+        means = np.concatenate([curve[f"recent_{name}"] for curve in curves])
+        return (np.bincount(places, counts * means**power) / sizes) ** (1 / power)
 
     names = [name for name in MEASURES if name in curves[0]]
-    return Curve(n, {name: (within_stretches(name), within_stretches(f"pooled_{name}")) for name in names})
+    measures = {name: (within_stretches(name), within_stretches(f"pooled_{name}")) for name in names}
+    return Curve(sizes.cumsum().astype(int), measures)
 
 
 def combined_calibration(timelines: Sequence[dict[str, Any]]) -> np.ndarray:

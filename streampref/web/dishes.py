@@ -43,6 +43,7 @@ _TASTES = np.array(
         (0.0, 0.0, -0.2, -0.9, -0.6, 0.7),
     ]
 )
+_COMMON_TASTE = np.array([0.15, -0.3, 0.25, 0.1, -0.1, -0.1])
 _DINERS = 300
 _CHOICES_EACH = 20
 # Real people stray far from any type, and the model must have learned to expect that.
@@ -60,7 +61,7 @@ def trained_learner() -> Learner:
 
 def _choices() -> Iterator[dict[str, Any]]:
     random, names = np.random.default_rng(0), list(DISHES)
-    tastes = random.normal(_TASTES[np.arange(_DINERS) % len(_TASTES)], _OWN_TASTE)
+    tastes = random.normal(_COMMON_TASTE + _TASTES[np.arange(_DINERS) % len(_TASTES)], _OWN_TASTE)
     utilities = random.normal(tastes @ np.array([amounts for _, amounts in DISHES.values()]).T, _OWN_QUIRK)
     for diner in random.permutation(_DINERS * _CHOICES_EACH) % _DINERS:
         a, b = random.choice(len(names), 2, replace=False)

@@ -9,8 +9,8 @@ from streampref.web.charts import Axis, Plot, compact, percent, plain
 from streampref.web.curves import Curve, combined_calibration, combined_curve
 from streampref.web.overview import Overview
 
-_MOST_STRETCHES = 32
-_LEAST_IN_STRETCH = 150
+_MOST_STRETCHES = 24
+_LEAST_IN_STRETCH = 400
 _COLOURS = 8
 _TITLES = {"accuracy": "Accuracy", "log_loss": "Log loss", "rmse": "RMSE", "mae": "Mean absolute error"}
 
@@ -52,7 +52,7 @@ def learning(overview: Overview, held_out: dict[str, Any]) -> dict[str, list[Sco
     counts = {part: overview.summary.get(part, {}).get("n", 0) for part in PARTS}
     parts = {}
     for part in sorted(filter(counts.get, PARTS), key=lambda part: -counts[part]):
-        stretches = min(max(counts[part] // _LEAST_IN_STRETCH, 4), _MOST_STRETCHES)
+        stretches = min(max(counts[part] // _LEAST_IN_STRETCH, 6), _MOST_STRETCHES)
         whole, curve = combined_curve(timelines, part, 1), combined_curve(timelines, part, stretches)
         parts[part] = [_score(name, whole, curve, held_out.get(part, {})) for name in curve.measures]
     return parts
@@ -97,14 +97,16 @@ def segmentations(overview: Overview) -> list[Segmentation]:
     for shard, timeline in overview.timelines.items():
         segments = [one for one in overview.findings.get("segments", []) if one.get("shard", shard) == shard]
         if any(segment["size"] for segment in segments):
-            found.append(_segmentation(shard, timeline.get("segments", []), segments))
+            found.append(_segmentation(shard, timeline, segments))
     return found
 
 
-def _segmentation(shard: int, samples: list[dict[str, Any]], segments: list[dict[str, Any]]) -> Segmentation:
+def _segmentation(shard: int, timeline: dict[str, Any], segments: list[dict[str, Any]]) -> Segmentation:
+    samples = timeline.get("segments", [])
+    answers = sum(timeline[part]["n"][-1] for part in PARTS if part in timeline and part != "ratings")
     sizes = {0: {}} | {one["n"]: {int(label): n for label, n in one["sizes"].items()} for one in samples}
     # The segments as they are now end the chart, as a refresh may have changed them since the last sample.
-    sizes[max(*sizes, 1)] = present = {segment["label"]: segment["size"] for segment in segments}
+    sizes[max(*sizes, answers, 1)] = present = {segment["label"]: segment["size"] for segment in segments}
     labels = sorted({label for sample in sizes.values() for label in sample})
     tops = np.cumsum([[sample.get(label, 0) for sample in sizes.values()] for label in labels], axis=0)
     bottoms = np.vstack([np.zeros(len(sizes)), tops[:-1]])

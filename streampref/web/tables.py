@@ -7,6 +7,8 @@ from streampref.web.charts import Axis
 
 MOST_ROWS = 500
 MOST_GROUPS = 8
+_IN_VIEW = 12
+_NOT_WORTH_FOLDING = 4
 
 
 class Row(NamedTuple):
@@ -15,11 +17,14 @@ class Row(NamedTuple):
     low: float
     high: float
     answers: int = 0
+    heading: str = ""
+    """The feature of a label."""
 
 
 class Table(NamedTuple):
-    axis: Axis
-    rows: list[Row]
+    parts: list[list[Row]]
+    """The rows in view, and any that are folded away."""
+    axes: list[Axis]
     size: int
     """Before it was cut to `MOST_ROWS`."""
 
@@ -45,20 +50,32 @@ def leaderboard(lines: list[dict[str, Any]]) -> Leaderboard:
             unanswered.append(line["item"])
     groups = [by_group[group] for group in sorted(by_group)]
     others = [[row.name for row in rows] for rows in groups[MOST_GROUPS:]]
-    return Leaderboard([_table(rows) for rows in groups[:MOST_GROUPS]], len(groups), others, unanswered)
+    tables = [_table(rows, _IN_VIEW) for rows in groups[:MOST_GROUPS]]
+    return Leaderboard(tables, len(groups), others, unanswered)
 
 
 def part_worths(worths: dict[str, dict[str, float]]) -> dict[str, Table]:
     """Labels apart from numbers, whose worth depends on their unit."""
-    rows = [Row(name, worth["mean"], worth["low"], worth["high"]) for name, worth in worths.items()]
-    labels = sorted(
-        (row for row in rows if "=" in row.name), key=lambda row: (row.name.split("=")[0], -row.value)
-    )
-    numbers = sorted((row for row in rows if "=" not in row.name), key=lambda row: -abs(row.value))
-    return {kind: _table(some, 0.0) for kind, some in (("numbers", numbers), ("labels", labels)) if some}
+    numbers, labels = [], []
+    for name, worth in worths.items():
+        feature, is_label, label = name.partition("=")
+        estimate = (worth["mean"], worth["low"], worth["high"])
+        if is_label:
+            labels.append(Row(label, *estimate, heading=feature))
+        else:
+            numbers.append(Row(name, *estimate))
+    numbers.sort(key=lambda row: -abs(row.value))
+    labels.sort(key=lambda row: (row.heading, -row.value))
+    return {
+        kind: _table(rows, 2 * _IN_VIEW, 0.0)
+        for kind, rows in (("numbers", numbers), ("labels", labels))
+        if rows
+    }
 
 
-def _table(rows: list[Row], *also: float) -> Table:
-    shown = rows[:MOST_ROWS]
-    ends = [end for row in shown for end in (row.low, row.high)]
-    return Table(Axis.over([*ends, *also], snap=False), shown, len(rows))
+def _table(rows: list[Row], in_view: int, *marks: float) -> Table:
+    """The rows that are in view have an axis of their own, so that the others do not squeeze them."""
+    cut = len(rows) if len(rows) <= in_view + _NOT_WORTH_FOLDING else in_view
+    parts = [part for part in (rows[:cut], rows[cut:MOST_ROWS]) if part]
+    ends = ([end for row in part for end in (row.low, row.high, *marks)] for part in parts)
+    return Table(parts, [Axis.over(some, ticks=3, snap=False) for some in ends], len(rows))

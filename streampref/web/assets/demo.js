@@ -1,15 +1,14 @@
 // Asks the pairs that the model chooses, and draws what it believes after each answer.
-const UTILITY_RANGE = 7;
+const UTILITY_RANGE = 6;
 const WORTH_RANGE = 2;
 const KEYS = { ArrowLeft: "a", ArrowRight: "b" };
-const NO_ANSWERS = { answers: 0, guesses: 0, right: 0 };
 
 const byId = (id) => document.getElementById(id);
 const rowsOf = (id) => new Map([...byId(id).children].map((row) => [row.dataset.name, row]));
 const dishes = rowsOf("ranking");
 const features = rowsOf("taste");
 
-let visitor = JSON.parse(sessionStorage.getItem("visitor")) ?? { user: `visitor-${crypto.randomUUID()}`, ...NO_ANSWERS };
+const visitor = JSON.parse(sessionStorage.getItem("visitor")) ?? { user: `visitor-${crypto.randomUUID()}`, answers: 0 };
 let pair = [];
 let waiting = false;
 
@@ -40,7 +39,7 @@ function draw(view) {
   }
   byId("ranking").hidden = false;
   byId("tally").textContent = visitor.answers
-    ? `${visitor.answers} answered · ${visitor.right} of ${visitor.guesses} guessed right`
+    ? `${visitor.answers} answered. It asks only what it is unsure of.`
     : "Click a dish, or use the ← and → keys.";
 }
 
@@ -72,15 +71,13 @@ function answer(choice) {
     visitor.answers += 1;
     if (choice === "tie") return `Noted: ${pair[0]} and ${pair[1]} are about equal.`;
     const [chosen, chance] = choice === "a" ? [pair[0], predicted] : [pair[1], 1 - predicted];
-    visitor.guesses += 1;
-    visitor.right += chance > 0.5;
     return `Before you answered, the model gave ${chosen} a chance of ${Math.round(100 * chance)}%.`;
   });
 }
 
 function forget() {
   send("forget", {}, () => {
-    visitor = { ...visitor, ...NO_ANSWERS };
+    visitor.answers = 0;
     return "Your answers are erased.";
   });
 }
@@ -90,4 +87,4 @@ byId("forget").addEventListener("click", forget);
 addEventListener("keydown", (event) => {
   if (event.key in KEYS && !event.repeat && !event.altKey && !event.metaKey) answer(KEYS[event.key]);
 });
-send("view", {}, () => "The model asks about the pairs that it is least sure of. About ten answers will do.");
+send("view", {}, () => "About ten answers will do.");
