@@ -1,7 +1,9 @@
-"""The notice that explains why a first run is slow."""
+"""Kernels are compiled or loaded on first use: say so, and keep that out of the rates."""
 
 import logging
-from contextlib import AbstractContextManager
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from numba.core import event
@@ -26,3 +28,16 @@ class _Notice(event.Listener):
 def announced() -> AbstractContextManager[Any]:
     """numba raises this event only for a kernel that is not in its cache."""
     return event.install_listener("numba:compile", _Notice())
+
+
+class Stopwatch:
+    """Adds up the time spent in `running`, less that spent compiling or loading kernels."""
+
+    seconds = 0.0
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        started, compiler = time.perf_counter(), event.TimingListener()
+        with event.install_listener("numba:compiler_lock", compiler):
+            yield
+        self.seconds += time.perf_counter() - started - (compiler.duration if compiler.done else 0)

@@ -54,20 +54,19 @@ def command(
 
 
 def _learn(stream: "Simulation") -> tuple["Learner", int]:
-    import time
-
+    from streampref.cli.compiling import Stopwatch
     from streampref.cli.progress import progress_bar
     from streampref.learner import Learner
 
-    learner, events, started = Learner(), iter(stream), time.perf_counter()
+    learner, events, stopwatch = Learner(), iter(stream), Stopwatch()
     with progress_bar() as progress:
         task = progress.add_task("Learning", total=len(stream))
         while block := list(islice(events, _EVENTS_AT_ONCE)):
-            learner.process_many(block)
+            with stopwatch.running():
+                learner.process_many(block)
             progress.advance(task, len(block))
-        rate = round(learner.events / (time.perf_counter() - started))
         learner.refresh()
-    return learner, rate
+    return learner, round(learner.events / stopwatch.seconds)
 
 
 def _show(stream: "Simulation", learner: "Learner", summary: dict[str, Any]) -> None:
@@ -88,8 +87,8 @@ def _show(stream: "Simulation", learner: "Learner", summary: dict[str, Any]) -> 
     results.print()
     show_summary(summary, as_json=False)
     results.print(
-        f"\nFound {len(summary['segments'])} cluster(s) where there are {scenario.clusters}; "
-        f"{_purity(stream, learner):.0%} of the people share the true taste of most of their cluster."
+        f"\nFound {len(summary['segments'])} cluster(s) where there are {scenario.clusters}.\n"
+        f"{_purity(stream, learner):.0%} of the people have the same true taste as most of their cluster."
     )
 
 

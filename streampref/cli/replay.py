@@ -69,7 +69,7 @@ def command(
         replay.save()
         if test or report or (learner.ranker is learner.choices and not scores_only):
             replay.refresh()
-        summary = learner.summary() | {"events_per_second": replay.events_per_second}
+        summary: dict[str, Any] = learner.summary() | {"events_per_second": replay.events_per_second}
         if test:
             summary["held_out"] = replay.score(test, reading)
     if report:

@@ -11,6 +11,7 @@ from typing import Any, Self
 import click
 import numpy as np
 
+from streampref.cli.compiling import Stopwatch
 from streampref.cli.output import printable
 from streampref.cli.progress import progress_bar
 from streampref.cli.rejections import Rejections
@@ -44,7 +45,7 @@ class Replay:
                 self.learner, self._sources = checkpoint.learner, checkpoint.sources
         self._ledger = Ledger(self._sources.get("files", []))
         self._saved_at, self._unsaved = time.monotonic(), False
-        self._events_before, self._seconds = self.learner.events, 0.0
+        self._events_before, self._stopwatch = self.learner.events, Stopwatch()
         self._stop_signal = 0
         self._progress = progress_bar()
 
@@ -59,7 +60,7 @@ class Replay:
     @property
     def events_per_second(self) -> int:
         """Of this run, over the time spent reading, predicting and learning."""
-        return round((self.learner.events - self._events_before) / self._seconds)
+        return round((self.learner.events - self._events_before) / self._stopwatch.seconds)
 
     def look_at(self, path: str, options: ReadOptions) -> None:
         """Fail now if a file that is read last has no layout."""
@@ -69,13 +70,12 @@ class Replay:
 
     def learn(self, paths: Sequence[str], options: ReadOptions) -> None:
         """Learn the files in turn, or all together in the order of the column `options.stamp`."""
-        started = time.perf_counter()
-        if options.stamp:
-            self._learn_in_order(paths, options, options.stamp)
-        else:
-            for path in paths:
-                self._learn_file(path, options)
-        self._seconds += time.perf_counter() - started
+        with self._stopwatch.running():
+            if options.stamp:
+                self._learn_in_order(paths, options, options.stamp)
+            else:
+                for path in paths:
+                    self._learn_file(path, options)
 
     def save(self) -> None:
         if self._writer and self._unsaved:

@@ -43,10 +43,10 @@ class EventFile:
         self.name = "standard input" if path == "-" else os.fspath(path)
         self.options = options or ReadOptions()
         self._resources = ExitStack()
-        self._stream: Any = sys.stdin.buffer
-        if path != "-":
-            self._stream = self._own(Path(path).open("rb"))  # noqa: SIM115
-        if not self._stream.seekable() and (rereadable or self._stream.peek(4).startswith(_PARQUET)):
+        if path == "-" and sys.stdin is None:
+            raise SourceError("standard input is closed")
+        self._stream: Any = sys.stdin.buffer if path == "-" else self._own(Path(path).open("rb"))  # noqa: SIM115
+        if not self._stream.seekable() and (rereadable or self._magic().startswith(_PARQUET)):
             pipe, self._stream = self._stream, self._own(tempfile.TemporaryFile())  # noqa: SIM115
             shutil.copyfileobj(pipe, self._stream)
         self.size: int | None = self._stream.seek(0, io.SEEK_END) if self._stream.seekable() else None
@@ -67,16 +67,20 @@ class EventFile:
 
     def batches(self) -> Iterator[Batch]:
         """The events and rejections from the start of the file. Raises `SourceError` if it has no layout."""
-        if self.size is not None:
-            self._stream.seek(0)
         with self._naming_faults():
             yield from filter(len, self._read())
 
+    def _magic(self) -> bytes:
+        """The first bytes. The stream is left at its start."""
+        if not self._stream.seekable():
+            return self._stream.peek(4)
+        self._stream.seek(0)
+        magic = self._stream.read(4)
+        self._stream.seek(0)
+        return magic
+
     def _read(self) -> Iterator[Batch]:
-        # Standard input is a plain BytesIO under some test runners, which cannot peek.
-        magic = self._stream.peek(4) if self.size is None else self._stream.read(4)
-        if self.size is not None:
-            self._stream.seek(0)
+        magic = self._magic()
         if magic.startswith(_ZIP):
             raise SourceError("this is a zip archive or a workbook; unpack it, or save the sheet as CSV")
         if magic.startswith(_PARQUET):
