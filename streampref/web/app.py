@@ -23,9 +23,10 @@ from streampref.web.reference import reference_page
 from streampref.web.report import report_page
 from streampref.web.sources import Source
 
-_REST_AFTER_OVERVIEW = 50
+_REST_AFTER_OVERVIEW = 200
 """An overview holds up learning and queries, so the next waits this many times as long as it took."""
-_BRIEF_SECONDS = 0.01
+_BRIEF_SECONDS = 0.015
+_LONGEST_REST_SECONDS = 300.0
 
 
 def create_app(source: Source, token: str | None = None, routers: Sequence[APIRouter] = ()) -> FastAPI:
@@ -101,11 +102,12 @@ class _LatestOverview:
         with self._lock:
             if time.monotonic() >= self._good_until:
                 with self._source.learners() as learners:
-                    started, held = time.monotonic(), self._source.status()["shards"]
+                    started, held = time.thread_time(), self._source.status()["shards"]
                     if not self._overview.is_of(learners):
                         self._overview = Overview.of(learners, held)
-                    took = time.monotonic() - started
-                self._good_until = started + _REST_AFTER_OVERVIEW * (took - _BRIEF_SECONDS)
+                    took = time.thread_time() - started
+                rest = min(_REST_AFTER_OVERVIEW * (took - _BRIEF_SECONDS), _LONGEST_REST_SECONDS)
+                self._good_until = time.monotonic() + rest
             return self._overview
 
 

@@ -104,7 +104,8 @@ def segmentations(overview: Overview) -> list[Segmentation]:
 def _segmentation(shard: int, timeline: dict[str, Any], segments: list[dict[str, Any]]) -> Segmentation:
     samples = timeline.get("segments", [])
     answers = sum(timeline[part]["n"][-1] for part in PARTS if part in timeline and part != "ratings")
-    sizes = {0: {}} | {one["n"]: {int(label): n for label, n in one["sizes"].items()} for one in samples}
+    sizes: dict[int, dict[int, int]] = {0: {}}
+    sizes |= {one["n"]: {int(label): n for label, n in one["sizes"].items()} for one in samples}
     # The segments as they are now end the chart, as a refresh may have changed them since the last sample.
     sizes[max(*sizes, answers, 1)] = present = {segment["label"]: segment["size"] for segment in segments}
     labels = sorted({label for sample in sizes.values() for label in sample})

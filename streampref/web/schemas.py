@@ -8,6 +8,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
 MAX_LISTED_ITEMS = 10_000
+MAX_SHARED_ITEMS = 100
+"""Shares take time that grows with the cube of this, and other queries wait."""
 DEFAULT_TOP = 10
 
 AnyId = Annotated[Any, WithJsonSchema({"type": ["string", "integer"]})]
@@ -47,7 +49,9 @@ class RankQuery(CandidatesQuery):
 
 class SharesQuery(UserQuery):
     items: list[AnyItem] = Field(
-        description="The items on offer together.", examples=[["tuna", "eel", "egg"]]
+        max_length=MAX_SHARED_ITEMS,
+        description="The items on offer together.",
+        examples=[["tuna", "eel", "egg"]],
     )
 
 

@@ -1,6 +1,7 @@
 """The pages, in Chromium."""
 
 import re
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
@@ -106,7 +107,7 @@ def test_ids_and_feature_names_stay_text(page, show):
     for place, name in enumerate(names):
         learner.update_item(name, {names[0]: place, names[3]: names[place % 2]})
         learner.process({"type": "rating", "user": name, "item": name, "rating": place})
-    learner.process_many([choice(names[0], *pair) for pair in zip(names, names[1:], strict=False)] * 9)
+    learner.process_many([choice(names[0], *pair) for pair in pairwise(names)] * 9)
     learner.refresh()
     show(learner)
     assert set(texts(page, "#leaderboard td.name")) == set(names)
@@ -142,7 +143,8 @@ def test_an_axis_holds_its_values_and_a_few_ticks(values, snap):
     assert 1 <= len(axis.ticks) <= 8
 
 
-def test_the_live_report_keeps_up_and_says_when_it_cannot(page):
+def test_the_live_report_keeps_up_and_says_when_it_cannot(page, monkeypatch):
+    monkeypatch.setattr("streampref.web.app._REST_AFTER_OVERVIEW", 0)
     source = InMemory(taught({"ann": range(25)}, rounds=1))
     page.clock.install()
     with start(source, port=0) as service:

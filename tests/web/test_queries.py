@@ -221,3 +221,13 @@ def test_the_openapi_description_has_every_route(client):
     paths = client.get("/openapi.json").json()["paths"]
     assert list(paths) == [*ROUTES, "/health", "/metrics", "/findings"]
     assert [one["name"] for one in paths["/rank"]["get"]["parameters"]] == ["user", "items", "k", "exclude"]
+
+
+def test_a_costly_overview_is_not_taken_again_at_once(serve, monkeypatch):
+    monkeypatch.setattr("streampref.web.app._BRIEF_SECONDS", -10)
+    client = serve(source := InMemory(taught({"ann": ["tuna", "eel"]})))
+    before = client.get("/findings").json()
+    with source.reading() as learner:
+        learner.process(choice("ann", "egg", "eel"))
+    assert client.get("/findings").json() == before
+    assert "egg" in ranked(client)
