@@ -78,4 +78,4 @@ def _table(rows: list[Row], in_view: int, *marks: float) -> Table:
     cut = len(rows) if len(rows) <= in_view + _NOT_WORTH_FOLDING else in_view
     parts = [part for part in (rows[:cut], rows[cut:MOST_ROWS]) if part]
     ends = ([end for row in part for end in (row.low, row.high, *marks)] for part in parts)
-    return Table(parts, [Axis.over(some, ticks=3, snap=False) for some in ends], len(rows))
+    return Table(parts, [Axis.over(some, snap=False) for some in ends], len(rows))
