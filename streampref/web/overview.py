@@ -15,7 +15,8 @@ class Overview:
     findings: dict[str, Any]
     timelines: dict[int, dict[str, Any]]
     """By shard."""
-    users: int
+    users: dict[str, int]
+    """By model."""
     taken: datetime
     progress: list[Any]
 
@@ -31,7 +32,10 @@ class Overview:
             summary=combined_summary(learners) if learners else {"events": 0, "rejected": 0},
             findings=found,
             timelines={number: one.timeline() for number, one in zip(numbers, learners, strict=True)},
-            users=sum(max(one.choices.counts()["users"], one.ratings.counts()["users"]) for one in learners),
+            users={
+                model: sum(getattr(one, model).counts()["users"] for one in learners)
+                for model in ("choices", "ratings")
+            },
             taken=datetime.now(UTC),
             progress=_progress(learners),
         )

@@ -116,5 +116,6 @@ def _warm_up() -> None:
     """Load the queries' kernels now, and not in a first query that holds the source's lock."""
     learner = Learner()
     learner.choices.predict_proba_one({"a": 0, "b": 1})
+    learner.choices.shares([0, 1])
     for model in (learner.choices, learner.ratings):
         model.rank(None, [0, 1])
