@@ -10,16 +10,16 @@ import numpy as np
 
 _FEW_RATINGS = 5.0
 """An item with this many ratings is trusted halfway."""
-_DAMPING = 2.0
+_DAMPING = 2.5
 """Each factor's step ignores the other factors, so whole steps would overshoot."""
-_WEAKEST = 0.02
+_WEAKEST = 0.05
 """A factor with less than this share of the mean variance gets fresh noise, or it could never grow back."""
 _TINY = 1e-12
 
 
 def standardised(block: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Scale in place to a mean squared length of one, each row counting by its share of the ratings."""
-    block /= np.sqrt(shares @ np.einsum("ij,ij->i", block, block) + _TINY)
+    """Scale in place to a mean squared length of one, or less if the rows that have `shares` are all short."""
+    block /= np.sqrt(shares @ np.einsum("ij,ij->i", block, block) + 0.01)
     return block
 
 

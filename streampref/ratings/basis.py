@@ -112,4 +112,4 @@ class Basis:
 def _centred(rows: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """Each row with mean zero and a variance of one, unless it hardly varies."""
     rows = rows - (rows @ shares)[:, None]
-    return rows / np.sqrt(np.square(rows) @ shares + 1e-3)[:, None]
+    return rows / np.sqrt(np.square(rows) @ shares + 0.01)[:, None]

@@ -17,8 +17,10 @@ from streampref.ratings.saving import restore_tables, tables_state
 from streampref.ratings.tables import Tables
 from streampref.ratings.tuning import Tuner
 
-_GROWTH = 1.12
-_LEAST_GAP = 256
+_GROWTH = 1.2
+_LEAST_GAP = 512
+_ROWS_PER_RATING = 2
+"""A refresh takes time for each row of the catalogue, so a large one makes early refreshes rarer."""
 _SLICE_COST = 5000.0
 """Nominal microseconds of a refresh that one call may run."""
 _SLICE_GAP = 128
@@ -63,7 +65,7 @@ class Engine:
         if clock >= self.due:
             if self.running is None:
                 self._begin()
-                least = max(min(clock, _LEAST_GAP), self.tables.subject_rows // 2)
+                least = min(clock, max(_LEAST_GAP, self.tables.subject_rows // _ROWS_PER_RATING))
                 self.next_start = next_refresh(clock, _GROWTH, least, self.longest_gap)
             self._advance()
             pace = min(max((self.next_start - clock) // 16, 1), _SLICE_GAP)
@@ -84,10 +86,12 @@ class Engine:
         self.due = max(self.next_start, self.tables.owners.clock + 1)
         self.checkpoint()
 
-    def learn(self, user: Any, item: Shown, rating: float, weight: float) -> tuple[float, float]:
-        row, profile = self.tables.admit(user, item)
-        predictions = entries.learn(self.tables.model, row, profile, rating, weight)
-        self._spend(1)
+    def learn(self, user: int, item: int, rating: float, weight: float) -> tuple[float, float]:
+        """Learn a checked rating of admitted rows. Returns the predictions for the user and for anyone."""
+        predictions = entries.learn(self.tables.model, user, item, rating, weight)
+        self.quota -= 1
+        if not self.quota:
+            self.checkpoint()
         return predictions
 
     def learn_ids(
@@ -102,22 +106,19 @@ class Engine:
             rows, homes = user_ids.find_many(users[ahead]), item_ids.find_many(items[ahead])
             count = min(user_ids.fitting(rows), item_ids.fitting(homes))
             if count == 0:
-                out[start] = self.learn(users[start], Shown(items[start], {}), ratings[start], weights[start])
+                row, profile = tables.admit_user(users[start]), tables.admit_item(Shown(items[start], {}))
+                out[start] = self.learn(row, profile, ratings[start], weights[start])
                 start += 1
                 continue
             run, rows, homes = slice(start, start + count), rows[:count], homes[:count]
             user_ids.add_missing(users[run], rows)
             tables.catalogue.admit_missing(items[run], homes, 0)
-            tables.reserve(count)
+            tables.sync()
             learn_many(tables.model, rows, homes, ratings[run], weights[run], out[run])
-            self._spend(count)
-            start += count
+            start, self.quota = start + count, self.quota - count
+            if not self.quota:
+                self.checkpoint()
         return out
-
-    def _spend(self, count: int) -> None:
-        self.quota -= count
-        if self.quota == 0:
-            self.checkpoint()
 
     def _begin(self) -> None:
         seed = [self.seed, self.refreshes]

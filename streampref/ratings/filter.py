@@ -5,8 +5,8 @@ history therefore gives the same bits as keeping the filter, and the cache canno
 the same reason no expression here adds two products, which the compiler could fuse in either order.
 
 A filter is a flat float32 array: `NOTES` scalars; then, each `width` long, the mean of the weights, their
-recent change and the sum of the vectors seen; then the prior covariance less the posterior one. All zeros
-is the prior.
+recent change and the sum of the vectors seen; then the prior covariance less the posterior one, sixteen
+columns at a time. All zeros is the prior.
 """
 
 import numpy as np
@@ -14,7 +14,8 @@ import numpy as np
 from streampref.core.compiled import kernel, subkernel
 from streampref.core.lanes import LANES, aligned_zeros, load, spread, store, total
 from streampref.ratings.basis import BIAS, LEVEL, LONG_MOOD, SHORT_MOOD
-from streampref.ratings.model import FADE, HISTORY, PRIOR, TAG, Filters
+from streampref.ratings.model import FADE, HISTORY, LOOKAHEAD, PRIOR, TAG, Filters
+from streampref.ratings.prefetch import prefetch
 from streampref.ratings.scale import standardise
 
 NOTES = LANES
@@ -27,6 +28,8 @@ _CACHE_BYTES = 64 << 20
 _WORTH_KEEPING = 4
 """Replaying fewer events than this is quicker than fetching a filter from memory."""
 _RECENT_FADE = 0.9
+_MOST_AT_ONCE = 2.5
+"""No single rating is more evidence than this of a change in taste."""
 _TYPICAL_RATINGS = 8.0
 """An owner counts as typically noisy until they have given about this many ratings."""
 LEAST_NOISE = 0.002
@@ -58,17 +61,23 @@ def noisiness(state: np.ndarray) -> float:
 
 
 @subkernel
+def _spread_at(vector: np.ndarray, index: int) -> object:
+    # An unsigned index spares numba's test for a negative one.
+    return spread(vector[np.uint64(index)])
+
+
+@subkernel
 def covariance_times(state: np.ndarray, dials: np.ndarray, vector: np.ndarray, block: int) -> object:
     """Lanes `block` onwards of the posterior covariance times `vector` (width,)."""
     width = len(vector)
-    at = start_of(EXPLAINED, width) + block
     first = second = third = fourth = spread(0)
-    for row in range(0, width, 4):
-        first += load(state, at) * spread(vector[row])
-        second += load(state, at + width) * spread(vector[row + 1])
-        third += load(state, at + 2 * width) * spread(vector[row + 2])
-        fourth += load(state, at + 3 * width) * spread(vector[row + 3])
-        at += 4 * width
+    for tile in range(0, width, LANES):
+        at = start_of(EXPLAINED + block, width) + tile * LANES
+        for row in range(0, LANES, 4):
+            first += load(state, at + row * LANES) * _spread_at(vector, tile + row)
+            second += load(state, at + (row + 1) * LANES) * _spread_at(vector, tile + row + 1)
+            third += load(state, at + (row + 2) * LANES) * _spread_at(vector, tile + row + 2)
+            fourth += load(state, at + (row + 3) * LANES) * _spread_at(vector, tile + row + 3)
     return load(dials, PRIOR * width + block) * load(vector, block) - ((first + second) + (third + fourth))
 
 
@@ -99,23 +108,18 @@ def absorb(
     """Learn one rating and let time pass. Returns `project` from before; overwrites `state` and `gain`."""
     width = len(vector)
     guess, variance = project(state, dials, vector, gain)
-    error, precision = target - guess, 1 / (variance + noise)
+    error, precision = np.float32(target) - guess, np.float32(1) / (variance + np.float32(noise))
     taste = guess - (state[NOTES + LEVEL] + state[NOTES + SHORT_MOOD] + state[NOTES + LONG_MOOD])
-    fades = dials[FADE]
     for block in range(0, width, LANES):
-        fade, step = load(fades, block), load(gain, block) * spread(precision)
-        at = NOTES + block
-        store(state, at, (load(state, at) + step * spread(error)) * fade)
-        at += width
-        store(state, at, (load(state, at) + step * spread(error)) * spread(_RECENT_FADE))
-        at += width
-        store(state, at, load(state, at) + load(vector, block))
-        for row in range(width):
-            at += width
-            store(state, at, (load(state, at) + step * spread(gain[row])) * (fade * spread(fades[row])))
+        fade, step = load(dials, FADE * width + block), load(gain, block) * spread(precision)
+        mean, recent, exposure = NOTES + block, NOTES + width + block, NOTES + 2 * width + block
+        store(state, mean, (load(state, mean) + step * spread(error)) * fade)
+        store(state, recent, (load(state, recent) + step * spread(error)) * spread(_RECENT_FADE))
+        store(state, exposure, load(state, exposure) + load(vector, block))
+        _explain(state, start_of(EXPLAINED + block, width), step, gain, fade, dials[FADE])
     # Page's test: the log odds that the taste learned so far has lately done worse than none at all.
-    against = -taste * (error + taste / 2) * precision / noisiness(state)
-    state[ALARM] = max(state[ALARM] + min(against, alarm / 3), 0)
+    against = -taste * (error + 0.5 * taste) * precision / noisiness(state)
+    state[ALARM] = max(state[ALARM] + min(against, _MOST_AT_ONCE), 0)
     state[COUNT] += 1
     state[SINCE_CHANGE] += 1
     state[MISFIT] += error * error * precision
@@ -126,13 +130,30 @@ def absorb(
 
 
 @subkernel
+def _explain(
+    state: np.ndarray, at: int, step: object, gain: np.ndarray, fade: object, fades: np.ndarray
+) -> None:
+    """Add `step` times `gain` to the sixteen columns that start `at`, and fade each row and column."""
+    # From the bias on, all rows fade alike.
+    both = fade * spread(fades[BIAS])
+    for row in range(LANES):
+        place, factor = at + row * LANES, fade * spread(fades[row]) if row < BIAS else both
+        store(state, place, (load(state, place) + step * spread(gain[row])) * factor)
+    for tile in range(LANES, len(gain), LANES):
+        for row in range(LANES):
+            place = at + (tile + row) * LANES
+            store(state, place, (load(state, place) + step * _spread_at(gain, tile + row)) * both)
+
+
+@subkernel
 def _drop_taste(state: np.ndarray, width: int) -> None:
     """Return all weights but the level and the moods to their prior."""
     state[ALARM] = state[SINCE_CHANGE] = 0
-    for row in range(EXPLAINED + width):
-        if row != EXPOSURE:
-            for column in range(BIAS if row < EXPLAINED + BIAS else 0, width):
-                state[start_of(row, width) + column] = 0
+    for term in range(BIAS, width):
+        state[start_of(MEAN, width) + term] = state[start_of(RECENT, width) + term] = 0
+    for place in range(width * width):
+        if place >= BIAS * LANES or place % LANES >= BIAS:
+            state[start_of(EXPLAINED, width) + place] = 0
 
 
 @subkernel
@@ -155,12 +176,33 @@ def absorb_event(filters: Filters, state: np.ndarray, event: np.void) -> tuple[f
 
 
 @subkernel
+def prefetch_history(filters: Filters, owner: int) -> None:
+    for place in range(LOOKAHEAD):
+        event = filters.first_hints[owner, place]
+        prefetch(filters.log.events, event)
+        prefetch(filters.hints, event)
+
+
+@kernel
 def gather(filters: Filters, owner: int) -> int:
-    """Overwrite `filters.chain` with the owner's events that count, newest first. Returns how many."""
-    events, event, length = filters.log.events, filters.log.users[owner].newest, 0
+    """Overwrite `filters.chain` with the owner's events that count, newest first. Returns how many.
+
+    Following links through a large pool would wait for memory at each one. So each walk leaves hints of
+    where it went, and the next asks for those places early. A stale hint costs only time.
+    """
+    events, chain, event, length = filters.log.events, filters.chain, filters.log.users[owner].newest, 0
+    prefetch_history(filters, owner)
     while event and length < HISTORY:
-        filters.chain[length] = event
-        length += counts(filters, events[event])
+        prefetch(events, filters.hints[event])
+        prefetch(filters.hints, filters.hints[event])
+        prefetch(filters.vectors, events[event].subject * len(filters.vector))
+        if length < LOOKAHEAD:
+            filters.first_hints[owner, length] = event
+        else:
+            filters.hints[chain[length - LOOKAHEAD]] = event
+        chain[length] = event
+        if counts(filters, events[event]):
+            length += 1
         event = events[event].older
     return length
 
@@ -183,12 +225,36 @@ def _replay(filters: Filters, owner: int, slot: int) -> None:
 
 
 @subkernel
+def _own_slot(filters: Filters, owner: int) -> int:
+    return _FIRST_KEPT + np.int64(np.uint32(owner) % np.uint32(len(filters.tags) - _FIRST_KEPT))
+
+
+@subkernel
+def prefetch_owner(filters: Filters, owner: int) -> None:
+    """Ask for what `prefetch_filter` reads."""
+    prefetch(filters.log.users, owner)
+    prefetch(filters.tags, _own_slot(filters, owner))
+    prefetch(filters.first_hints, owner * LOOKAHEAD)
+
+
+@subkernel
+def prefetch_filter(filters: Filters, owner: int) -> None:
+    """Ask for the owner's filter if it is cached, and otherwise for the start of their history."""
+    slot, size = _own_slot(filters, owner), filters.slots.shape[1]
+    if filters.tags[slot].owner == owner:
+        for at in range(slot * size, (slot + 1) * size, LANES):
+            prefetch(filters.slots, at)
+    else:
+        prefetch_history(filters, owner)
+
+
+@subkernel
 def fetch(filters: Filters, owner: int, keep: bool) -> int:
     """The slot that holds the owner's filter, replayed if need be. Only with `keep` may it oust another's."""
     if owner == 0:
         return BLANK
     record, tags = filters.log.users[owner], filters.tags
-    own = _FIRST_KEPT + owner % (len(tags) - _FIRST_KEPT)
+    own = _own_slot(filters, owner)
     if tags[own].owner == owner and tags[own].last_seen == record.last_seen:
         return own
     # Someone who has been away for many times the cache's size will not be back before their slot is taken.

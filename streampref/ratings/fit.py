@@ -12,8 +12,8 @@ from streampref.items.factors import liked_factors, principal_axes, rated_factor
 from streampref.ratings.basis import BIAS, FEATURE_TERMS, POPULARITY, Basis
 
 # Ridge penalties on a regression's intercept, on each collaborative column and on each trait.
-_BIAS_PENALTIES = 1.0, 60.0, 10.0
-_LIKED_PENALTIES = 10.0, 10.0, 10.0
+_BIAS_PENALTIES = 1.0, 150.0, 6.0
+_LIKED_PENALTIES = 10.0, 6.0, 4.0
 _POPULARITY_UNIT = 0.3
 _ROW_COST = 0.15
 
@@ -57,7 +57,7 @@ def fit_vectors(basis: Basis, inputs: State) -> Work[Fit]:
 
     # What is learned of an item is learned of it as it is now shown.
     as_shown = design[inputs["current"]] if len(shown) else design
-    penalties = np.repeat(_LIKED_PENALTIES, [1, 2 + rank + traits, 0])
+    penalties = np.repeat([*_LIKED_PENALTIES, _LIKED_PENALTIES[1]], [1, 1 + rank, traits, 1])
     gradient, curvature = (inputs["newton"][:, part, basis.liked] for part in range(2))
     liked, coefficients = liked_factors(
         inputs["liked"], gradient, curvature, as_shown, penalties, shares, random

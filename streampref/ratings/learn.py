@@ -15,6 +15,8 @@ from streampref.ratings.filter import (
     clear,
     fetch,
     noisiness,
+    prefetch_filter,
+    prefetch_owner,
     rating_noise,
     start_of,
 )
@@ -161,6 +163,10 @@ def learn_many(
     out: np.ndarray,
 ) -> None:
     """`learn_one` on each of n ratings. Overwrites `out` (n, 2) with its results."""
+    owners = items if model.filters.knobs[0].by_item else users
     for index in range(len(users)):
+        if index + 2 < len(users):
+            prefetch_owner(model.filters, owners[index + 2])
+            prefetch_filter(model.filters, owners[index + 1])
         user, item = np.int64(users[index]), np.int64(items[index])
         out[index, 0], out[index, 1] = learn_one(model, user, item, ratings[index], weights[index])

@@ -18,6 +18,8 @@ HISTORY = 512
 """An owner's history holds at most this many ratings."""
 HISTORY_CUT = 384
 """A full history is cut to this many. Each cut costs a replay, so it cannot go one by one."""
+LOOKAHEAD = 16
+"""How far ahead a walk through a history asks for memory."""
 
 EVENT_FIELDS = [("subject", "i4"), ("rating", "f8"), ("weight", "f4")]
 
@@ -30,10 +32,12 @@ SUBJECT = np.dtype(
         ("evidence", "f8"),  # their sum, weighted by precision
         # The rest is used on homes only.
         ("home_precision", "f8"),  # the sum over the home's rows
-        ("count", "f8"),
+        ("count", "f4"),
         ("offset", "f4"),  # the bias less its prior mean
         ("shift", "f4"),  # the part of the offset that came after the last refresh
         ("surprise", "f4"),  # a moving average of the latest errors
+        ("unshared_precision", "f4"),  # the part of the home's sums that other shards have not been given
+        ("unshared_evidence", "f4"),
     ],
     align=True,
 )
@@ -61,7 +65,7 @@ TAG = np.dtype([("owner", "i8"), ("last_seen", "i8")])
 
 
 class Filters(NamedTuple):
-    """All that an owner's filter depends on, and the cache of filters. The last five are not state."""
+    """All that an owner's filter depends on, and the cache of filters. From `slots` on, none is state."""
 
     log: Log
     scale: Scale
@@ -71,6 +75,8 @@ class Filters(NamedTuple):
     dials: np.ndarray  # (4, width) float32
     slots: np.ndarray  # (slots, filter size) float32
     tags: np.ndarray  # (slots,) TAG: what each slot holds
+    hints: np.ndarray  # (events,) int32: the event that was LOOKAHEAD older, when last seen
+    first_hints: np.ndarray  # (owners, LOOKAHEAD) int32: the newest events, when last seen
     chain: np.ndarray  # (HISTORY,) int32: one owner's events, newest first
     gain: np.ndarray  # (width,) float32
     vector: np.ndarray  # (width,) float32: the subject in hand

@@ -22,6 +22,7 @@ from streampref.ratings.filter import (
     RECENT,
     fetch,
     noisiness,
+    prefetch_filter,
     project,
     start_of,
 )
@@ -120,6 +121,8 @@ def corrected(model: Model, owner: int, slot: int, vector: np.ndarray, home: int
 def predict_one(model: Model, user: int, item: int) -> float:
     owner, subject, home = sides(model, user, item)
     slot = fetch(model.filters, owner, True)
+    # Learning usually follows, and needs the rest of the filter.
+    prefetch_filter(model.filters, owner)
     take_up(model.filters, model.traits, model.sparse, subject, home)
     return clipped(model.filters, corrected(model, owner, slot, model.filters.vector, home))
 

@@ -63,10 +63,7 @@ def item_summary(tables: Tables) -> tuple[list[Any], np.ndarray, np.ndarray]:
         quality = rows[:, LEVEL] + filters.vectors[0, BIAS]
     else:
         homes = np.flatnonzero(named & (filters.subjects["count"][: len(named)] > 0))
-        current = catalogue.profiles["current"][homes]
-        rows = filters.vectors[
-            np.where(filters.subjects["home"][current] > 0, current, filters.subjects["home"][homes])
-        ]
+        rows = filters.vectors[tables.vector_rows(homes)]
         quality = rows[:, BIAS] + filters.subjects["shift"][homes]
     ids = list(map(catalogue.ids.ids.__getitem__, homes.tolist()))
     return ids, quality.astype(np.float64), rows[:, factors].astype(np.float64)

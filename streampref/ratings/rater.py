@@ -28,7 +28,7 @@ from streampref.core.types import Id, Item, State
 from streampref.items.catalogue import Catalogue, Shown
 from streampref.items.recommender import Recommender
 from streampref.items.store import Described
-from streampref.ratings import queries
+from streampref.ratings import queries, sharing
 from streampref.ratings.basis import BASES, Basis
 from streampref.ratings.decisions import RULES
 from streampref.ratings.engine import Engine, entries
@@ -144,8 +144,8 @@ class PolynomialRater(Recommender, base.Regressor):
 
     def _link(self) -> None:
         """The ids that may take the short way to the kernels: all known ones, if predictions are means."""
-        self._user_rows = self._history.ids.rows if self.decision == "mean" else {}
-        self._item_rows = self._catalogue.ids.rows
+        self._user_rows = self._history.ids.rows
+        self._item_rows = self._catalogue.ids.rows if self.decision == "mean" else {}
 
     @property
     def refreshes(self) -> int:  # type: ignore[override]
@@ -174,14 +174,13 @@ class PolynomialRater(Recommender, base.Regressor):
         home = self._item_rows.get(item if type(item) is str else _key(item))
         if type(rating) is not float or rating - rating:
             rating = check_number(rating, "rating")
-        if row and home and type(weight) is float and 0 < weight <= MAX_WEIGHT:
-            engine = self._engine
-            predictions = entries.learn(self._tables.model, row, home, rating, weight)
-            engine.quota -= 1
-            if not engine.quota:
-                engine.checkpoint()
-            return predictions
-        return self._process(_check_user(user), self._catalogue.check(item), rating, check_weight(weight))
+        if type(weight) is not float or not 0 <= weight <= MAX_WEIGHT:
+            weight = check_weight(weight)
+        if row and home and weight:
+            return self._engine.learn(row, home, rating, weight)
+        if home and weight:
+            return self._engine.learn(self._tables.admit_user(_check_user(user)), home, rating, weight)
+        return self._process(_check_user(user), self._catalogue.check(item), rating, weight)
 
     def predict_one(self, x: Mapping[Any, Any]) -> float:
         """The rating that `x["user"]` would give `x["item"]`, within the range seen so far."""
@@ -191,8 +190,8 @@ class PolynomialRater(Recommender, base.Regressor):
             raise _malformed(x) from None
         row = self._user_rows.get(user if type(user) is str else _key(user))
         home = self._item_rows.get(item if type(item) is str else _key(item))
-        if row and home:
-            return entries.predict(self._tables.model, row, home)
+        if home:
+            return entries.predict(self._tables.model, row or self._user_row(user), home)
         return self._predict(self._user_row(user), self._catalogue.check(item))
 
     def predict_levels_one(self, x: Mapping[Any, Any]) -> dict[float, float]:
@@ -258,6 +257,21 @@ class PolynomialRater(Recommender, base.Regressor):
         """The rated items' ids, their biases in standard deviations of the ratings, and their factors."""
         return queries.item_summary(self._tables)
 
+    def take_biases(self) -> tuple[list[str], np.ndarray, np.ndarray]:
+        """What this model's own ratings have said of each item's mean since the last call.
+
+        Returns ids, precisions and means, for `add_biases` of a model that learns from other users.
+        """
+        return sharing.take_biases(self._tables)
+
+    def add_biases(self, ids: Sequence[Id], precision: Any, means: Any) -> None:
+        """Learn from the result of another model's `take_biases`. Unknown items are skipped."""
+        check_lengths(ids=ids, precisions=precision, means=means)
+        homes = self._catalogue.ids.find_many(checked_ids(ids, "item"))
+        sharing.add_biases(
+            self._tables, homes, check_numbers(precision, "precision"), check_numbers(means, "mean")
+        )
+
     def as_ranker(self) -> "RaterRanker":
         """This model behind the signatures of `river.reco`."""
         from streampref.ratings.ranker import RaterRanker
@@ -274,6 +288,7 @@ class PolynomialRater(Recommender, base.Regressor):
         old, new = check_id(old, "old user"), check_id(new, "user")
         if (row := self._history.ids.find(old)) and str(old) != str(new):
             self._tables.merge(row, new)
+            self._engine.checkpoint()
 
     def to_state(self) -> State:
         options = {name: _plain(value) for name, value in self._get_params().items()}
@@ -290,19 +305,24 @@ class PolynomialRater(Recommender, base.Regressor):
 
     def _process(self, user: Id | None, item: Shown, rating: float, weight: float) -> tuple[float, float]:
         if self.decision == "mean" and weight:
-            return self._engine.learn(user, item, rating, weight)
+            return self._learn(user, item, rating, weight)
         row = self._history.ids.find(user)
         if self._rule is None or not weight:
             predictions = self._predict(row, item), self._predict(0, item)
             if weight:
-                self._engine.learn(user, item, rating, weight)
+                self._learn(user, item, rating, weight)
             return predictions
         question, pooled = Question(self._tables, row, item), self._predict(0, item)
         values = question.decision_values()
         prediction = self._rule.decide(question.home, question.levels, question.shares, values)
-        self._engine.learn(user, item, rating, weight)
+        self._learn(user, item, rating, weight)
         self._rule.learn(self._catalogue.peek(item)[0], question.levels, values, rating, weight)
         return prediction, pooled
+
+    def _learn(self, user: Id | None, item: Shown, rating: float, weight: float) -> tuple[float, float]:
+        return self._engine.learn(
+            self._tables.admit_user(user), self._tables.admit_item(item), rating, weight
+        )
 
     def _predict(self, user: int, item: Shown) -> float:
         if self.decision == "mean" and not item.features:

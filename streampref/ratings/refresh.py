@@ -243,11 +243,13 @@ def _convert(tables: Tables, conversion: Conversion) -> None:
     model, rows = tables.model, tables.subject_rows
     subjects, biases = model.filters.subjects[:rows], model.filters.vectors[:rows, BIAS]
     slope, offset = conversion
-    subjects["evidence"] = slope * subjects["evidence"] + offset * subjects["precision"]
+    for part in ("", "unshared_"):
+        subjects[f"{part}evidence"] *= slope
+        subjects[f"{part}evidence"] += offset * subjects[f"{part}precision"]
     biases[:] = slope * biases + offset
     model.traits.effects[:, BIAS] *= slope
     for name in ("offset", "shift", "surprise"):
         subjects[name] *= slope
     if slope == 0:
-        subjects["precision"] = subjects["home_precision"] = 0
+        subjects["precision"] = subjects["home_precision"] = subjects["unshared_precision"] = 0
         subjects["doubt"] = model.filters.knobs["bias_variance"][0]

@@ -61,6 +61,8 @@ def measure_bias(filters: Filters, subject: int, home: int, bias: float, error: 
     row.precision += 1 / noise
     row.evidence += (bias + error) / noise
     whole.home_precision += 1 / noise
+    whole.unshared_precision += 1 / noise
+    whole.unshared_evidence += (bias + error) / noise
     whole.count += 1
     step = error / noise * bias_variance(filters, home)
     whole.offset += step

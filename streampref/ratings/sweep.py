@@ -12,6 +12,7 @@ from streampref.ratings.filter import (
     fetch,
     gather,
     noisiness,
+    prefetch_filter,
     rating_noise,
 )
 from streampref.ratings.model import FADE, LASTING, PRIOR, Filters
@@ -93,6 +94,8 @@ def sweep(
     """
     while owner < stop and budget > 0:
         record = filters.log.users[owner]
+        if owner + 1 < stop and filters.log.users[owner + 1].last_seen >= since:
+            prefetch_filter(filters, owner + 1)
         if record.count and record.last_seen >= since:
             state = filters.slots[fetch(filters, owner, False)]
             kept, trust = 0, 1.0

@@ -19,6 +19,7 @@ from streampref.ratings.model import (
     HISTORY,
     HISTORY_CUT,
     KNOBS,
+    LOOKAHEAD,
     SUBJECT,
     Filters,
     Model,
@@ -44,7 +45,16 @@ class Tables:
         knobs = np.zeros(1, KNOBS)
         knobs["by_item"] = self.by_item
         blank = np.zeros((0, 0), np.float32)
-        filters = Filters(self.owners.log, new_scale(), knobs, np.zeros(_FIRST_ROWS, SUBJECT), *[blank] * 7)
+        filters = Filters(
+            self.owners.log,
+            new_scale(),
+            knobs,
+            np.zeros(_FIRST_ROWS, SUBJECT),
+            hints=np.zeros(0, np.int32),
+            first_hints=np.zeros((0, LOOKAHEAD), np.int32),
+            chain=np.zeros(HISTORY, np.int32),
+            **dict.fromkeys(["vectors", "dials", "slots", "tags", "gain", "vector"], blank),
+        )
         self.model = Model(
             filters,
             Traits(empty_encoder(), blank, blank, blank),
@@ -56,6 +66,7 @@ class Tables:
             aligned_zeros(LANES + 1, LANES),
         )
         self.use_encoder(empty_encoder())
+        self._follow()
         self.model.filters.vectors[0, :BIAS] = 1
 
     @property
@@ -66,6 +77,11 @@ class Tables:
         """For each subject row: its home, which is 0 on a free row, and the row that now stands for it."""
         profiles = self.catalogue.profiles[: self.subject_rows]
         return profiles["home"].copy(), profiles["current"].copy()
+
+    def vector_rows(self, homes: np.ndarray) -> np.ndarray:
+        """For each item: its current profile if that has a vector, else its home if that has one, else 0."""
+        ready, current = self.model.filters.subjects["home"], self.catalogue.profiles["current"][homes]
+        return np.where(ready[current] > 0, current, ready[homes])
 
     def feature_changes(self) -> int:
         """A number that changes whenever the subjects' features do."""
@@ -86,7 +102,6 @@ class Tables:
                 dials=aligned_zeros(4, width),
                 slots=slots,
                 tags=tags,
-                chain=np.zeros(HISTORY, np.int32),
                 gain=aligned_zeros(width),
                 vector=aligned_zeros(width),
             ),
@@ -103,19 +118,26 @@ class Tables:
     def sync(self) -> None:
         """Follow the histories and the catalogue, which replace their arrays as they grow."""
         model, catalogue = self.model, self.catalogue
-        filters, traits = model.filters, model.traits
-        if (
-            filters.log is self.owners.log
+        if not (
+            model.filters.log is self.owners.log
             and model.users is self.users.log.users
             and model.profiles is catalogue.profiles
             and model.sparse is catalogue.features.sparse
-            and self.subject_rows <= len(filters.subjects)
+            and self.subject_rows <= len(model.filters.subjects)
         ):
-            return
+            self._follow()
+
+    def _follow(self) -> None:
+        model, catalogue, log = self.model, self.catalogue, self.owners.log
+        filters, traits = model.filters, model.traits
         subjects = grown(filters.subjects, self.subject_rows)
         width = len(filters.vector)
         filters = filters._replace(
-            log=self.owners.log, subjects=subjects, vectors=with_rows(filters.vectors, len(subjects))
+            log=log,
+            subjects=subjects,
+            vectors=with_rows(filters.vectors, len(subjects)),
+            hints=grown(filters.hints, len(log.events)),
+            first_hints=grown(filters.first_hints, len(log.users)),
         )
         if (size := cache_size(width, len(self.owners.log.users))) != len(filters.tags):
             slots, tags = new_cache(width, size)
@@ -128,20 +150,27 @@ class Tables:
             users=self.users.log.users,
         )
 
-    def admit(self, user: Id | None, item: Shown) -> tuple[int, int]:
-        """The rows of the two sides of a rating that is about to be learned."""
+    def admit_user(self, user: Id | None) -> int:
+        """The row of a user whose rating is about to be learned. `reserve` has made room for a new one."""
         row = self.users.ids.find(user)
-        if row == NOBODY and user is not None:
-            if self.users.ids.room < 1:
-                self._drop_users(self.users.make_room())
-            row = self.users.add(user)
+        if row or user is None:
+            return row
+        if self.users.ids.room < 1:
+            self._drop_users(self.users.make_room())
+        row = self.users.ids.add(user)
+        if self.by_item:
+            self.sync()
+        return row
+
+    def admit_item(self, item: Shown) -> int:
+        """The row of an item whose rating is about to be learned."""
         if self.catalogue.ids.room < 2:
             home, profile, _ = self.catalogue.peek(item)
             named, described = item.id is not None, bool(item.features)
             self._make_room((named and not home) + (described and not profile), home)
         profile = self.catalogue.admit(item, 0)
         self.sync()
-        return row, profile
+        return profile
 
     def update_item(self, id_: Id, features: Described, available: bool) -> None:
         home = self.catalogue.ids.find(id_)
@@ -195,7 +224,7 @@ class Tables:
         """New features take effect at once, unless histories depend on the vector: then at the next refresh."""
         subjects = self.model.filters.subjects
         if subjects["count"][home] == 0:
-            subjects["home"][home] = NOBODY
+            subjects["home"][home], subjects["shift"][home] = NOBODY, subjects["offset"][home]
 
 
 class ItemCentredTables(Tables):
