@@ -18,9 +18,13 @@ _WORDS = {"none": None, "true": True, "false": False}
 
 def _read_config(_context: click.Context, _option: click.Parameter, path: Path | None) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig")) if path else {}
+        config = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path else {}
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise OptionError(f"{path} is not a TOML file: {error}") from None
+    for name, table in config.items():
+        if name not in (*_MODELS, "kafka") or not isinstance(table, dict):
+            raise OptionError(f"{path}: {name!r} is not one of the tables [choices], [ratings] and [kafka]")
+    return config
 
 
 config_option = click.option(
@@ -58,8 +62,6 @@ def model_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def _from_table(tables: dict[str, Any], model: str) -> dict[str, Any]:
     table = tables.get(model, {})
-    if not isinstance(table, dict):
-        raise OptionError(f"{model} in the configuration must be a table, written [{model}]")
     return {name: _value(name, value) if isinstance(value, str) else value for name, value in table.items()}
 
 

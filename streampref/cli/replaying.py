@@ -26,6 +26,7 @@ from streampref.learner.options import ModelOptions
 from streampref.snapshot import StateFolder
 
 CHECKPOINT_SECONDS = 60.0
+_ROWS_COMPARED = 2000
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +48,7 @@ class Replay:
         self._saved_at, self._unsaved = time.monotonic(), False
         self._events_before, self._stopwatch = self.learner.events, Stopwatch()
         self._stop_signal = 0
+        self._described: set[str] = set()
         self._progress = progress_bar()
 
     def __enter__(self) -> Self:
@@ -76,6 +78,8 @@ class Replay:
             else:
                 for path in paths:
                     self._learn_file(path, options)
+        if paths and options.describes == "item":
+            self._described = set(map(str, self.learner.choices.items()))
 
     def save(self) -> None:
         if self._writer and self._unsaved:
@@ -102,7 +106,7 @@ class Replay:
         rejections = Rejections(path)
         with self._open(path, options) as file, self._stopping_between_batches():
             for batch in self._unlearned(file, rejections):
-                self.learner.process_batch(batch)
+                self._learn_batch(batch)
                 _report(batch, rejections)
                 due = self._stop_signal or time.monotonic() - self._saved_at > CHECKPOINT_SECONDS
                 if due and not rejections.nearly_all:
@@ -121,13 +125,25 @@ class Replay:
                     owners.append(number)
         with self._task("Learning", sum(map(len, batches))) as task:
             for origins, batch in in_order(batches):
-                self.learner.process_batch(batch)
+                self._learn_batch(batch)
                 files = np.array(owners)[origins]
                 for number in np.unique(files):
                     _report(batch[files == number], reports[number])
                 self._progress.advance(task, len(batch))
         for rejections in reports:
             rejections.finish()
+
+    def _learn_batch(self, batch: Batch) -> None:
+        if self._described and (named := batch[:_ROWS_COMPARED].item_ids()):
+            if self._described.isdisjoint(named):
+                log.warning(
+                    "none of the first items answered about, such as %r, is in --items, which has %r; "
+                    "ids must be written alike in both",
+                    min(named),
+                    min(self._described),
+                )
+            self._described = set()
+        self.learner.process_batch(batch)
 
     def _open(self, path: str, options: ReadOptions) -> EventFile:
         return EventFile(path, options, rereadable=self._writer is not None)

@@ -94,6 +94,12 @@ class Batch:
         """The users, the items, the ratings and the weights of these rows."""
         return self.users[rows].tolist(), self.a[rows].tolist(), self.values[rows], self.weights[rows]
 
+    def item_ids(self) -> set[str]:
+        """The bare ids in the choices and ratings."""
+        rows = self.kinds <= RATING
+        items = [*self.a[rows].tolist(), *self.b[rows].tolist()]
+        return {str(item) for item in items if isinstance(item, str | int)}
+
     def describes(self) -> np.ndarray:
         """Which rows give the features of an item or a user."""
         mask, rows = np.zeros(len(self), bool), self.rows(OTHER)

@@ -20,7 +20,7 @@ def findings(learners: Sequence[Learner]) -> dict[str, Any]:
     Shards learn from different users, so their estimates are averaged by their precision. Each shard has
     its own segments.
     """
-    parts = [learner.summary().keys() for learner in learners]
+    parts = [set(learner.scores.parts) for learner in learners]
     choosing = {
         shard: learner.choices
         for shard, learner in enumerate(learners)

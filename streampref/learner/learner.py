@@ -17,7 +17,7 @@ from streampref.learner.answers import first_place
 from streampref.learner.options import ModelOptions, build, same_option
 from streampref.learner.scores import Scores, summarise
 from streampref.learner.segment_history import SegmentHistory
-from streampref.learner.validation import check_other, reject_invalid
+from streampref.learner.validation import check_other, check_size, largest, reject_invalid
 from streampref.ratings import PolynomialRater
 
 AnyEvent: TypeAlias = Mapping[str, Any] | Event | bytes
@@ -130,8 +130,7 @@ class Learner:
     @property
     def ranker(self) -> GPPref | HPref | PolynomialRater:
         """The model of choices, unless there have been ratings only."""
-        parts = summarise([self.scores])
-        return self.ratings if list(parts) == ["ratings"] else self.choices
+        return self.ratings if self.scores.parts == ["ratings"] else self.choices
 
     def rank(
         self,
@@ -147,7 +146,7 @@ class Learner:
 
     def refresh(self) -> None:
         """Refit both models now, to convergence."""
-        if "ratings" in self.summary():
+        if "ratings" in self.scores.parts:
             self.ratings.refresh()
             self._lend_items()
         self.choices.refresh()
@@ -191,6 +190,7 @@ class Learner:
         return p_a
 
     def _learn_rating(self, user: Id | None, item: Item, rating: float, weight: float) -> float:
+        check_size(rating)
         refreshes = self.ratings.refreshes
         prediction, pooled = self.ratings.process_rating(user, item, rating, weight)
         self.scores.add_rating(prediction, pooled, rating)
@@ -294,6 +294,7 @@ class Learner:
 
     def _learn_ratings(self, rows: np.ndarray, batch: Batch) -> np.ndarray:
         users, items, ratings, weights = batch.ratings(rows)
+        check_size(largest(ratings))
         refreshes = self.ratings.refreshes
         predictions, pooled = self.ratings.process_ratings(users, items, ratings, weights)
         self.scores.add_ratings(predictions, pooled, ratings)

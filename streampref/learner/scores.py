@@ -39,6 +39,13 @@ class Scores:
         """Score a pick, or a ranking's best item, which is at position `winner` of the shares."""
         tally.add(self.curves[part], *_loss_and_hit(shares, winner), *_loss_and_hit(pooled, winner))
 
+    @property
+    def parts(self) -> list[str]:
+        """Those that have had an answer."""
+        return [
+            part for part, curve in self.curves.items() if curve[0, 0] or (part == "choices" and self.ties)
+        ]
+
     def timeline(self) -> dict[str, Any]:
         parts: dict[str, Any] = {}
         for part, curve in self.curves.items():

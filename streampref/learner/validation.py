@@ -1,4 +1,4 @@
-"""The estimators' own checks, made before any event of a batch is learned."""
+"""The estimators' own checks and the Learner's, made before any event of a batch is learned."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,16 +12,29 @@ from streampref.events import Event, ItemUpdate, Merge, Pick, Ranking, UserUpdat
 from streampref.events.batch import OTHER, PAIR, RATING, Batch
 from streampref.ratings import PolynomialRater
 
+MAX_RATING = 1e12
+"""The rater tames any wild rating, but one past this would swamp the scores for the state's whole life."""
+
 
 def reject_invalid(batch: Batch, choices: GPPref | HPref, ratings: PolynomialRater) -> None:
     """Turn each event that an estimator would refuse into a rejection."""
     _sift(batch, batch.rows(PAIR), lambda rows: choices.check_pairs(*batch.pairs(rows)))
     _sift(batch, batch.rows(RATING), lambda rows: ratings.check_ratings(*batch.ratings(rows)))
+    _sift(batch, batch.rows(RATING), lambda rows: check_size(largest(batch.values[rows])))
     for row in batch.rows(OTHER).tolist():
         try:
             check_other(batch.a[row], choices)
         except EventError as error:
             batch.reject(row, error)
+
+
+def largest(ratings: np.ndarray) -> float:
+    return ratings[np.abs(ratings).argmax()]
+
+
+def check_size(rating: float) -> None:
+    if abs(rating) > MAX_RATING:
+        raise EventError(f"the rating {rating:g} is beyond the limit of ±{MAX_RATING:g}")
 
 
 def check_other(event: Event, choices: GPPref | HPref) -> None:

@@ -44,6 +44,7 @@ sys.exit(" ".join(sys.modules.keys() & {{"numpy", "numba", "river", "pyarrow", "
         ("replay choices.csv --set window=wide", "window must be"),
         ("replay choices.csv --set order=9", "order must be"),
         ("replay choices.csv --config items.csv", "not a TOML file"),
+        ("replay choices.csv --config loose.toml", "'window' is not one of the tables"),
         ("replay choices.csv --labels 1=left", "a, b or tie"),
         ("replay choices.csv --columns a=x,b", "LEFT=RIGHT"),
         ("inspect --state nowhere", "holds no checkpoint"),
@@ -54,6 +55,7 @@ sys.exit(" ".join(sys.modules.keys() & {{"numpy", "numba", "river", "pyarrow", "
 )
 def test_a_mistake_gets_a_message_and_no_result(line, cause):
     Path("empty.csv").write_text("user,a,b,choice\n")
+    Path("loose.toml").write_text("window = 5000\n")
     result = run(line, status=None)
     assert result.exit_code != 0
     assert cause in result.stderr

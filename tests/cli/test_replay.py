@@ -58,6 +58,12 @@ def test_surveys_are_learned_as_they_are():
     assert [line["item"] for line in rankings["leaderboard"]] == ["i0", "i1", "i2", "i3", "i4"]
 
 
+def test_a_catalogue_that_describes_none_of_the_items_is_pointed_out():
+    write("other.csv", ["item,price\n", "I0,1\n", "I1,2\n"])
+    assert "such as 'i0', is in --items, which has 'I0'" in run("replay ratings.csv --items other.csv").stderr
+    assert "--items" not in run("replay ratings.csv --items items.csv").stderr
+
+
 def test_standard_input_is_read_like_a_file():
     packed = gzip.compress(Path("ratings.csv").read_bytes())
     assert answer("replay -", input=packed) == answer("replay ratings.csv")

@@ -219,6 +219,22 @@ def test_a_table_of_features_is_known_without_being_told(events):
     assert events("user,age\nann,30\n") == [UserUpdate(user="ann", features={"age": 30})]
 
 
+def test_a_label_is_not_taken_for_the_header_of_features(events):
+    content = "login,role,country\nann,admin,FR\nbob,user,ID\n"
+    for_the_answers = ("user", "item", "rating")
+    assert [event.user for event in events(content, describes="user", columns=for_the_answers)] == [
+        "ann",
+        "bob",
+    ]
+
+
+def test_features_without_a_header_need_columns(events):
+    with pytest.raises(SourceError, match="needs a header"):
+        events("1::Up::2009\n2::It::2017\n", describes="item")
+    first, _ = events("1::Up::2009\n2::It::2017\n", describes="item", columns=("item", "_", "year"))
+    assert first == ItemUpdate(item="1", features={"year": 2009})
+
+
 def test_a_unit_in_the_cells_is_pointed_out(events, caplog):
     events("item,price\nx,$1.50\ny,$2\n")
     assert "price is read as labels" in caplog.text

@@ -28,6 +28,7 @@ BAD = [
     {"type": "choice", "a": "i1", "b": {"x0": math.inf}, "choice": "a"},
     {"type": "choice", "a": "i1", "b": "i2", "choice": "a", "weight": -1},
     {"type": "rating", "user": "u1", "item": "i1", "rating": math.nan},
+    {"type": "rating", "user": "u1", "item": "i1", "rating": -1e300},
     {"type": "rating", "user": "u" * 2000, "item": "i1", "rating": 3},
     {"type": "pick", "chosen": "i3", "among": ["i1", "i2"]},
     {"type": "ranking", "items": ["i1", "i1"]},
@@ -72,11 +73,11 @@ def test_batches_of_any_size_equal_one_by_one(stream, one_by_one, cuts):
 def test_bad_events_among_good_ones_change_nothing_but_a_count(stream, one_by_one):
     mixed = [json.dumps(event).encode() for event in stream]
     for number, event in enumerate(BAD * 4):
-        mixed.insert(51 * number, event)
+        mixed.insert(47 * number, event)
     learner = Learner()
     results = learner.process_leniently(mixed)
     assert [at for at, result in enumerate(results) if isinstance(result, EventError)] == [
-        51 * number for number in range(4 * len(BAD))
+        47 * number for number in range(4 * len(BAD))
     ]
     assert [result for result in results if not isinstance(result, EventError)] == one_by_one[1]
     assert learner.summary() == one_by_one[0].summary() | {"rejected": 4 * len(BAD)}

@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -136,35 +137,70 @@ def _cells(line: str, delimiter: str) -> list[str]:
         return []
 
 
-def _find_header(lines: list[str], options: ReadOptions) -> tuple[Header, str, int]:
+class _Line(NamedTuple):
+    """One way to split one of the first lines."""
+
+    number: int
+    delimiter: str
+    cells: list[str]
+
+
+def _find_header(texts: list[str], options: ReadOptions) -> tuple[Header, str, int]:
     """The header, the delimiter, and the number of lines before the first row."""
-    rows = [
-        (number, delimiter, cells)
-        for number, line in enumerate(lines, 1)
-        for delimiter in sorted(_DELIMITERS, key=line.count, reverse=True)
-        if any(map(str.strip, cells := _cells(line, delimiter)))
+    lines = [
+        _Line(number, delimiter, cells)
+        for number, text in enumerate(texts, 1)
+        for delimiter in sorted(_DELIMITERS, key=text.count, reverse=True)
+        if any(map(str.strip, cells := _cells(text, delimiter)))
     ]
-    recognise = features_header if options.describes else answers_header
-    widest = max((len(cells) for _, _, cells in rows), default=0)
-    for number, delimiter, cells in rows:
-        if (len(cells) > 1 or widest == 1) and (header := recognise(cells, options)):
-            return header, delimiter, number
-    if options.columns and (header := recognise(options.columns, options)):
-        fitting = [delimiter for _, delimiter, cells in rows if len(cells) == header.width]
-        if not fitting:
-            raise SourceError(f"--columns names {header.width} columns, but the rows have {widest}")
-        return header, max(_DELIMITERS, key=fitting.count), 0
-    for number, delimiter, cells in _full_rows(rows)[:1]:
-        header = features_header(cells, options, unnamed_id=True)
-        ids = [row[0] for later, split_at, row in rows if later > number and split_at == delimiter]
-        if header and (options.describes or len(set(ids)) == len(ids)):
-            return header, delimiter, number
-    first = next(filter(str.strip, lines), "")
-    raise wrong_encoding(options.encoding) if "\0" in first else no_header(first, options)
+    if any(len(line.cells) > 1 for line in lines):
+        lines = [line for line in lines if len(line.cells) > 1]
+    found = _named(lines, options) or _given(lines, options) or _id_and_features(lines, options)
+    if found is None:
+        first = next(filter(str.strip, texts), "")
+        raise no_header(first, options)
+    return found
 
 
-def _full_rows(rows: list[tuple[int, str, list[str]]]) -> list[tuple[int, str, list[str]]]:
-    """The rows that are split like most others, without titles."""
-    shapes = [(delimiter, len(cells)) for _, delimiter, cells in rows if len(cells) > 1]
+def _named(lines: list[_Line], options: ReadOptions) -> tuple[Header, str, int] | None:
+    """The first line that holds our columns."""
+    first_full = next((line.number for line in _full_lines(lines)), 0)
+    for number, delimiter, cells in lines:
+        header = (features_header if options.describes else answers_header)(cells, options)
+        # Further down a table of features, "user" or "ID" in another column is only a label.
+        if header and (not options.describes or number <= first_full or not header.positions[header.layout]):
+            return header, delimiter, number
+    return None
+
+
+def _given(lines: list[_Line], options: ReadOptions) -> tuple[Header, str, int] | None:
+    """The option `columns`, which names either answers or features."""
+    header = answers_header(options.columns, options)
+    if options.describes:
+        header = None if header else features_header(options.columns, options)
+    if header is None:
+        return None
+    fitting = [line.delimiter for line in lines if len(line.cells) == header.width]
+    if not fitting:
+        widest = max((len(line.cells) for line in lines), default=0)
+        raise SourceError(f"--columns names {header.width} columns, but the rows have {widest}")
+    return header, max(_DELIMITERS, key=fitting.count), 0
+
+
+def _id_and_features(lines: list[_Line], options: ReadOptions) -> tuple[Header, str, int] | None:
+    """Unless the table is said to hold features, it must also have a row for each id."""
+    full = _full_lines(lines)
+    if not full or full[0].cells[0].strip().isdigit():
+        return None
+    header = features_header(full[0].cells, options, unnamed_id=True)
+    if header and (options.describes or len({line.cells[0] for line in full}) == len(full)):
+        return header, full[0].delimiter, full[0].number
+    return None
+
+
+def _full_lines(lines: list[_Line]) -> list[_Line]:
+    """Those that are split like most others, without titles."""
+    shapes = [(line.delimiter, len(line.cells)) for line in lines]
     usual = max(shapes, key=shapes.count, default=None)
-    return [row for row in rows if (row[1], len(row[2])) == usual and sum(map(bool, row[2])) > 1]
+    filled = (line for line in lines if sum(map(bool, line.cells)) > 1)
+    return [line for line in filled if (line.delimiter, len(line.cells)) == usual]

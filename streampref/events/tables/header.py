@@ -83,6 +83,11 @@ def features_header(cells: Sequence[str], options: ReadOptions, unnamed_id: bool
 
 
 def no_header(first_row: str, options: ReadOptions) -> SourceError:
+    if options.describes:
+        return SourceError(
+            f"a table of {options.describes}s needs a header that names an id and then features; the first "
+            f"row is {first_row[:120]!r}. Add one, or give it as --columns {options.describes},NAME,NAME"
+        )
     if options.columns:
         problem = f"--columns {','.join(options.columns)} does not name the columns of a known layout"
     else:
