@@ -32,6 +32,7 @@ from streampref.core.errors import OptionError
 )
 @click.option("--accept-gap", is_flag=True, help="Keep the model although its place in a topic is lost.")
 @click.option("--shards", type=int, help="Divide the users among this many models.  [default: 1]")
+@click.option("--independent-shards", is_flag=True, help="Do not share item biases between them.")
 @click.option("--checkpoint-seconds", type=float, metavar="SECONDS", help="Save this often.  [default: 60]")
 @click.option("--checkpoint-events", type=int, help="Or after this many messages.  [default: 5000000]")
 @click.option("--dead-letter-topic", metavar="NAME", help="[default: <first topic>.dead-letters]")
@@ -60,7 +61,7 @@ def command(
     from streampref.cli.output import show_summary
     from streampref.kafka import Consumer, Settings
 
-    unset = {name: flags[name] or None for name in ("topics", "accept_gap")}
+    unset = {name: flags[name] or None for name in ("topics", "accept_gap", "independent_shards")}
     settings = Settings.load(config.get("kafka"), **flags | unset)
     consumer = Consumer(settings, transform=_import_function(transform) if transform else None, model=model)
     with ExitStack() as stack:

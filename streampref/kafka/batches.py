@@ -30,11 +30,14 @@ class Messages:
     keys: list[bytes | None]
     """Empty unless they were asked for."""
     next_offset: int
+    timestamp: int = 0
+    """Kafka's time for the last of the messages that were polled with these."""
 
     def cut(self, start: int, stop: int) -> "Messages":
         next_offset = self.offsets[stop] if stop < len(self.offsets) else self.next_offset
         part = slice(start, stop)
-        return Messages(self.partition, self.offsets[part], self.values[part], self.keys[part], next_offset)
+        columns = self.offsets[part], self.values[part], self.keys[part]
+        return Messages(self.partition, *columns, next_offset, self.timestamp)
 
     def since(self, offset: int) -> "Messages":
         """A fetch begins at a batch's start, which may lie before the position."""
@@ -60,7 +63,8 @@ def unpack(partition: TopicPartition, batches: list[ConsumerRecord], with_keys: 
     values = [data[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
     spans = zip(key_starts.tolist(), key_ends.tolist(), strict=True) if with_keys else ()
     keys = [data[start:end] if start <= end else None for start, end in spans]
-    return Messages(partition, offsets.tolist(), values, keys, batches[-1].offset + 1)
+    last = batches[-1].value
+    return Messages(partition, offsets.tolist(), values, keys, last.next_offset, last.max_timestamp)
 
 
 class _WholeBatch(DefaultRecordBatch):

@@ -2,6 +2,7 @@
 
 Producers may write to it directly. An item event that comes in a stream topic reaches only one
 shard, which learns it and forwards it here with its origin.
+The shards' reports of biases come here too.
 """
 
 import zlib
@@ -74,7 +75,7 @@ class Reader:
         """What has come, and then each partition's position, which may have passed transaction markers."""
         polled: dict[TopicPartition, Any] = self._client.poll(timeout_ms)
         for partition, records in polled.items():
-            yield batches.unpack(partition, records)
+            yield batches.unpack(partition, records, with_keys=True)
         for partition in self._client.assignment():
             yield Messages(partition, [], [], [], self._client.position(partition, timeout_ms=0) or 0)
 

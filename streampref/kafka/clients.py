@@ -19,6 +19,8 @@ _COMMON = {
     "metrics_enabled": False,
     "allow_auto_create_topics": False,
 }
+_WIRE_LOGS = ("kafka.net.connection", "kafka.protocol.parser")
+"""At the debug level these print each request, and with it the password."""
 _REMEDIES: dict[type[Exception], str] = {
     errors.InconsistentGroupProtocolError: (
         "the group's other members are not streampref workers with the same topics and --shards. "
@@ -80,6 +82,9 @@ def explained(doing: str) -> Iterator[None]:
 def _connect(kind: Any, connection: Connection, **defaults: Any) -> Any:
     servers = [server.strip() for server in connection.bootstrap_servers.split(",")]
     settings = _COMMON | defaults | dict(connection.client) | {"bootstrap_servers": servers}
+    if settings.get("sasl_mechanism"):
+        for name in _WIRE_LOGS:
+            logging.getLogger(name).addFilter(_above_debug)
     with _Failures() as failures:
         try:
             return kind(**{name: value for name, value in settings.items() if name in kind.DEFAULT_CONFIG})
@@ -90,6 +95,10 @@ def _connect(kind: Any, connection: Connection, **defaults: Any) -> Any:
                 f"no broker answers at {connection.bootstrap_servers} ({failures.reasons() or error}). Check "
                 "that Kafka is running there, and the client's TLS and SASL settings, password included."
             ) from error
+
+
+def _above_debug(record: logging.LogRecord) -> bool:
+    return record.levelno > logging.DEBUG
 
 
 class _Failures(logging.Handler):

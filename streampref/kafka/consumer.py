@@ -58,6 +58,7 @@ class Consumer:
 
     def run(self) -> dict[str, Any]:
         """Learn until `stop`, SIGTERM, Ctrl-C or `until_idle`; then save, and give the state's summary."""
+        self._held.shards = {}  # after a failed run they may be ahead of their positions
         try:
             with self._stopping_on_signals(), ExitStack() as stack:
                 self._note_progress()

@@ -13,13 +13,14 @@ from streampref.core.errors import EventError
 from streampref.core.limits import MAX_EVENT_BYTES
 from streampref.events.batch import Batch
 from streampref.events.codec import parse_each
-from streampref.kafka import catalogue, outputs
+from streampref.kafka import biases, catalogue, merges, outputs
 from streampref.kafka.batches import Messages
 from streampref.kafka.producer import Sender, key_of
 from streampref.kafka.settings import Settings
 from streampref.kafka.shard import Shard
 
 _WARNING_SECONDS = 60.0
+_RARE = {events.ItemUpdate, events.Merge, events.Forget}
 
 log = logging.getLogger(__name__)
 
@@ -60,29 +61,57 @@ class Intake:
     def learn(self, shard: Shard, messages: Messages) -> None:
         """Learn messages of a stream topic."""
         rows, entries = self._entries(messages)
-        if shard.routing.shards > 1:
-            self._check_routing(shard, entries)
+        rare = (
+            [i for i, e in enumerate(entries) if type(e) in _RARE] if _RARE & set(map(type, entries)) else []
+        )
+        if shard.routing.shards > 1 and entries:
+            self._check_routing(shard, entries, {0, *rare})
         results = self._process(shard, messages, rows, entries)
-        if self._settings.catalogue_topic and events.ItemUpdate in set(map(type, entries)):
-            self._forward_items(shard, messages, rows, entries, results)
+        for index in rare:
+            if not isinstance(results[index], EventError):
+                self._follow_up(shard, messages, rows[index], entries[index])
         if self._reports:
             self._report(messages, rows, entries, results)
+        if (exchange := shard.notes.exchange) and exchange.due(shard.learner):
+            self._report_biases(shard, exchange)
 
     def learn_catalogue(self, shard: Shard, messages: Messages) -> None:
+        for row, key in enumerate(messages.keys):
+            if key and key.startswith(biases.KEY_PREFIX):
+                self._hear_biases(shard, key, messages.offsets[row], messages.values[row])
+            else:
+                self._learn_item(shard, messages.cut(row, row + 1))
+
+    def _learn_item(self, shard: Shard, message: Messages) -> None:
         """Every shard applies an item event, but only one counts it: where it came from, or else shard 0."""
-        for row, (value, entry) in enumerate(zip(messages.values, parse_each(messages.values), strict=True)):
-            if not isinstance(entry, events.ItemUpdate | EventError):
-                entry = EventError("the catalogue topic takes only item events")
-            if origin := catalogue.origin_of(value):
-                # A worker that repeats or resumes its work forwards old updates after newer ones.
-                if origin.offset < shard.forwarded.get(origin.partition, 0):
-                    continue
-                shard.forwarded[origin.partition] = origin.offset
-            if origin is None and shard.number == 0:
-                self._process(shard, messages.cut(row, row + 1), [0], [entry])
-            elif isinstance(entry, events.ItemUpdate):
-                with self._lock, suppress(EventError):  # the shard that counts it reports it
-                    shard.learner.update_item(entry.item, entry.features, entry.available)
+        (entry,), forwarded = parse_each(message.values), shard.notes.forwarded
+        if not isinstance(entry, events.ItemUpdate | EventError):
+            entry = EventError("the catalogue topic takes only item events")
+        if origin := catalogue.origin_of(message.values[0]):
+            # A worker that repeats or resumes its work forwards old updates after newer ones.
+            if origin.offset < forwarded.get(origin.partition, 0):
+                return
+            forwarded[origin.partition] = origin.offset
+        if origin is None and shard.number == 0:
+            self._process(shard, message, [0], [entry])
+        elif isinstance(entry, events.ItemUpdate):
+            with self._lock, suppress(EventError):  # the shard that counts it reports it
+                shard.learner.update_item(entry.item, entry.features, entry.available)
+
+    def _report_biases(self, shard: Shard, exchange: biases.Exchange) -> None:
+        with self._lock:
+            report = exchange.report(shard.learner)
+        if report.items:
+            key = biases.key(self._settings.group, shard.number)
+            self._sender.send(str(self._settings.catalogue_topic), key, biases.encode(report))
+
+    def _hear_biases(self, shard: Shard, key: bytes, offset: int, value: bytes) -> None:
+        exchange, sender = shard.notes.exchange, biases.sender_of(key, self._settings.group)
+        if exchange is None or offset < exchange.since or sender is None or sender == str(shard.number):
+            return
+        if report := biases.decode(value):
+            with self._lock:
+                exchange.hear(sender, report, shard.learner)
 
     def _entries(self, messages: Messages) -> tuple[Sequence[int], list[Any]]:
         """The events or errors that the messages give, and the row of the message that gave each."""
@@ -114,13 +143,10 @@ class Intake:
             self._warn("Rejected %s. It and any others are in the topic %s.", example, topic)
         return results
 
-    def _check_routing(self, shard: Shard, entries: list[Any]) -> None:
-        """Hashing every user would cost more than learning, so only a sample and the rare events are."""
-        rare = {events.Merge, events.Forget}
-        checked = range(len(entries) if rare & set(map(type, entries)) else min(1, len(entries)))
-        for index in checked:
-            entry = entries[index]
-            if isinstance(entry, EventError) or (index and type(entry) not in rare):
+    def _check_routing(self, shard: Shard, entries: list[Any], sample: set[int]) -> None:
+        """Hashing every user would cost more than learning."""
+        for index in sample:
+            if isinstance(entry := entries[index], EventError):
                 continue
             user = events.key(entry)
             if user is not None and shard.routing.shard_of(user) != shard.number:
@@ -135,15 +161,14 @@ class Intake:
                     f"shard {shard.number}; send its events again under the new id, and a forget for the old"
                 )
 
-    def _forward_items(
-        self, shard: Shard, messages: Messages, rows: Sequence[int], entries: list[Any], results: np.ndarray
-    ) -> None:
-        topic, number = messages.partition
-        for row, entry, result in zip(rows, entries, results, strict=True):
-            if isinstance(entry, events.ItemUpdate) and not isinstance(result, EventError):
-                origin = catalogue.Origin(f"{shard.stream.ids[topic]}/{number}", messages.offsets[row])
-                value = catalogue.forwarded(entry, origin)
-                self._sender.send(str(self._settings.catalogue_topic), catalogue.key(entry), value)
+    def _follow_up(self, shard: Shard, messages: Messages, row: int, event: events.Event) -> None:
+        if self._settings.catalogue_topic and isinstance(event, events.ItemUpdate):
+            topic, number = messages.partition
+            origin = catalogue.Origin(f"{shard.stream.ids[topic]}/{number}", messages.offsets[row])
+            value = catalogue.forwarded(event, origin)
+            self._sender.send(self._settings.catalogue_topic, catalogue.key(event), value)
+        elif len(shard.stream.offsets) > 1:
+            merges.note(shard.notes.merges, event, messages.timestamp)
 
     def _report(
         self, messages: Messages, rows: Sequence[int], entries: list[Any], results: np.ndarray

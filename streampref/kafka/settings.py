@@ -92,6 +92,8 @@ class Settings(Connection):
         The folder of checkpoints, which all workers of the group must share.
     shards
         How many separate models divide the users.
+    independent_shards
+        Do not share item biases between shards. Less accurate, but a shard's result is repeatable.
     start_from
         Where to begin a topic that the state has no position in: "earliest", "latest", a `datetime`,
         an ISO time (UTC unless it says otherwise) or Unix seconds.
@@ -116,6 +118,7 @@ class Settings(Connection):
     group: str
     state: str | PathLike[str]
     shards: int = 1
+    independent_shards: bool = False
     start_from: str | float | datetime | None = None
     accept_gap: bool = False
     checkpoint_seconds: float = 60.0

@@ -5,13 +5,16 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
+import msgspec
 from kafka import TopicPartition
 
 from streampref.core.errors import StateError
 from streampref.kafka import positions
+from streampref.kafka.biases import Exchange
 from streampref.kafka.cluster import Cluster, Topic
+from streampref.kafka.merges import Unsettled
 from streampref.kafka.positions import Positions
 from streampref.kafka.settings import Settings
 from streampref.learner import Learner
@@ -21,6 +24,15 @@ IDLE_CHECKPOINT_SECONDS = 3600.0
 """Even an idle shard is saved this often, so that older checkpoints, with their forgotten users, go."""
 
 log = logging.getLogger(__name__)
+
+
+class Notes(msgspec.Struct, omit_defaults=True):
+    """What a shard must remember beside its model and its positions."""
+
+    forwarded: dict[str, int] = {}
+    """For each partition that item events were forwarded from, the last offset that this shard applied."""
+    exchange: Exchange | None = None
+    merges: list[Unsettled] = []
 
 
 @dataclass
@@ -33,8 +45,9 @@ class Shard:
     """As of the last checkpoint."""
     stream: Positions
     catalogue: Positions
-    forwarded: dict[str, int]
-    """For each partition that item events were forwarded from, the last offset that this shard applied."""
+    notes: Notes
+    reached: dict[TopicPartition, int] = field(default_factory=dict)
+    """The timestamp up to which each partition has been read."""
     unsaved: int = 0
     saved_at: float = field(default_factory=time.monotonic)
 
@@ -60,8 +73,15 @@ class Shard:
     def _kafka_source(self) -> dict[str, Any]:
         source = {"topics": self.stream.to_json()}
         if self.catalogue.ids:
-            source |= {"catalogue": self.catalogue.to_json(), "forwarded": dict(self.forwarded)}
-        return source
+            source["catalogue"] = self.catalogue.to_json()
+        # Through JSON, so that it equals what a checkpoint gives back.
+        return source | msgspec.json.decode(msgspec.json.encode(self.notes))
+
+
+class _Plan(NamedTuple):
+    routing: Routing
+    stream: Positions
+    catalogue: Positions
 
 
 class Loader:
@@ -84,7 +104,7 @@ class Loader:
         if checkpoint is None:
             learner, sources, plan = Learner.from_options(self._model), {}, self._plan(number, {}, None)
             log.info("Shard %d has no checkpoint in %s, so it starts empty.", number, self._folder.path)
-            if any(map(committed, plan[1].offsets)):
+            if any(map(committed, plan.stream.offsets)):
                 log.warning(
                     "The group %s has read these partitions before. If its state is elsewhere, stop, and "
                     "name that folder with --state.",
@@ -93,13 +113,23 @@ class Loader:
         else:
             log.info("Shard %d continues from %s.", number, checkpoint.path)
             learner, sources, plan = checkpoint.learner, checkpoint.sources, plans[-1]
-        forwarded = dict(sources.get("kafka", {}).get("forwarded", {}))
-        return Shard(number, learner, writer, plan[0], sources, plan[1], plan[2], forwarded)
+        notes = msgspec.convert(sources.get("kafka", {}), Notes)
+        shard = Shard(number, learner, writer, plan.routing, sources, plan.stream, plan.catalogue, notes)
+        self._open_exchange(shard)
+        return shard
 
     def renew(self, shard: Shard) -> None:
         """Give a shard that stays with this worker any partitions that are new."""
         saved = {"topics": shard.stream.to_json(), "catalogue": shard.catalogue.to_json()}
         _, shard.stream, shard.catalogue = self._plan(shard.number, saved, shard.routing)
+
+    def _open_exchange(self, shard: Shard) -> None:
+        former = Positions.from_json(shard.sources.get("kafka", {}).get("catalogue", {}))
+        if self._settings.shards == 1 or self._settings.independent_shards:
+            shard.notes.exchange = None
+        elif shard.notes.exchange is None or former.ids != shard.catalogue.ids:
+            (end,) = self._cluster.offsets(shard.catalogue.offsets, "latest").values()
+            shard.notes.exchange = Exchange(since=end, sent=shard.learner.events)
 
     def rehearse(self) -> None:
         """Let a standby find out now, not at the takeover, that it could not continue the state."""
@@ -108,7 +138,7 @@ class Loader:
         else:
             log.warning("%s holds no checkpoint yet. All workers must share this folder.", self._folder.path)
 
-    def _accept(self, number: int, checkpoint: Checkpoint) -> tuple[Routing, Positions, Positions]:
+    def _accept(self, number: int, checkpoint: Checkpoint) -> _Plan:
         checkpoint.learner.require_options(self._model)
         if "kafka" not in checkpoint.sources and self._settings.start_from is None:
             raise StateError(
@@ -117,20 +147,18 @@ class Loader:
             )
         return self._plan(number, checkpoint.sources.get("kafka", {}), checkpoint.routing)
 
-    def _plan(
-        self, number: int, saved: dict[str, Any], saved_routing: Routing | None
-    ) -> tuple[Routing, Positions, Positions]:
+    def _plan(self, number: int, saved: dict[str, Any], saved_routing: Routing | None) -> _Plan:
         settings = self._settings
         topics = self._cluster.describe(settings.topics)
         routing = positions.routing_of(topics, settings.shards)
         positions.require_routing(saved_routing or routing, routing)
         mine = [p for topic in topics for p in topic.partitions if p.partition % settings.shards == number]
         catalogue = self._cluster.describe([settings.catalogue_topic]) if settings.catalogue_topic else []
-        everyone_s = [partition for topic in catalogue for partition in topic.partitions]
-        return (
+        shared = [partition for topic in catalogue for partition in topic.partitions]
+        return _Plan(
             routing,
             self._continued(saved.get("topics", {}), topics, mine, settings.start()),
-            self._continued(saved.get("catalogue", {}), catalogue, everyone_s, "earliest"),
+            self._continued(saved.get("catalogue", {}), catalogue, shared, "earliest"),
         )
 
     def _continued(

@@ -1,6 +1,7 @@
 """One worker's loop: follow the group, learn what comes, and save."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
@@ -8,7 +9,7 @@ from typing import Any
 
 from kafka import TopicPartition, errors
 
-from streampref.kafka import batches, catalogue, clients, positions
+from streampref.kafka import batches, catalogue, clients, merges, positions
 from streampref.kafka.batches import Messages
 from streampref.kafka.cluster import Cluster, Watch
 from streampref.kafka.group import POLL_MS, Member
@@ -107,8 +108,9 @@ class Worker:
                 self._learn(batches.unpack(partition, records, self._with_keys))
         if self._member.settled and not self._held.stopping:
             self._read_catalogue(timeout_ms=0)
-            if tick:
+            if tick or not polled:
                 self._pass_markers()
+                self._settle_merges()
             if not polled:
                 self._rest()
             self._save_due()
@@ -144,6 +146,7 @@ class Worker:
             self._active_at = held.last_at = time.monotonic()
             self._save_due()
             if (start := start + size) >= len(messages.values):
+                shard.reached[partition] = messages.timestamp
                 return
 
     def _read_catalogue(self, timeout_ms: int) -> None:
@@ -160,6 +163,15 @@ class Worker:
         for partition, position in self._member.positions().items():
             offsets = self._shard_of(partition).stream.offsets
             offsets[partition] = max(offsets[partition], position)
+
+    def _settle_merges(self) -> None:
+        ends = self.watch.survey.ends
+        for shard in self._held.shards.values():
+            if shard.notes.merges:
+                behind = [p for p, offset in shard.stream.offsets.items() if offset < ends.get(p, 0)]
+                up_to = min((shard.reached.get(p, 0) for p in behind), default=math.inf)
+                with self._held.lock:
+                    merges.settle(shard.notes.merges, shard.learner, up_to)
 
     def _rest(self) -> None:
         """Nothing is waiting."""

@@ -48,9 +48,11 @@ def test_a_failing_callback_loses_nothing(site):
 
     seen = []
     site.send(ratings(400))
+    consumer = site.consumer(callback=callback, checkpoint_events=100)
     with pytest.raises(KeyError):
-        site.consume(callback=callback, checkpoint_events=100)
+        consumer.run()
     assert site.saved_events() == 200
+    consumer.run()
     assert site.consume() == learned(ratings(400)).summary()
 
 
@@ -79,7 +81,7 @@ def test_bad_messages_become_dead_letters_and_the_stream_goes_on(site):
         b"\xff\x00 not JSON": "not valid JSON",
         b"": "not valid JSON",
         b'{"type": "click"}': "click",
-        b'{"type": "choice", "a": "eel", "b": "eel", "choice": "a"}': "itself",
+        b'{"type": "choice", "a": "eel", "b": "eel", "choice": "a"}': "the same item",
         b"\x01" * 2 * MAX_EVENT_BYTES: "larger than",
     }
     site.send_raw([*ratings(10), *bad, *ratings(10, 10)], max_request_size=3 * MAX_EVENT_BYTES)
@@ -127,6 +129,23 @@ def test_a_transform_gives_none_one_or_several(site):
     letters = site.read(f"{site.topic}.dead-letters")
     assert [letter["offset"] for letter in letters] == [2, 3]
     assert "KeyError('stars')" in letters[0]["reason"]
+
+
+@pytest.mark.parametrize("forgotten", [False, True])
+def test_a_merge_that_overtakes_the_guest_s_events_still_takes_them(site, forgotten):
+    site.create(2)
+    first = [
+        {"type": "merge", "old": "guest!", "user": "ann!"},
+        *[{"type": "forget", "user": "ann!"}] * forgotten,
+    ]
+    with site.producer() as producer:  # one message a fetch, so that the short partition ends first
+        for partition, stream in [(1, [event | {"user": "guest!"} for event in ratings(20)]), (0, first)]:
+            for event in stream:
+                producer.send(site.topic, json.dumps(event).encode(), partition=partition)
+                producer.flush()
+    site.consume(client=QUICK | {"max_partition_fetch_bytes": 1})
+    saved = site.state.newest().path.read_bytes()
+    assert (b"guest!" in saved, b"ann!" in saved) == (False, not forgotten)
 
 
 def test_topics_and_partitions_can_be_added(site):

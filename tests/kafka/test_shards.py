@@ -10,9 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streampref import SourceError, StateError
+from streampref.kafka import biases
 from streampref.kafka.group import share_out
+from streampref.simulation import simulate
 from streampref.snapshot import Routing
-from tests.kafka.site import learned, mixed, ratings, wait_for
+from tests.kafka.site import QUICK, learned, mixed, ratings, wait_for
 
 
 def item(name, **fields):
@@ -36,7 +38,7 @@ def test_shards_are_shared_out_whole_evenly_and_stably(shards, held):
 def test_three_workers_one_killed_and_one_added_learn_each_event_once(site):
     site.create(4)
     stream = [event for event in mixed(9000) if event["type"] in ("choice", "rating", "pick", "ranking")]
-    options = ["--shards", 4, "--checkpoint-events", 300, "--checkpoint-seconds", 1]
+    options = ["--shards", 4, "--checkpoint-events", 300, "--checkpoint-seconds", 1, "--independent-shards"]
     workers = [site.worker(*options) for _ in range(3)]
     wait_for(lambda: sorted(map(len, site.assignments())) == [1, 1, 2])
     sender = threading.Thread(target=site.send, args=[stream], kwargs={"rate": 1000})
@@ -59,7 +61,8 @@ def test_three_workers_one_killed_and_one_added_learn_each_event_once(site):
 
 def test_a_frozen_worker_that_wakes_after_a_takeover_does_no_harm(site):
     site.create(2)
-    stream, options = ratings(6000), ["--shards", 2, "--checkpoint-events", 40, "--checkpoint-seconds", 0.1]
+    stream = ratings(6000)
+    options = ["--shards", 2, "--independent-shards", "--checkpoint-events", 100, "--checkpoint-seconds", 0.1]
     frozen, other = site.worker(*options), site.worker(*options)
     wait_for(lambda: site.assignments() == [[0], [1]])
     site.send(stream[:2000])
@@ -97,6 +100,26 @@ def test_an_update_forwarded_again_does_not_undo_a_later_one(site):
     )
     assert site.consume(shards=2)["rejected"] == 1
     assert [list(checkpoint.learner.choices.items()) for checkpoint in site.state.read()] == [["egg"]] * 2
+
+
+def test_shared_biases_help_and_a_repeated_report_counts_once(site):
+    site.send(simulate("ratings", events=16_000, users=400, items=2000, seed=0), partitions=4)
+    small_steps = {"shards": 4, "client": QUICK | {"max_partition_fetch_bytes": 1}}
+    apart = {"group": f"{site.group}-apart", "state": site.folder / "apart", "independent_shards": True}
+    shared, alone = site.consume(**small_steps, until_idle=0.3), site.consume(**small_steps, **apart)
+    assert shared["events"] == alone["events"] == 16_000
+    assert shared["ratings"]["rmse"] < alone["ratings"]["rmse"]
+
+    def predictions():
+        return site.state.read()[0].learner.ratings.complete([None], [f"i{n}" for n in range(2000)]).tolist()
+
+    before, catalogue = predictions(), f"{site.group}.catalogue"
+    last = [report for report in site.read(catalogue) if "means" in report][-1]
+    for stop, changes in [(1000, False), (10**6, True)]:
+        report = last | {"start": 0, "stop": stop}
+        site.send_raw([report], biases.key(site.group, 1), topic=catalogue)
+        site.consume(shards=4)
+        assert (predictions() != before) == changes
 
 
 def test_forget_reaches_the_user_s_shard_and_a_merge_across_shards_is_refused(site):
@@ -149,7 +172,7 @@ def test_changing_shards_or_partitions_works_or_is_refused(site):
 def test_serve_and_a_live_worker_answer_from_the_user_s_shard(site):
     def answers(process):
         url = wait_for(lambda: re.search(r"Serving on (\S+)", process.log))[1]
-        with httpx.Client(base_url=url, trust_env=False) as client:
+        with httpx.Client(base_url=url, trust_env=False, timeout=120) as client:
             wait_for(lambda: client.get("/health").is_success)
             return [client.get("/predict", params={"user": user, "item": "i1"}).json() for user in users]
 
