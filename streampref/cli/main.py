@@ -1,6 +1,7 @@
 """The `streampref` command. Subcommands import heavy libraries only when they run, so help is quick."""
 
 import errno
+import gc
 import os
 from functools import wraps
 from importlib import import_module
@@ -48,6 +49,8 @@ def _prepared(callback: Any, compiles: bool) -> Any:
     def run(*args: Any, **kwargs: Any) -> Any:
         # The matrices are small, so more BLAS threads would only spin.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        # numba and SciPy make a great many lasting objects, which the collector would walk again and again.
+        gc.set_threshold(50_000)
         from streampref.cli.output import prepare_streams
 
         prepare_streams()

@@ -98,4 +98,5 @@ def test_inspect_answers_for_all_shards():
         merged = boards[line["item"]]
         assert (merged["count"], merged["group"]) == (line["count"], 0)
         assert line["low"] < merged["score"] < line["high"]
-    assert "Next offsets" in run("inspect --state state").stdout
+    assert "Next offsets" in run("inspect --state state --report report.html").stdout
+    assert "<html" in Path("report.html").read_text()

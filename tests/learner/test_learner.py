@@ -166,6 +166,32 @@ def test_ratings_inform_choices_on_the_same_items():
     assert both.summary()["choices"]["log_loss"] < alone.summary()["choices"]["log_loss"] - 0.01
 
 
+@pytest.mark.parametrize(
+    "wild",
+    [
+        {"type": "rating", "user": "odd", "item": "i1", "rating": 1e11},
+        {"type": "item", "item": "i1", "features": {"x0": 1e18}},
+        {"type": "item", "item": "i1", "features": {"x0": "free"}},
+        {"type": "choice", "user": "odd", "a": {"id": "i1", "x0": -1e300}, "b": "i2", "choice": "a"},
+        {"type": "choice", "user": "odd", "a": "i1", "b": "i2", "choice": "a", "weight": 1e6},
+        {"type": "user", "user": "u1", "features": {"age": 1e300}},
+    ],
+    ids=["rating", "price", "type", "inline", "weight", "age"],
+)
+def test_one_wild_value_does_not_spoil_the_model_for_others(stream, one_by_one, wild):
+    learner = Learner()
+    learner.process_many([*stream[:600], wild])
+    predictions = learner.process_many(stream[600:])
+
+    def losses(predictions):
+        answers = list(zip(stream[600:], predictions, strict=True))
+        sides = [(e["choice"] == "a", p) for e, p in answers if e.get("choice") in ("a", "b")]
+        errors = [abs(p - e["rating"]) for e, p in answers if "rating" in e]
+        return np.array([np.mean([-math.log(p if won else 1 - p) for won, p in sides]), np.mean(errors)])
+
+    assert (losses(predictions) < 1.1 * losses(one_by_one[1][600:])).all()
+
+
 def test_shards_add_up(stream):
     shards = [Learner(), Learner()]
     shards[0].process_many(stream[:500])
