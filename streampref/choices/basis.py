@@ -1,74 +1,109 @@
-"""Choosing the items' vectors from the window, and carrying a population over to new ones."""
+"""Choosing the vectors of items and users from the window, and carrying what was learned over to them."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from streampref.choices.population import COMMON, FACTORS, IDENTITY, LINEAR, PERSONAL, QUALITY, SMOOTH, Population
+from streampref.choices.columns import OFTEN, with_columns
+from streampref.choices.fitted import Fitted
+from streampref.choices.population import COMMON, LINEAR, PERSONAL, SMOOTH, Population
+from streampref.core.schedule import Work
 from streampref.core.types import State
-from streampref.items.embedding import Embedding, fit_kernels
-from streampref.items.store import Sparse, take
+from streampref.items.embedding import Embedding, embed, fit_kernels, is_singled
+from streampref.items.features import encode, fit_encoder
+from streampref.items.store import Sparse, sparse_from, take
 
-MOST_SINGLED = 24
 _SAMPLE = 384
-_OFTEN = 0.02
-"""An item with this share of all appearances matters however large the catalogue."""
+_MOST_TRAITS = 16
 
 
-def sample_rows(rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def rebased(old: Fitted, inputs: State, profiles: np.ndarray, random: np.random.Generator) -> Work[Fitted]:
+    """`profiles` are those in the window. The embedding is the old object if nothing about it has changed."""
+    sparse, homes = Sparse(inputs["spans"], inputs["entries"]), inputs["homes"]
+    features_changed = inputs["feature_changes"] != old.based_on
+    new = replace(
+        old,
+        based_at=inputs["clock"],
+        based_on=inputs["feature_changes"],
+        borrowed=inputs["borrowed"].get("edition", 0),
+    )
+    if features_changed or inputs["thorough"] or not len(old.user_encoder.base):
+        new = _with_user_encoder(new, sparse_from(inputs["user_features"]), random)
+    kernels = old.embedding._replace(table=old.embedding.table[:, :0])
+    # In a large catalogue the sample depends on what is being shown.
+    refit = features_changed or (len(homes) > _SAMPLE and len(kernels.encoder.base))
+    if refit:
+        kernels = _kernels_for(sparse, homes, inputs["comparisons"], random)
+        yield 2000 + 10 * len(kernels.encoder.keys)
+    embedding, kinds = yield from with_columns(kernels, inputs, random)
+    if not refit and embedding.singled == old.embedding.singled and _same_table(embedding, old.embedding):
+        return new
+    kinds = [LINEAR] * len(kernels.encoder.base) + [SMOOTH] * kernels.smooth.shape[1] + kinds
+    rows = np.union1d(_sample(profiles, random), np.flatnonzero(is_singled(embedding, np.arange(len(homes)))))
+    before, after = (embed(each, take(sparse, rows), homes[rows]) for each in (old.embedding, embedding))
+    population, transfer = _carried(new.population, before, after, np.array(kinds, np.int64))
+    yield 2000 + 0.05 * len(inputs["comparisons"]["a"])
+    segmentation = replace(old.segmentation, centres=old.segmentation.centres @ transfer.T)
+    return replace(new, embedding=embedding, population=population, segmentation=segmentation)
+
+
+def _sample(rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return rows if len(rows) <= _SAMPLE else random.choice(rows, _SAMPLE, replace=False)
 
 
-def fit_basis(
-    sparse: Sparse, homes: np.ndarray, comparisons: State, borrowed: State, random: np.random.Generator
-) -> tuple[Embedding, np.ndarray]:
-    """The embedding, and the kind of each of its coordinates. homes (rows,) is each profile's home, or 0."""
+def _same_table(one: Embedding, other: Embedding) -> bool:
+    return np.array_equal(one.table, other.table) and np.array_equal(
+        np.trim_zeros(one.places, "b"), np.trim_zeros(other.places, "b")
+    )
+
+
+def _kernels_for(
+    sparse: Sparse, homes: np.ndarray, comparisons: State, random: np.random.Generator
+) -> Embedding:
     shown = np.bincount(np.append(comparisons["a"], comparisons["b"]), minlength=len(homes))
     described = (homes > 0) & (sparse.spans["stop"] > sparse.spans["start"])
     # Items that are waiting to be shown stand in while few have been.
-    rows = np.flatnonzero((shown > 0) if (shown * described).astype(bool).sum() > _SAMPLE else (shown > 0) | described)
-    often = np.flatnonzero(shown > _OFTEN * shown.sum()) if len(rows) > 32 else rows[:0]
-    embedding = fit_kernels(take(sparse, np.append(sample_rows(rows, random), often)), random)
-
-    by_home = np.bincount(homes, shown, len(homes))
-    singled = _singled(by_home, homes)
-    blocks = [(IDENTITY, singled, np.eye(len(singled)))]
-    tabled = np.concatenate([singled, *(np.setdiff1d(rows, singled) for _, rows, _ in blocks[1:])])
-    tabled = tabled[np.sort(np.unique(tabled, return_index=True)[1])]
-    places = np.zeros(len(homes), np.int32)
-    places[tabled] = 1 + np.arange(len(tabled))
-    kinds = [LINEAR] * len(embedding.encoder.base) + [SMOOTH] * embedding.smooth.shape[1]
-    columns = []
-    for kind, rows, values in blocks:
-        columns.append(np.zeros((1 + len(tabled), values.shape[1])))
-        columns[-1][places[rows]] = values
-        kinds += [kind] * values.shape[1]
-    return embedding._replace(table=np.hstack(columns), places=places, singled=len(singled)), np.array(kinds, np.int64)
+    rows = np.flatnonzero(shown if np.count_nonzero(shown[described]) > _SAMPLE else (shown > 0) | described)
+    # An item that is shown often comes twice, so that a label of its own is not dropped as a rarity.
+    often = np.flatnonzero(shown > OFTEN * shown.sum()) if len(rows) > 1 / OFTEN else rows[:0]
+    return fit_kernels(take(sparse, np.append(_sample(rows, random), often)), random)
 
 
-def _singled(by_home: np.ndarray, homes: np.ndarray) -> np.ndarray:
-    """The items that get a column to themselves: the most shown, if together they are a good part of all."""
-    known = np.flatnonzero(homes == np.arange(len(homes)))[1:]
-    top = known[np.argsort(-by_home[known], kind="stable")[:MOST_SINGLED]]
-    if len(known) > MOST_SINGLED and (by_home[top].sum() < 0.3 * by_home.sum() or by_home[top].min() < 8):
-        top = top[(by_home[top] > _OFTEN * by_home.sum()) & (by_home[top] >= 8)]
-    return np.sort(top)
+def _with_user_encoder(old: Fitted, people: Sparse, random: np.random.Generator) -> Fitted:
+    if not len(people.spans):
+        return old
+    people = take(people, _sample(np.arange(len(people.spans)), random))
+    encoder, population = fit_encoder(people, _MOST_TRAITS), old.population
+    traits = encode(encoder, people)
+    transfer = np.linalg.solve(
+        traits.T @ traits + np.eye(traits.shape[1]), traits.T @ encode(old.user_encoder, people)
+    )
+    population = replace(
+        population,
+        mean_by_trait=transfer @ population.mean_by_trait,
+        share_by_trait=transfer @ population.share_by_trait,
+    )
+    return replace(old, user_encoder=encoder, population=population)
 
 
-def carried(old: Population, before: np.ndarray, after: np.ndarray, kinds: np.ndarray) -> Population:
-    """The population in new coordinates. before, after (items, dims): the same items in both."""
+def _carried(
+    old: Population, before: np.ndarray, after: np.ndarray, kinds: np.ndarray
+) -> tuple[Population, np.ndarray]:
+    """The population in new coordinates, and the map (new dims, old dims) of tastes to them.
+
+    before, after (items, dims): the same items in both.
+    """
     blank = replace(old, kinds=kinds)
     before, after = before - before.mean(0), after - after.mean(0)
     common, scale = blank.prior_variances(COMMON), np.sqrt(blank.prior_variances(PERSONAL))
-    gram = after.T @ after
-    transfer = np.linalg.solve(gram + np.diag(0.01 / common), after.T @ before)
+    transfer = np.linalg.solve(after.T @ after + np.diag(0.01 / common), after.T @ before)
     # Where the old vectors say nothing of the new ones, the kernels' prior takes over.
     old_scale = np.sqrt(old.prior_variances(PERSONAL))
     left, values, right = np.linalg.svd(transfer * old_scale / scale[:, None], full_matrices=False)
     turn = left * np.minimum(values, 1) @ right
     kept = turn @ (old.root / old_scale[:, None])
     covariance = kept @ kept.T + np.eye(len(kinds)) * (1 + 1e-6) - turn @ turn.T
-    return replace(
+    population = replace(
         blank,
         means=old.means @ transfer.T,
         covariances=transfer @ old.covariances @ transfer.T + np.diag(1e-3 * common),
@@ -76,3 +111,4 @@ def carried(old: Population, before: np.ndarray, after: np.ndarray, kinds: np.nd
         mean_by_trait=old.mean_by_trait @ transfer.T,
         split_precision=np.diag(1 / common),
     )
+    return population, transfer

@@ -1,129 +1,143 @@
 """Finding how many clusters there are, by trying other numbers and comparing the evidence."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from streampref.choices.filter import MOST_CLUSTERS
 from streampref.choices.fitting import Fit, Step, fit_round
-from streampref.choices.population import BETWEEN, DEFAULT_VARIANCES, PERSONAL, Population
+from streampref.choices.grouping import group_means, groupings, metric_of, one_more
+from streampref.choices.population import BETWEEN, BROAD, CLUSTERED, KINDS, Population, Scales
 from streampref.choices.window import Data
 from streampref.core.schedule import Work
 
-LEAD = 3.0
-"""The log evidence by which another number of clusters must win."""
-TIGHT = 0.3
-SAMPLE = 6000
+_LEAD = 1.0
+"""The log evidence by which more clusters must win, and by which fewer may lose."""
+_LEAD_SHARE = 1e-3
+_LEAST_PURITY = 0.15
+_USERS_A_CLUSTER = 4
 
 
-def metric_of(spread: np.ndarray) -> np.ndarray:
-    """Maps tastes to points whose distance is the typical difference of their utilities for an item."""
-    values, vectors = np.linalg.eigh(spread)
-    return vectors * np.sqrt(values.clip(0))
+class Effort(NamedTuple):
+    comparisons: int  # the size of the sample that candidates are tried on
+    rounds: int  # for each candidate
+    tries: int  # fruitless runs of k-means before giving up
+    breadth: int  # how many of each run's counts are tried
 
 
-def k_means(points: np.ndarray, count: int, random: np.random.Generator, tries: int = 2) -> np.ndarray:
-    """(points, count) one-hot groups: the best of a few runs from greedy k-means++ seeds."""
-    norms, best, least = np.square(points).sum(1), np.zeros((len(points), count)), np.inf
-
-    def distances(centres: np.ndarray) -> np.ndarray:
-        return (norms[:, None] - 2 * points @ centres.T + np.square(centres).sum(1)).clip(0)
-
-    for _ in range(tries):
-        centres = points[random.integers(len(points), size=1)]
-        while len(centres) < count:
-            nearest = distances(centres).min(1)
-            picks = np.searchsorted(np.cumsum(nearest), random.random(4) * nearest.sum()).clip(max=len(points) - 1)
-            gains = np.minimum(distances(points[picks]), nearest[:, None]).sum(0)
-            centres = np.vstack([centres, points[picks[gains.argmin()]]])
-        for _ in range(6):
-            gaps = distances(centres)
-            groups = np.eye(count, dtype=points.dtype)[gaps.argmin(1)]
-            centres = groups.T @ points / np.maximum(groups.sum(0), 1)[:, None]
-        if (loss := gaps.min(1).sum()) < least:
-            best, least = groups, loss
-    return best
-
-
-def regrouped(data: Data, step: Step, count: int, random: np.random.Generator) -> Population:
-    """A start for `count` clusters, from the users' posterior tastes."""
-    old = step.fit.population
-    groups = k_means(step.tastes @ metric_of(data.spread), count, random).astype(float)
-    sizes = groups.sum(0)
-    means = (groups.T @ step.tastes + 0.1 * old.mean) / (sizes + 0.1)[:, None]
-    variances, root = old.variances.copy(), old.root
-    if old.clusters == 1:
-        # What looked like personal variation is put down to the clusters, until the users show otherwise.
-        variances[BETWEEN] = np.sqrt(DEFAULT_VARIANCES[BETWEEN] * 2 * variances[PERSONAL])
-        variances[PERSONAL] *= TIGHT
-        root = np.diag(np.sqrt(variances[PERSONAL, old.kinds]))
-    return replace(
-        old,
-        means=means,
-        covariances=np.repeat(old.covariances.mean(0)[None], count, 0),
-        shares=(sizes + 1) / (sizes + 1).sum(),
-        share_by_trait=np.zeros((len(old.share_by_trait), count)),
-        variances=variances,
-        root=root,
-    )
+def search(data: Data, fit: Fit, effort: Effort, random: np.random.Generator) -> Work[Fit | None]:
+    """A better clustering than that of `fit`, if one is found."""
+    sample, fixed = data.sample(effort.comparisons, random), data.settings.clusters
+    best = start = yield from _settle(sample, fit, effort.rounds)
+    broad = start
+    if fit.population.clusters > 1:
+        # Within tight clusters all tastes look alike, so new groups are sought under a broad prior.
+        broad = yield from fit_round(sample, replace(fit, population=_pooled(fit.population)))
+    tastes = broad.tastes()
+    points, failures = tastes @ metric_of(data.spread), 0
+    while failures < effort.tries:
+        now = best.fit.population.clusters
+        most = fixed or min(max(now + 4, 8), MOST_CLUSTERS, len(points) // _USERS_A_CLUSTER)
+        grouped = groupings(points, most, random)
+        yield 300 * most + 0.3 * most * len(points)
+        starts = [
+            (count, grouped[count])
+            for count in ([fixed] if fixed else [*grouped][: effort.breadth])
+            if count in grouped
+        ]
+        if 1 < now < most:
+            centres, _ = group_means(points, best.sweep.memberships.argmax(1), now)
+            starts.append((now + 1, one_more(points, centres, random)[1]))
+        for count, groups in starts:
+            if count != now or effort.breadth > 1 or fixed:
+                best = yield from _challenge(
+                    sample, best, _regrouped(best.fit.population, tastes, groups, count), effort.rounds
+                )
+        while not fixed and (count := best.fit.population.clusters) > 1:
+            best = yield from _challenge(sample, best, _merged(data, best.fit.population), effort.rounds)
+            if best.fit.population.clusters == count:
+                break
+        failures += best.fit.population.clusters <= now
+    if best is start:
+        return None
+    if sample is data:
+        return best.fit
+    holder = yield from _settle(data, fit, effort.rounds)
+    winner = yield from _challenge(data, holder, best.fit.population, effort.rounds)
+    return None if winner is holder else winner.fit
 
 
-def pooled(old: Population) -> Population:
-    """One cluster, whose users vary as much as all of these clusters' did."""
-    apart = (old.means - old.mean) * np.sqrt(old.shares)[:, None]
-    variances = old.variances.copy()
-    sizes = np.bincount(old.kinds, minlength=variances.shape[1])
-    variances[PERSONAL] += np.bincount(old.kinds, np.square(apart).sum(0), len(sizes)) / np.maximum(sizes, 1)
-    variances[BETWEEN] = DEFAULT_VARIANCES[BETWEEN]
-    root = np.linalg.cholesky(old.root @ old.root.T + apart.T @ apart)
-    return replace(old.only(np.array([old.shares.argmax()])), means=old.mean[None], root=root, variances=variances)
+def _challenge(data: Data, holder: Step, population: Population, rounds: int) -> Work[Step]:
+    now, fixed = holder.fit.population.clusters, data.settings.clusters
+    lead = _LEAD + _LEAD_SHARE * abs(holder.score)
+    bar = holder.score + (lead if population.clusters >= now else -lead)
+    if fixed not in (None, now) or (not fixed and population.clusters < now and not _distinct(holder)):
+        bar = -np.inf
+    step = yield from _settle(data, replace(holder.fit, population=population), rounds, bar)
+    return step if step.score > bar and (fixed or population.clusters < now or _distinct(step)) else holder
 
 
-def merged(data: Data, old: Population) -> Population:
-    """One cluster fewer: the two that lose least by it become one."""
-    if old.clusters == 2:
-        return pooled(old)
-    points = old.means @ metric_of(data.spread)
-    loss = np.square(points[:, None] - points).sum(2) / (1 / old.shares[:, None] + 1 / old.shares)
-    kept, gone = np.unravel_index((loss + np.diag(np.full(old.clusters, np.inf))).argmin(), loss.shape)
-    means, shares = old.means.copy(), old.shares.copy()
-    means[kept] = shares[[kept, gone]] @ means[[kept, gone]] / shares[[kept, gone]].sum()
-    shares[kept] += shares[gone]
-    return replace(old, means=means, shares=shares).only(np.delete(np.arange(old.clusters), gone))
+def _distinct(step: Step) -> bool:
+    """Whether each cluster has users, who are more likely in it than a stranger is."""
+    memberships = step.sweep.memberships
+    sizes = memberships.sum(0)
+    shares, purities = sizes / sizes.sum(), np.square(memberships).sum(0) / (sizes + 1e-9)
+    return bool(sizes.min() > 1.5 and (purities - shares >= _LEAST_PURITY * (1 - shares)).all())
 
 
-def settle(data: Data, fit: Fit, rounds: int, rival: float = -np.inf) -> Work[Step]:
-    """Run rounds until the evidence stops rising, or rises too slowly ever to reach a rival's."""
+def _settle(data: Data, fit: Fit, rounds: int, bar: float = -np.inf) -> Work[Step]:
+    """Run rounds until the evidence stops rising, or rises too slowly ever to clear a bar."""
     step = yield from fit_round(data, fit)
-    for done in range(1, rounds):
+    for done in range(2, rounds + 1):
         last = step.score
         step = yield from fit_round(data, step.fit)
         rise = step.score - last
-        if abs(rise) < 0.1 + 1e-4 * abs(step.score) or step.score + rise * min(rounds - done, 4) < rival:
+        if (
+            abs(rise) < 0.1 + 3e-4 * abs(step.score)
+            or max(step.score + rise * min(rounds - done, 3), last) < bar
+        ):
             break
     return step
 
 
-def search(data: Data, fit: Fit, rounds: int, tries: int, random: np.random.Generator) -> Work[Fit | None]:
-    """A better clustering than that of `fit`, if one is found."""
-    data, fixed = data.sample(SAMPLE, random), data.settings.clusters
-    best = start = yield from settle(data, fit, rounds)
-    failures = 0
-    while failures < tries:
-        now, before = best.fit.population.clusters, best
-        counts = [fixed] if fixed else [now - 1, now + 1 + (now == 1), *([now, now + 2 + failures % 3] if failures else [])]
-        for count in counts:
-            if not 1 <= count <= min(MOST_CLUSTERS, fixed or len(data.chains.counts) // 3) or count == now == 1:
-                continue
-            population = merged(data, before.fit.population) if count < now and not fixed else regrouped(data, before, count, random)
-            bar = -np.inf if fixed and now != fixed else best.score + (LEAD if count >= best.fit.population.clusters else -LEAD)
-            step = yield from settle(data, replace(fit, population=population), rounds, bar)
-            if DEBUG: print(len(data.chains.a), now, count, round(best.score,1), round(step.score,1))
-            if step.score > bar:
-                best = step
-        failures += best is before or best.fit.population.clusters == now
-        SEEN.append(1)
-    return None if best is start else best.fit
+def _regrouped(old: Population, tastes: np.ndarray, groups: np.ndarray, count: int) -> Population:
+    means, sizes = group_means(tastes, groups, count)
+    if old.clusters == 1:
+        # What looked like personal variation is put down to the clusters, until the users show otherwise.
+        old = old.restarted(CLUSTERED)
+    else:
+        old = old.restarted(Scales(np.minimum(old.variances, 3 * CLUSTERED.kernels), old.quirk, old.offset))
+    # Posterior tastes are shrunk towards each other, so the clusters lie further apart than they do.
+    apart = np.bincount(old.kinds, sizes @ np.square(means - tastes.mean(0)) / sizes.sum(), KINDS)
+    variances = old.variances.copy()
+    variances[BETWEEN] = np.maximum(
+        4 * apart / np.bincount(old.kinds, minlength=KINDS).clip(1), CLUSTERED.kernels[BETWEEN]
+    )
+    return replace(
+        old,
+        means=means,
+        variances=variances,
+        covariances=np.repeat(old.covariances.mean(0)[None], count, 0),
+        shares=(sizes + 1) / (sizes + 1).sum(),
+        share_by_trait=np.zeros((len(old.share_by_trait), count)),
+    )
 
-DEBUG=False
-SEEN=[]
+
+def _pooled(old: Population) -> Population:
+    """One cluster, whose users vary as widely as all of these clusters' did."""
+    single = replace(old.only(np.array([old.shares.argmax()])), means=old.mean[None]).restarted(BROAD)
+    apart = (old.means - old.mean) * np.sqrt(old.shares)[:, None]
+    return replace(single, root=np.linalg.cholesky(single.root @ single.root.T + apart.T @ apart))
+
+
+def _merged(data: Data, old: Population) -> Population:
+    """One cluster fewer: the two that lose least by it become one."""
+    if old.clusters == 2:
+        return _pooled(old)
+    points = old.means @ metric_of(data.spread)
+    loss = np.square(points[:, None] - points).sum(2) / (1 / old.shares[:, None] + 1 / old.shares)
+    pair = list(np.unravel_index((loss + np.diag(np.full(old.clusters, np.inf))).argmin(), loss.shape))
+    means, shares = old.means.copy(), old.shares.copy()
+    means[pair[0]], shares[pair[0]] = shares[pair] @ means[pair] / shares[pair].sum(), shares[pair].sum()
+    return replace(old, means=means, shares=shares).only(np.delete(np.arange(old.clusters), pair[1]))

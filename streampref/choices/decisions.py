@@ -26,11 +26,15 @@ def choice_shares(belief: Utilities) -> np.ndarray:
         return np.ones(1)
     values, vectors = np.linalg.eigh(belief.covariances)
     normal, spread = normal_draws(2 * count), np.sqrt(0.5)
-    utilities = belief.means[:, None] + normal[:, count - 1 :: -1] @ (vectors * np.sqrt(values.clip(0))[:, None]).mT
+    utilities = (
+        belief.means[:, None] + normal[:, count - 1 :: -1] @ (vectors * np.sqrt(values.clip(0))[:, None]).mT
+    )
     noisy = utilities + spread * normal[:, count:]
     second, best = np.moveaxis(np.sort(noisy, 2)[..., -2:, None], 2, 0)
     # An item's own noise is integrated exactly, so that no share is zero.
-    shares = belief.weights @ ndtr((utilities - np.where(noisy == best, second, best)) / spread).mean(1) + 1e-6
+    shares = (
+        belief.weights @ ndtr((utilities - np.where(noisy == best, second, best)) / spread).mean(1) + 1e-6
+    )
     return shares / shares.sum()
 
 
@@ -49,11 +53,13 @@ def most_telling_pair(belief: Utilities, answered: np.ndarray) -> tuple[int, int
     z = (belief.means[:, first] - belief.means[:, second]) / np.sqrt(variances)
     density, wins = np.exp(-z * z / 2) / np.sqrt(2 * np.pi * variances), ndtr(z)
     mean, chance = weights @ belief.means, weights @ wins
-    moves = np.einsum("cp,cpi->pi", weights[:, None] * density, links) + (weights[:, None] * wins).T @ (belief.means - mean)
+    moves = np.einsum("cp,cpi->pi", weights[:, None] * density, links) + (weights[:, None] * wins).T @ (
+        belief.means - mean
+    )
     gaps = mean[first] - mean[second]
     spread = weights @ (variances + (z * np.sqrt(variances) - gaps) ** 2)
     stakes = np.zeros_like(answered)
-    stakes[first, second] = stakes[second, first] = np.exp(-gaps**2 / spread / 2) / spread
+    stakes[first, second] = stakes[second, first] = np.exp(-(gaps**2) / spread / 2) / spread
     gain = (moves @ (np.diag(stakes.sum(0)) - stakes) * moves).sum(1) / (chance * (1 - chance) + 1e-9)
     repeats = answered[first, second]
     best = np.where(repeats == repeats.min(), gain, -np.inf).argmax()

@@ -8,7 +8,9 @@ import numpy as np
 
 from streampref.choices import stream
 from streampref.choices.filter import HISTORY, new_bench, width_for
-from streampref.choices.refresh import Fitted, Refreshed, refresh
+from streampref.choices.fitted import Fitted
+from streampref.choices.likelihoods import LAPSE
+from streampref.choices.refresh import Refreshed, refresh
 from streampref.choices.window import Settings, comparisons_of
 from streampref.core.compiled import bind
 from streampref.core.history import History
@@ -21,8 +23,10 @@ from streampref.core.types import Id, State
 from streampref.items.catalogue import Catalogue, Shown
 from streampref.items.store import Described, FeatureStore, sparse_from, sparse_state, take
 
-GROWTH = 1.2
-LEAST = 8
+_GROWTH = 1.3
+_LEAST_GAP = 8
+_UPHEAVAL = 10
+"""This many recent changes of taste bring the next refresh forward."""
 _TICK = 2048
 """Comparisons between checks that the arrays have room."""
 _JOB_TICK = 128
@@ -35,16 +39,19 @@ _UNBORN = 1 << 62
 class Engine:
     """Takes checked values only."""
 
-    def __init__(self, settings: Settings, history: History, catalogue: Catalogue, refresh_every: int | None) -> None:
+    def __init__(
+        self, settings: Settings, history: History, catalogue: Catalogue, refresh_every: int | None
+    ) -> None:
         self.settings, self.history, self.catalogue = settings, history, catalogue
         self.refresh_every = refresh_every or (history.size and max(history.size // 3, 1))
         self.user_features = FeatureStore()
         self.fitted = Fitted.blank(settings.personal)
         self.offsets = np.zeros(len(catalogue.profiles), stream.OFFSET)
         self.borrowed: State = {}
+        self.calibration = np.array([(1.0, LAPSE, 0.0, 0.0, 0.0)], stream.CALIBRATION)
         self.refreshes = 0
         self.until_tick = 1
-        self._refresh_at = 1
+        self._refresh_at = self._hurry_at = 1
         self._job: Job[Refreshed] | None = None
         self._desk_memory = aligned_zeros(_DESK_FLOATS)
         self._serve()
@@ -83,29 +90,52 @@ class Engine:
     def _make_room_for(self, items: Sequence[Shown]) -> None:
         catalogue, clock = self.catalogue, self.history.clock
         known = [catalogue.peek(item)[:2] for item in items]
-        needed = sum((not home) + (not profile and bool(item.features) and item.id is not None) for item, (home, profile) in zip(items, known, strict=True))
+        needed = sum(
+            (not home) + (not profile and bool(item.features) and item.id is not None)
+            for item, (home, profile) in zip(items, known, strict=True)
+        )
         spared = np.array(known).ravel()
         while catalogue.ids.room < needed and len(rows := catalogue.make_room(spared)):
             self.offsets[rows] = np.zeros(1, stream.OFFSET)
             self.world.items.ready[rows] = False
             places = self.fitted.embedding.places
             places[rows[rows < len(places)]] = 0
+            if self.borrowed:
+                kept = ~np.isin(self.borrowed["homes"], rows)
+                self.borrowed = self.borrowed | {
+                    name: self.borrowed[name][kept] for name in ("homes", "columns")
+                }
             self._clear_desks()
 
-    def learn(self, user: Id | None, items: Sequence[Shown], comparisons: Sequence[tuple[int, int, int]], weight: float) -> None:
+    def learn(
+        self,
+        user: Id | None,
+        items: Sequence[Shown],
+        comparisons: Sequence[tuple[int, int, int]],
+        weight: float,
+    ) -> None:
         """Learn (winner, loser, kind) comparisons between places in `items`."""
         profiles, row = self.profiles_of(items), self.user_row(user)
         for winner, loser, kind in comparisons:
             self.call(stream.learn, row, profiles[winner], profiles[loser], kind, weight, False)
         self.advance(len(comparisons))
 
-    def learn_pair(self, user: Id | None, a: Shown, b: Shown, outcome: int, weight: float) -> tuple[float, float]:
+    def learn_pair(
+        self, user: Id | None, a: Shown, b: Shown, outcome: int, weight: float
+    ) -> tuple[float, float]:
         first, second = self.profiles_of((a, b))
         chances = self.call(stream.learn_pair, self.user_row(user), first, second, outcome, weight, False)
         self.advance(1)
         return chances
 
-    def learn_ids(self, users: Sequence[Any], a: Sequence[Any], b: Sequence[Any], outcomes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def learn_ids(
+        self,
+        users: Sequence[Any],
+        a: Sequence[Any],
+        b: Sequence[Any],
+        outcomes: np.ndarray,
+        weights: np.ndarray,
+    ) -> np.ndarray:
         """Learn pairs of bare ids with weights above zero. Returns (n, 2) predictions."""
         out, at = np.empty((len(a), 2)), 0
         people, catalogue = self.history.ids, self.catalogue
@@ -116,7 +146,9 @@ class Engine:
             rows, homes = people.find_many(who), catalogue.ids.find_many(sides)
             count = min(people.fitting(rows), catalogue.ids.fitting(homes) // 2)
             if count == 0:
-                out[at] = self.learn_pair(users[at], Shown(a[at], {}), Shown(b[at], {}), int(outcomes[at]), weights[at])
+                out[at] = self.learn_pair(
+                    users[at], Shown(a[at], {}), Shown(b[at], {}), int(outcomes[at]), weights[at]
+                )
                 at += 1
                 continue
             rows, homes, part = rows[:count], homes[: 2 * count], slice(at, at + count)
@@ -137,6 +169,19 @@ class Engine:
         if rewritten and self.world.items.ready[rewritten]:
             self.world.items.ready[rewritten] = False
             self._clear_desks()
+
+    def borrow(self, ids: Sequence[Id], columns: np.ndarray) -> None:
+        """Keep columns (items, k) for the next refresh. The items join the catalogue while there is room."""
+        homes = self.catalogue.ids.find_many(ids)
+        count = self.catalogue.ids.fitting(homes)
+        self.catalogue.admit_missing(ids, homes[:count], self.history.clock)
+        self._follow_catalogue()
+        edition = self.borrowed.get("edition", 0) + 1
+        self.borrowed = {
+            "homes": homes[homes > 0],
+            "columns": columns[homes > 0].astype(np.float32),
+            "edition": edition,
+        }
 
     def update_user(self, user: Id, features: Described) -> None:
         row = self.user_row(user)
@@ -175,13 +220,18 @@ class Engine:
 
     def tick(self) -> None:
         clock = self.history.clock
-        if self._job is None and clock >= self._refresh_at:
+        if self._job is None and (
+            clock >= self._refresh_at or (clock >= self._hurry_at and self._upheaval())
+        ):
             self._start_job(thorough=False)
         if self._job is not None and (result := self._job.advance()):
             self._publish(result)
         self.until_tick = _JOB_TICK if self._job else min(max(self._refresh_at - clock, 1), _TICK)
         self.history.reserve(self.until_tick + MAX_ALTERNATIVES + 1)
         self._follow_catalogue()
+
+    def _upheaval(self) -> bool:
+        return bool(self.calibration["alarms"][0] > _UPHEAVAL)
 
     def refresh_now(self) -> None:
         self._job = None
@@ -194,7 +244,8 @@ class Engine:
             self._publish(self._job.finish())
 
     def _start_job(self, thorough: bool) -> None:
-        self._refresh_at = next_refresh(self.history.clock, GROWTH, LEAST, self.refresh_every)
+        self._refresh_at = next_refresh(self.history.clock, _GROWTH, _LEAST_GAP, self.refresh_every)
+        self._hurry_at = self.history.clock + (self._refresh_at - self.history.clock) // 4
         self.history.trim()
         inputs = self._inputs(thorough)
         if len(inputs["comparisons"]["a"]):
@@ -212,13 +263,12 @@ class Engine:
             population=self.population(),
         )
         comparisons = comparisons_of(window, catalogue.profiles[:size])
-        recent = window.events["restart"] & (window.events["time"] > 0.8 * history.clock)
         return {
             "settings": self.settings._asdict(),
             "clock": history.clock,
             "thorough": thorough,
             "turnover": history.size or _UNBORN,
-            "upheaval": bool(recent.sum() > 3 + 0.03 * len(window.users)),
+            "upheaval": self._upheaval(),
             "fitted": fitted.to_state(),
             "comparisons": comparisons,
             "homes": catalogue.profiles["home"][:size].copy(),
@@ -252,7 +302,9 @@ class Engine:
     def population(self) -> Any:
         """The last refresh's population, with its means as they have moved since."""
         population = self.fitted.population
-        return replace(population, means=population.means + self.world.live.moves[:, : population.dims] @ self.root.T)
+        return replace(
+            population, means=population.means + self.world.live.moves[:, : population.dims] @ self.root.T
+        )
 
     def _serve(self) -> None:
         population = self.fitted.population
@@ -269,8 +321,17 @@ class Engine:
         rows = len(self.catalogue.profiles)
         self.world = stream.World(
             self.history.log,
-            stream.Items(self.catalogue.profiles, self.catalogue.features.sparse, self.fitted.embedding, root, aligned_zeros(rows, width), np.zeros(rows, bool)),
-            stream.Live(self.offsets, aligned_zeros(population.clusters, width), covariances),
+            stream.Items(
+                self.catalogue.profiles,
+                self.catalogue.features.sparse,
+                self.fitted.embedding,
+                root,
+                aligned_zeros(rows, width),
+                np.zeros(rows, bool),
+            ),
+            stream.Live(
+                self.offsets, aligned_zeros(population.clusters, width), covariances, self.calibration
+            ),
             prior,
             new_bench(prior, self._desk_memory),
             self.user_features.sparse,
@@ -283,7 +344,11 @@ class Engine:
 
     def _follow_catalogue(self) -> None:
         world, catalogue = self.world, self.catalogue
-        if world.log is not self.history.log or world.items.profiles is not catalogue.profiles or world.items.sparse is not catalogue.features.sparse:
+        if (
+            world.log is not self.history.log
+            or world.items.profiles is not catalogue.profiles
+            or world.items.sparse is not catalogue.features.sparse
+        ):
             self._assemble()
 
     def _assemble(self) -> None:
@@ -291,10 +356,18 @@ class Engine:
         world, profiles = self.world, self.catalogue.profiles
         items = world.items._replace(profiles=profiles, sparse=self.catalogue.features.sparse)
         if len(items.ready) < len(profiles):
-            items = items._replace(vectors=aligned_zeros(len(profiles), items.vectors.shape[1]), ready=np.zeros(len(profiles), bool))
+            items = items._replace(
+                vectors=aligned_zeros(len(profiles), items.vectors.shape[1]),
+                ready=np.zeros(len(profiles), bool),
+            )
             self._clear_desks()
         self.offsets = grown(self.offsets, len(profiles))
-        self.world = world._replace(log=self.history.log, items=items, live=world.live._replace(offsets=self.offsets), user_features=self.user_features.sparse)
+        self.world = world._replace(
+            log=self.history.log,
+            items=items,
+            live=world.live._replace(offsets=self.offsets),
+            user_features=self.user_features.sparse,
+        )
 
     def _clear_desks(self) -> None:
         self.world.bench.desks["time"] = -1
@@ -303,7 +376,10 @@ class Engine:
         job = self._job and self._job.to_state()
         if job:
             inputs = job["inputs"]
-            job["inputs"] = inputs | {"spans": columns_of(inputs["spans"]), "entries": columns_of(inputs["entries"][: inputs["spans"]["stop"].max()])}
+            job["inputs"] = inputs | {
+                "spans": columns_of(inputs["spans"]),
+                "entries": columns_of(inputs["entries"][: inputs["spans"]["stop"].max()]),
+            }
         return {
             "history": self.history.to_state(),
             "catalogue": self.catalogue.to_state(),
@@ -312,10 +388,12 @@ class Engine:
             "offsets": columns_of(self.offsets[: len(self.catalogue)]),
             "moves": self.world.live.moves,
             "covariances": self.world.live.covariances,
+            "calibration": columns_of(self.calibration),
             "borrowed": self.borrowed,
             "refreshes": self.refreshes,
             "until_tick": self.until_tick,
             "refresh_at": self._refresh_at,
+            "hurry_at": self._hurry_at,
             "job": job,
         }
 
@@ -326,8 +404,13 @@ class Engine:
         self.user_features.restore(state["user_features"])
         self.fitted = Fitted.from_state(state["fitted"])
         self.offsets = records_from(state["offsets"], stream.OFFSET)
+        self.calibration = records_from(state["calibration"], stream.CALIBRATION)[:1].copy()
         self.borrowed, self.refreshes = state["borrowed"], state["refreshes"]
-        self.until_tick, self._refresh_at = state["until_tick"], state["refresh_at"]
+        self.until_tick, self._refresh_at, self._hurry_at = (
+            state["until_tick"],
+            state["refresh_at"],
+            state["hurry_at"],
+        )
         self._serve()
         self.world.live.moves[:], self.world.live.covariances[:] = state["moves"], state["covariances"]
         if job := state["job"]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from streampref.choices.decisions import normal_draws
 from streampref.choices.engine import Engine
+from streampref.choices.grouping import nearest
 from streampref.choices.posterior import Posterior, whitened_rows
 from streampref.choices.results import Segment, Worth
 from streampref.core.ids import NOBODY
@@ -31,7 +32,9 @@ def effects_of(engine: Engine) -> Effects:
     rows = np.flatnonzero(spans["stop"][: len(catalogue)] > spans["start"][: len(catalogue)])
     if not len(rows) or not len(encoder.keys):
         return Effects([], np.zeros((0, engine.fitted.population.dims)), np.zeros(0))
-    gradient = mean_gradient(embedding, encode(encoder, Sparse(spans, entries), rows[:: 1 + len(rows) // _SAMPLE]))
+    gradient = mean_gradient(
+        embedding, encode(encoder, Sparse(spans, entries), rows[:: 1 + len(rows) // _SAMPLE])
+    )
     found: dict[str, tuple[np.ndarray, float]] = {}
     labels: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
     for column, key in enumerate(encoder.keys.tolist()):
@@ -45,7 +48,11 @@ def effects_of(engine: Engine) -> Effects:
             found[name] = (presence, 0.5)
     for name, levels in labels.items():
         average = np.mean(list(levels.values()), 0) if len(levels) > 1 else 0
-        found |= {f"{name}={label}": (presence - average, 0.5) for label, presence in levels.items() if presence.any()}
+        found |= {
+            f"{name}={label}": (presence - average, 0.5)
+            for label, presence in levels.items()
+            if presence.any()
+        }
     names = sorted(found)
     directions = np.array([found[name][0] for name in names]).reshape(len(names), len(gradient))
     return Effects(names, directions @ gradient, np.array([found[name][1] for name in names]))
@@ -58,28 +65,43 @@ def part_worths_of(engine: Engine, user: int) -> dict[str, Worth]:
         mean = directions @ population.mean
         variance = population.shares**2 @ (directions @ population.covariances * directions).sum(2)
         people = max(int(engine.fitted.segmentation.sizes.sum()), 1)
-        variance += population.shares @ np.square((population.means - population.mean) @ directions.T) / people
+        variance += (
+            population.shares @ np.square((population.means - population.mean) @ directions.T) / people
+        )
     else:
         posterior = Posterior(engine, user)
         tastes, covariances = posterior.tastes()
         mean = posterior.weights @ tastes @ directions.T
-        variance = posterior.weights @ ((directions @ covariances * directions).sum(2) + (tastes @ directions.T - mean) ** 2)
+        variance = posterior.weights @ (
+            (directions @ covariances * directions).sum(2) + (tastes @ directions.T - mean) ** 2
+        )
     # Items differ in ways that no feature shows, and some of that may be taken for a feature's effect.
     variance += (directions * np.linalg.solve(population.split_precision, directions.T).T).sum(1)
     reach = Z_95 * np.sqrt(variance.clip(0))
-    return {name: Worth(m, m - r, m + r) for name, m, r in zip(names, mean.tolist(), reach.tolist(), strict=True)}
+    return {
+        name: Worth(m, m - r, m + r) for name, m, r in zip(names, mean.tolist(), reach.tolist(), strict=True)
+    }
 
 
 def membership_of(engine: Engine, user: int) -> dict[int, float]:
     segmentation, posterior = engine.fitted.segmentation, Posterior(engine, user)
     clusters, shares = engine.fitted.population.clusters, np.zeros(len(segmentation.labels))
-    for component, weight, taste, covariance in zip(posterior.components, posterior.weights, *posterior.tastes(), strict=True):
+    for component, weight, taste, covariance in zip(
+        posterior.components, posterior.weights, *posterior.tastes(), strict=True
+    ):
         if len(shares) == 1 or (clusters > 1 and component < clusters):
             shares[component if clusters > 1 else 0] += weight
         else:
             values, vectors = np.linalg.eigh(covariance)
             draws = taste + normal_draws(len(taste))[:, ::-1] @ (vectors * np.sqrt(values.clip(0))).T
-            shares += weight * np.bincount(segmentation.nearest(draws), minlength=len(shares)) / len(draws)
+            shares += (
+                weight
+                * np.bincount(
+                    nearest(draws @ segmentation.metric, segmentation.centres @ segmentation.metric),
+                    minlength=len(shares),
+                )
+                / len(draws)
+            )
     return dict(sorted(zip(segmentation.labels.tolist(), (shares / shares.sum()).tolist(), strict=True)))
 
 
@@ -87,7 +109,9 @@ def describe_segments(engine: Engine, top: int) -> list[Segment]:
     segmentation, catalogue = engine.fitted.segmentation, engine.catalogue
     homes = catalogue.offered()
     spans, entries = catalogue.features.sparse
-    vectors = whitened_rows(engine, Sparse(spans[catalogue.profiles["current"][homes]], entries), homes, False)
+    vectors = whitened_rows(
+        engine, Sparse(spans[catalogue.profiles["current"][homes]], entries), homes, False
+    )
     tastes = np.linalg.solve(engine.root, segmentation.centres.T).T
     utilities = tastes @ vectors[:, : tastes.shape[1]].T + engine.offsets["mean"][homes]
     sizes = segmentation.sizes
@@ -107,7 +131,10 @@ def describe_segments(engine: Engine, top: int) -> list[Segment]:
             float(shares[s]),
             best(utilities[s], top),
             best(utilities[s] - shares @ utilities, several),
-            {names[i]: float(telling[s, i]) for i in sorted(features, key=lambda i: -abs(telling[s, i]))[:several]},
+            {
+                names[i]: float(telling[s, i])
+                for i in sorted(features, key=lambda i: -abs(telling[s, i]))[:several]
+            },
         )
         for s in np.argsort(-sizes, kind="stable")
     ]

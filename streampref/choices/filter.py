@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streampref.choices.likelihoods import FIRST, NEXT_WINNER, observe
+from streampref.choices.likelihoods import FIRST, NEXT_WINNER, Ties, observe
 from streampref.core.compiled import subkernel
 from streampref.core.lanes import LANES, aligned_zeros, load, padded, spread, store, total
 
@@ -70,7 +70,7 @@ class Prior(NamedTuple):
     doubts: np.ndarray  # (clusters, width, width) float32 covariances of the means, for the margin rule only
     dims: int
     quirk: float  # standard deviation
-    tie_width: float
+    ties: Ties
 
 
 class Bench(NamedTuple):
@@ -122,7 +122,9 @@ def dot(left: np.ndarray, left_at: int, right: np.ndarray, right_at: int, width:
 
 
 @subkernel
-def add_scaled(target: np.ndarray, at: int, scale: float, source: np.ndarray, source_at: int, width: int) -> None:
+def add_scaled(
+    target: np.ndarray, at: int, scale: float, source: np.ndarray, source_at: int, width: int
+) -> None:
     factor = spread(scale)
     for k in range(0, width, LANES):
         store(target, at + k, load(target, at + k) + factor * load(source, source_at + k))
@@ -193,7 +195,15 @@ def _slot_of(bench: Bench, desk: int, holder: int) -> int:
 
 @subkernel
 def project(
-    prior: Prior, bench: Bench, desk: int, vectors: np.ndarray, a: int, b: int, own_a: int, own_b: int, kind: int
+    prior: Prior,
+    bench: Bench,
+    desk: int,
+    vectors: np.ndarray,
+    a: int,
+    b: int,
+    own_a: int,
+    own_b: int,
+    kind: int,
 ) -> float:
     """Work out the mean and variance of `utility(a) - utility(b)` under each component, less offsets.
 
@@ -331,7 +341,7 @@ def absorb(
         if state.membership[c] > 0:
             step, at = bench.steps[c], place_of(prior, desk, c)
             chance, step.slope, step.curvature = observe(
-                kind, weight, step.mean + shift, step.variance + noise, noise, prior.tie_width
+                kind, weight, step.mean + shift, step.variance + noise, noise, prior.ties
             )
             state.membership[c] *= chance
             evidence += state.membership[c]

@@ -64,7 +64,9 @@ def standings(history: History, catalogue: Catalogue, anchor: int | None, scale:
     centre, unit = _SCALES[scale]
     scores, reach = centre + unit * (scores - scores @ origin)[number[named]], unit * reach
     rows = zip(named.tolist(), scores.tolist(), reach.tolist(), counts.tolist(), groups.tolist(), strict=True)
-    lines = [Standing(catalogue.ids.ids[home], s, s - r, s + r, count, group) for home, s, r, count, group in rows]
+    lines = [
+        Standing(catalogue.ids.ids[home], s, s - r, s + r, count, group) for home, s, r, count, group in rows
+    ]
     return sorted(lines, key=lambda line: -line.score)
 
 
@@ -80,14 +82,19 @@ def _votes(comparisons: State) -> Votes:
     tasks = np.cumsum(kinds <= FIRST)
     sizes, ranked = np.bincount(tasks) + 1, np.bincount(tasks, kinds == NEXT_WINNER) > 0
     plain = ~ranked[tasks]
-    parts = [(a[plain], b[plain], (2 * weights / sizes[tasks])[plain], np.where(kinds[plain] == TIE, 0.5, 1.0))]
+    parts = [
+        (a[plain], b[plain], (2 * weights / sizes[tasks])[plain], np.where(kinds[plain] == TIE, 0.5, 1.0))
+    ]
     for task in np.flatnonzero(ranked):
         start, stop = np.searchsorted(tasks, [task, task + 1])
         items = np.append(a[start], b[start:stop])
         ranks = np.minimum(np.arange(len(items)), 1 + np.sum(kinds[start + 1 : stop] == NEXT_WINNER))
         # Which pairs are used must not depend on the order given, or the fit would be biased.
         ring, steps = np.argsort(items, kind="stable"), np.arange(1, min(len(items), 2 * _NEIGHBOURS))
-        one, other = np.repeat(ring, len(steps)), ring[(np.arange(len(items))[:, None] + steps) % len(items)].ravel()
+        one, other = (
+            np.repeat(ring, len(steps)),
+            ring[(np.arange(len(items))[:, None] + steps) % len(items)].ravel(),
+        )
         decided = ranks[one] != ranks[other]
         better, worse = np.minimum(one, other)[decided], np.maximum(one, other)[decided]
         weight = weights[start] * 2 * (len(items) - 1) / (len(items) + 2) / len(steps)
@@ -106,7 +113,9 @@ def _control_differences(catalogue: Catalogue, votes: Votes) -> np.ndarray:
     before = np.append(0, np.cumsum(kept))
     spans["start"], spans["stop"] = before[spans["start"]], before[spans["stop"]]
     controls = Sparse(spans, entries[kept])
-    values = encode(fit_encoder(take(controls, np.arange(0, len(spans), 1 + len(spans) // 5000)), 32), controls)
+    values = encode(
+        fit_encoder(take(controls, np.arange(0, len(spans), 1 + len(spans) // 5000)), 32), controls
+    )
     return values[number[votes.winners]] - values[number[votes.losers]]
 
 
@@ -115,13 +124,18 @@ def _fit(design: sparse.csr_array, votes: Votes) -> tuple[np.ndarray, sparse.csr
 
     def objective(scores: np.ndarray) -> float:
         gaps = design @ scores
-        return votes.weights @ (log_expit(gaps) - (1 - votes.targets) * gaps) - scores @ scores / _PRIOR_VARIANCE / 2
+        return (
+            votes.weights @ (log_expit(gaps) - (1 - votes.targets) * gaps)
+            - scores @ scores / _PRIOR_VARIANCE / 2
+        )
 
     scores, prior = np.zeros(design.shape[1]), sparse.eye_array(design.shape[1]) / _PRIOR_VARIANCE
     for _ in range(100):
         chances = expit(design @ scores)
         slope = design.T @ (votes.weights * (votes.targets - chances)) - scores / _PRIOR_VARIANCE
-        precision = (design.T @ sparse.diags_array(votes.weights * chances * (1 - chances)) @ design + prior).tocsr()
+        precision = (
+            design.T @ sparse.diags_array(votes.weights * chances * (1 - chances)) @ design + prior
+        ).tocsr()
         step = cg(precision, slope, rtol=1e-8, maxiter=500, M=sparse.diags_array(1 / precision.diagonal()))[0]
         while np.abs(step).max() > 0.1 and objective(scores + step) < objective(scores):
             step /= 2
@@ -143,5 +157,7 @@ def _variances(precision: sparse.csr_array, origin: np.ndarray) -> np.ndarray:
 def _groups(winners: np.ndarray, losers: np.ndarray, count: int, listed: np.ndarray) -> np.ndarray:
     """The connected group of each listed item, numbered from the largest."""
     graph = sparse.coo_array((np.ones(len(winners)), (winners, losers)), shape=(count, count))
-    _, groups, sizes = np.unique(connected_components(graph, directed=False)[1][listed], return_inverse=True, return_counts=True)
+    _, groups, sizes = np.unique(
+        connected_components(graph, directed=False)[1][listed], return_inverse=True, return_counts=True
+    )
     return np.argsort(np.argsort(-sizes, kind="stable"))[groups]

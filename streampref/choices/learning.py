@@ -35,6 +35,7 @@ from streampref.items.recommender import Recommender
 from streampref.items.store import Described
 
 NONE_OF_THESE = Shown(None, {"(none of these)": "chosen"})
+_BORROWED_FACTORS = 4
 
 
 class ChoiceLearner(Recommender, base.Classifier):
@@ -54,9 +55,17 @@ class ChoiceLearner(Recommender, base.Classifier):
         check_count_option("max_users", self.max_users)
         check_count_option("max_items", self.max_items, least=2)
         check_count_option("seed", settings.seed, least=0)
-        self._history = History(stream.EVENT_FIELDS, stream.USER_FIELDS, window=self.window, keep=HISTORY, max_users=self.max_users)
+        self._history = History(
+            stream.EVENT_FIELDS,
+            stream.USER_FIELDS,
+            window=self.window,
+            keep=HISTORY,
+            max_users=self.max_users,
+        )
         self._catalogue = Catalogue(
-            self.max_items, check_names_option("categorical", self.categorical), check_names_option("controls", self.controls)
+            self.max_items,
+            check_names_option("categorical", self.categorical),
+            check_names_option("controls", self.controls),
         )
         self._engine = Engine(settings, self._history, self._catalogue, self.refresh_every)
         self._forget_shortcuts()
@@ -72,7 +81,12 @@ class ChoiceLearner(Recommender, base.Classifier):
 
     def _unit_test_skips(self) -> set[str]:
         # These drop or invent keys of x, which is not a bag of features here.
-        return {"check_emerging_features", "check_disappearing_features", "check_radically_disappearing_features", "check_learn_many_matches_learn_one"}
+        return {
+            "check_emerging_features",
+            "check_disappearing_features",
+            "check_radically_disappearing_features",
+            "check_learn_many_matches_learn_one",
+        }
 
     # One pair
 
@@ -94,7 +108,9 @@ class ChoiceLearner(Recommender, base.Classifier):
         """Learn that the user had no preference between `a` and `b`."""
         self.process_pair(*_parts_of(x), 0, w)
 
-    def process_pair(self, user: Id | None, a: Item, b: Item, outcome: int, weight: float = 1.0) -> tuple[float, float]:
+    def process_pair(
+        self, user: Id | None, a: Item, b: Item, outcome: int, weight: float = 1.0
+    ) -> tuple[float, float]:
         """Predict, then learn, an outcome of 1 (a won), -1 (b won) or 0 (a tie).
 
         Returns the probability that `a` wins: for this user, and for a stranger.
@@ -138,7 +154,9 @@ class ChoiceLearner(Recommender, base.Classifier):
             vectors, homes = whitened(engine, (a, b), with_controls=True)
             return engine.call(stream.predict_vectors, row, vectors, 0, 1, *homes.tolist())
         self._predict_known = engine.entry_point(stream.predict_pair, 0, 0, 0)
-        return self._predict_known(engine.world, row, self._catalogue.ids.find(a.id), self._catalogue.ids.find(b.id))
+        return self._predict_known(
+            engine.world, row, self._catalogue.ids.find(a.id), self._catalogue.ids.find(b.id)
+        )
 
     # Many pairs
 
@@ -159,16 +177,24 @@ class ChoiceLearner(Recommender, base.Classifier):
                 self._check_sides(*pair)
         return users, a, b, True
 
-    def process_pairs(self, users: Any, a: Any, b: Any, outcomes: Any, weights: Any = None) -> tuple[np.ndarray, np.ndarray]:
+    def process_pairs(
+        self, users: Any, a: Any, b: Any, outcomes: Any, weights: Any = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """`process_pair` on columns. If any row is bad, none is learned."""
         users, first, second, bare, outcomes, weights = self.check_pairs(users, a, b, outcomes, weights)
         if bare and weights.all():
             out = self._engine.learn_ids(users, first, second, outcomes, weights)
         else:
             out = np.empty((len(users), 2))
-            for index, (user, *pair, outcome, weight) in enumerate(zip(users, first, second, outcomes.tolist(), weights.tolist(), strict=True)):
+            for index, (user, *pair, outcome, weight) in enumerate(
+                zip(users, first, second, outcomes.tolist(), weights.tolist(), strict=True)
+            ):
                 sides = [Shown(id_, {}) for id_ in pair] if bare else pair
-                out[index] = self._engine.learn_pair(user, sides[0], sides[1], outcome, weight) if weight else (self._predict(user, *sides), self._predict(None, *sides))
+                out[index] = (
+                    self._engine.learn_pair(user, sides[0], sides[1], outcome, weight)
+                    if weight
+                    else (self._predict(user, *sides), self._predict(None, *sides))
+                )
         return out[:, 0], out[:, 1]
 
     def predict_pairs(self, users: Any, a: Any, b: Any) -> np.ndarray:
@@ -178,7 +204,13 @@ class ChoiceLearner(Recommender, base.Classifier):
         if not bare:
             return np.array([self._predict(*row) for row in zip(users, a, b, strict=True)])
         out, items = np.empty(len(a)), self._catalogue.ids
-        self._engine.call(stream.predict_pairs, self._history.ids.find_many(users), items.find_many(a), items.find_many(b), out)
+        self._engine.call(
+            stream.predict_pairs,
+            self._history.ids.find_many(users),
+            items.find_many(a),
+            items.find_many(b),
+            out,
+        )
         return out
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
@@ -187,7 +219,9 @@ class ChoiceLearner(Recommender, base.Classifier):
         if isinstance(labels, np.ndarray) and labels.dtype.kind in "bi" and np.isin(labels, (0, 1)).all():
             outcomes = np.where(labels, 1, -1)
         else:
-            outcomes = [1 if label is True else -1 if label is False else _outcome_of(label) for label in labels]
+            outcomes = [
+                1 if label is True else -1 if label is False else _outcome_of(label) for label in labels
+            ]
         weights = w if w is None or isinstance(w, int | float) else values_of(w)
         self.process_pairs(*_columns_of(dataframe.into_frame(X)), outcomes, weights)
 
@@ -198,7 +232,9 @@ class ChoiceLearner(Recommender, base.Classifier):
 
     def predict_many(self, X: Any) -> Any:
         frame = dataframe.into_frame(X)
-        return dataframe.to_native_series(self.predict_pairs(*_columns_of(frame)) >= 0.5, name=None, like=frame)
+        return dataframe.to_native_series(
+            self.predict_pairs(*_columns_of(frame)) >= 0.5, name=None, like=frame
+        )
 
     # Picks and rankings
 
@@ -245,7 +281,9 @@ class ChoiceLearner(Recommender, base.Classifier):
             raise EventError("a ranking holds the same item twice")
         return _check_user(user), order, shown, check_weight(w)
 
-    def learn_ranking(self, user: Id | None, items: Iterable[Item], among: Iterable[Item] | None = None, w: float = 1.0) -> None:
+    def learn_ranking(
+        self, user: Id | None, items: Iterable[Item], among: Iterable[Item] | None = None, w: float = 1.0
+    ) -> None:
         """Learn an order, best first. The rest of `among`, if given, were shown too and rank below."""
         user, order, shown, weight = self.check_ranking(user, items, among, w)
         self._learn_order(user, shown, order, weight)
@@ -277,12 +315,18 @@ class ChoiceLearner(Recommender, base.Classifier):
 
     def borrow_items(self, ids: Sequence[Id], quality: np.ndarray, factors: np.ndarray) -> None:
         """Use what ratings say of items, from the next refresh on: quality (n,) and factors (n, k)."""
+        self._engine.borrow(
+            checked_ids(ids, "item"), np.column_stack([quality, factors[:, :_BORROWED_FACTORS]])
+        )
 
     def _update_item(self, id_: Id, features: Described, available: bool) -> None:
         self._engine.update_item(id_, features, available)
 
     def to_state(self) -> State:
-        options = {name: sorted(value) if isinstance(value, tuple | set | frozenset) else value for name, value in self._get_params().items()}
+        options = {
+            name: sorted(value) if isinstance(value, tuple | set | frozenset) else value
+            for name, value in self._get_params().items()
+        }
         return {"options": options, **self._engine.to_state()}
 
     @classmethod
@@ -318,7 +362,9 @@ def _outcome_of(label: Any) -> int:
 
 def _check_outcomes(outcomes: Any) -> np.ndarray:
     values = np.asarray(outcomes)
-    if len(values) and (values.dtype.kind != "i" or values.ndim != 1 or values.min() < -1 or values.max() > 1):
+    if len(values) and (
+        values.dtype.kind != "i" or values.ndim != 1 or values.min() < -1 or values.max() > 1
+    ):
         raise EventError(f"an outcome must be 1 (a won), -1 (b won) or 0 (a tie), not {brief(outcomes)}")
     return values.astype(np.int64)
 
@@ -327,7 +373,13 @@ def _place_among(item: Shown, among: list[Shown]) -> int:
     """Where an item stands in a list. A bare id also finds the one entry that has it with features."""
     places = [place for place, other in enumerate(among) if item.same_as(other)][:1]
     if not places and item.id is not None:
-        places = [place for place, other in enumerate(among) if other.id is not None and str(other.id) == str(item.id) and not (item.features and other.features)]
+        places = [
+            place
+            for place, other in enumerate(among)
+            if other.id is not None
+            and str(other.id) == str(item.id)
+            and not (item.features and other.features)
+        ]
     if len(places) != 1:
         name = brief(item.features if item.id is None else item.id)
         raise EventError(f"the item {name} is {'more than once' if places else 'not'} among those shown")

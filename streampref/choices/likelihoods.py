@@ -5,6 +5,7 @@ probability of what was observed, the slope of its logarithm in the mean, and mi
 """
 
 import math
+from typing import NamedTuple
 
 from streampref.core.compiled import subkernel
 
@@ -13,10 +14,18 @@ WIN, TIE = 0, 1
 # ones with the same winner as the comparison before, or won by that comparison's loser.
 FIRST, SAME_WINNER, NEXT_WINNER = 2, 3, 4
 
-LEAST_TIE_WIDTH = 0.02
-_TAIL = 30.0
+LAPSE = 0.003
+"""The chance of a slip in a pair, so that one careless click cannot overturn a taste."""
+_TAIL = 25.0
 _ROOT_HALF = math.sqrt(0.5)
 _DENSITY = 1 / math.sqrt(2 * math.pi)
+
+
+class Ties(NamedTuple):
+    """A tie is a difference within `width` of zero, or a shrug that says nothing of the items."""
+
+    width: float = 0.0
+    shrug: float = 0.0  # odds
 
 
 @subkernel
@@ -30,43 +39,49 @@ def normal_pdf(z: float) -> float:
 
 
 @subkernel
-def win(mean: float, variance: float, width: float) -> tuple[float, float, float]:
+def win(mean: float, variance: float, width: float, lapse: float) -> tuple[float, float, float]:
     """The difference is above `width`."""
     scale = 1 / math.sqrt(variance)
     z = max((mean - width) * scale, -_TAIL)
-    chance = normal_cdf(z)
-    ratio = normal_pdf(z) / chance
+    chance = lapse + (1 - 2 * lapse) * normal_cdf(z)
+    ratio = (1 - 2 * lapse) * normal_pdf(z) / chance
     return chance, ratio * scale, ratio * (ratio + z) * scale * scale
 
 
 @subkernel
-def tie(mean: float, variance: float, width: float) -> tuple[float, float, float]:
-    """The difference is within `width` of zero."""
+def tie(mean: float, variance: float, ties: Ties) -> tuple[float, float, float, float]:
+    """Also returns the slope in the width. Until a refresh has seen a tie, each counts as a narrow one."""
     scale = 1 / math.sqrt(variance)
-    reach = max(width, LEAST_TIE_WIDTH) * scale
+    reach = (ties.width or 0.1) * scale
     # Both bounds lie in the lower tail, where the distribution function keeps its precision.
-    upper = max(reach - abs(mean) * scale, -_TAIL + 5)
+    upper = max(reach - abs(mean) * scale, -_TAIL)
     lower = upper - 2 * reach
-    chance = normal_cdf(upper) - normal_cdf(lower)
+    chance = normal_cdf(upper) - normal_cdf(lower) + max(ties.shrug, LAPSE)
     at_upper, at_lower = normal_pdf(upper) / chance, normal_pdf(lower) / chance
     pull = at_upper - at_lower
     curvature = pull * pull + upper * at_upper - lower * at_lower
-    return chance, -math.copysign(pull, mean) * scale, max(curvature, 0.0) * scale * scale
+    return (
+        chance,
+        -math.copysign(pull, mean) * scale,
+        curvature * scale * scale,
+        (at_upper + at_lower) * scale,
+    )
 
 
 @subkernel
 def observe(
-    kind: int, weight: float, mean: float, variance: float, noise: float, width: float
+    kind: int, weight: float, mean: float, variance: float, noise: float, ties: Ties
 ) -> tuple[float, float, float]:
     """Any comparison, counted `weight` times. `noise` is the part of the variance that repeats do not share."""
     if kind == TIE:
-        chance, slope, curvature = tie(mean, variance, width)
+        chance, slope, curvature, _ = tie(mean, variance, ties)
     else:
-        chance, slope, curvature = win(mean, variance, width if kind == WIN else 0.0)
-    # Float32 covariances stay positive only if no direction is ever pinned down completely.
-    curvature = min(curvature, 0.995 / variance)
-    if weight != 1:
-        shared = curvature * max(variance - noise, 0.0)
-        repeats = min(weight / (1 + (weight - 1) * shared), 0.995 / max(shared, 1e-9))
-        return max(chance**repeats, 1e-200), slope * repeats, curvature * repeats
-    return chance, slope, curvature
+        chance, slope, curvature = win(mean, variance, ties.width * (kind == WIN), LAPSE * (kind == WIN))
+    # A Gaussian filter cannot grow less sure, and in float32 it must never be quite sure.
+    curvature = min(max(curvature, 0.0), 0.995 / variance)
+    if weight == 1:
+        return chance, slope, curvature
+    # Repeats are worth less and less as they pin the difference down, even those first taken for slips.
+    shared = max(curvature, abs(slope) / math.sqrt(variance) / 4 * (weight > 1)) * max(variance - noise, 0.0)
+    repeats = min(weight / (1 + (weight - 1) * min(shared, 1.0)), max(0.995 / max(shared, 1e-9), 1.0))
+    return max(chance ** min(repeats, 20.0), 1e-200), slope * repeats, curvature * repeats

@@ -16,7 +16,9 @@ def clear_margins(bench: Bench) -> None:
 
 
 @subkernel
-def add_margins(prior: Prior, bench: Bench, vectors: np.ndarray, a: int, b: int, kind: int, shift: float) -> None:
+def add_margins(
+    prior: Prior, bench: Bench, vectors: np.ndarray, a: int, b: int, kind: int, shift: float
+) -> None:
     """Add one comparison, won by `a`, to each cluster's margin. Overwrites the bench's gains.
 
     A right prediction counts its gap less both deviations, and a wrong one loses as much.

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from streampref.choices.fitting import Fit, Step, tuned
-from streampref.choices.population import COMMON, DEFAULT_OFFSET, Population
+from streampref.choices.population import COMMON, Population
 from streampref.choices.window import Data
 
 _DAMPING = 0.8
@@ -19,7 +19,9 @@ def fit_offsets(data: Data, before: Fit, step: Step) -> Fit:
     """
     chains, population, count = data.chains, step.fit.population, len(before.offsets)
     a, b, curvatures = data.homes[chains.a], data.homes[chains.b], step.sweep.curvatures
-    moved = data.vectors @ (before.population.shares @ (population.means - before.population.means)).astype(np.float32)
+    moved = data.vectors @ (before.population.shares @ (population.means - before.population.means)).astype(
+        np.float32
+    )
     slopes = step.sweep.slopes - curvatures * (moved[chains.a] - moved[chains.b])
     slope = np.bincount(a, slopes, count) - np.bincount(b, slopes, count)
     apart = curvatures * (a != b)
@@ -29,7 +31,7 @@ def fit_offsets(data: Data, before: Fit, step: Step) -> Fit:
     shift = np.linalg.solve(hardness, pull + means @ data.centres / population.offset)
     means -= data.centres @ shift
     seen, expected = means @ means / population.offset, (1 - 1 / (precision * population.offset)).sum()
-    offset = float(tuned(np.array(population.offset), seen, expected, np.array(DEFAULT_OFFSET)))
+    offset = float(tuned(population.offset, seen, expected, population.usual.offset))
     variances = 1 / (precision - 1 / population.offset + 1 / offset)
     return Fit(
         replace(population, means=population.means + shift, offset=offset, split_precision=hardness),

@@ -1,11 +1,12 @@
 """What is known of the population: its clusters, how users vary around them, and the priors' scales."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from streampref.choices.filter import Prior, width_for
+from streampref.choices.likelihoods import Ties
 from streampref.core.lanes import aligned_zeros
 from streampref.core.types import State
 
@@ -15,18 +16,24 @@ LINEAR, SMOOTH, IDENTITY, FACTORS, QUALITY = range(5)
 COMMON, BETWEEN, PERSONAL = range(3)
 """The levels of the hierarchy: shared by everyone, by a cluster, or by no one."""
 
-DEFAULT_VARIANCES = np.array(
-    [
-        [4.0, 0.8, 0.3, 0.3, 0.3],
-        [6.0, 0.3, 0.2, 1.0, 0.05],
-        [3.0, 0.6, 0.45, 0.3, 0.05],
-    ]
-)
-"""(levels, kinds), in units of the noise of one choice. They are where self-tuning starts."""
-DEFAULT_QUIRK = 0.45
-DEFAULT_OFFSET = 0.3
-DEFAULT_TRAIT = 0.03
+KINDS = 5
 
+
+class Scales(NamedTuple):
+    """Prior variances, in units of the noise of one choice."""
+
+    kernels: np.ndarray  # (levels, kinds)
+    quirk: float
+    offset: float
+
+
+# Self-tuning starts from, and is drawn back to, one of two pictures of a population: a single crowd whose
+# members differ widely, or clusters whose members are much alike.
+BROAD = Scales(np.array([[4, 0.8, 0.3, 0.3, 0.3], [1, 1, 1, 1, 1], [3, 0.6, 0.45, 1, 0.05]]), 0.45, 0.3)
+CLUSTERED = Scales(
+    np.array([[4, 0.1, 0.05, 0.3, 0.3], [20, 0.2, 0.2, 10, 0.1], [0.25, 0.01, 0.01, 0.1, 0.02]]), 0.01, 0.03
+)
+USUAL_TRAIT = 0.03
 _CHANGED_SHARE = 0.2
 
 
@@ -42,17 +49,25 @@ class Population:
     mean_by_trait: np.ndarray  # (traits, dims)
     share_by_trait: np.ndarray  # (traits, clusters)
     split_precision: np.ndarray  # (dims, dims) of what could be moved between the means and the offsets
-    variances: np.ndarray  # (levels, kinds)
-    quirk: float = DEFAULT_QUIRK  # these three are variances
-    offset: float = DEFAULT_OFFSET
-    trait: float = DEFAULT_TRAIT
+    variances: np.ndarray = field(default_factory=BROAD.kernels.copy)  # (levels, kinds)
+    quirk: float = BROAD.quirk  # these three are variances too
+    offset: float = BROAD.offset
+    trait: float = USUAL_TRAIT
     tie_width: float = 0.0
+    tie_shrug: float = 0.0
 
     @classmethod
     def blank(cls) -> Self:
         empty = np.zeros((0, 0))
         return cls(
-            np.zeros(0, np.int64), np.zeros((1, 0)), empty[None], np.ones(1), empty, empty, np.zeros((0, 1)), empty, DEFAULT_VARIANCES
+            np.zeros(0, np.int64),
+            np.zeros((1, 0)),
+            empty[None],
+            np.ones(1),
+            empty,
+            empty,
+            np.zeros((0, 1)),
+            empty,
         )
 
     @property
@@ -64,12 +79,21 @@ class Population:
         return len(self.shares)
 
     @property
+    def usual(self) -> Scales:
+        return BROAD if self.clusters == 1 else CLUSTERED
+
+    @property
     def mean(self) -> np.ndarray:
         return self.shares @ self.means
 
     def prior_variances(self, level: int) -> np.ndarray:
         """(dims,)"""
         return self.variances[level, self.kinds]
+
+    def restarted(self, scales: Scales) -> Self:
+        """With nothing learned of how users vary."""
+        root = np.diag(np.sqrt(scales.kernels[PERSONAL, self.kinds]))
+        return replace(self, variances=scales.kernels, quirk=scales.quirk, root=root)
 
     def only(self, clusters: np.ndarray) -> Self:
         return replace(
@@ -85,9 +109,13 @@ class Population:
         dims, width = self.dims, width_for(self.dims)
         means = aligned_zeros(self.clusters + 1, width)
         means[:-1, :dims] = self.means @ unroot.T
-        # Someone whose taste has changed may now be like anyone, or like anyone's opposite.
+        # Someone whose taste has changed may now be like anyone, anyone's opposite, or no one so far.
+        strengths = np.bincount(self.kinds, self.shares @ np.square(self.means)) / np.bincount(
+            self.kinds
+        ).clip(1)
         wide = aligned_zeros(width, width)
-        wide[:] = np.eye(width, dtype=np.float32) + (means[:-1].T * self.shares) @ means[:-1]
+        wide[:] = np.eye(width, dtype=np.float32) + (means[:-1].T * self.shares) @ means[:-1] / 2
+        wide[:dims, :dims] += unroot * strengths[self.kinds] @ unroot.T / 2
         by_trait = aligned_zeros(len(self.mean_by_trait), width)
         by_trait[:, :dims] = self.mean_by_trait @ unroot.T
         share_by_trait = np.zeros((len(by_trait), self.clusters + 1))
@@ -96,11 +124,17 @@ class Population:
         doubts = aligned_zeros(self.clusters if by_margin else 0, width, width)
         if by_margin:
             doubts[:, :dims, :dims] = unroot @ self.covariances @ unroot.T
-        return Prior(means, shares, wide, by_trait, share_by_trait, doubts, dims, self.quirk**0.5, float(self.tie_width))
+        return Prior(
+            means,
+            shares,
+            wide,
+            by_trait,
+            share_by_trait,
+            doubts,
+            dims,
+            self.quirk**0.5,
+            Ties(float(self.tie_width), float(self.tie_shrug)),
+        )
 
     def to_state(self) -> State:
         return dict(vars(self))
-
-    @classmethod
-    def from_state(cls, state: State) -> Self:
-        return cls(**state)

@@ -27,7 +27,9 @@ def _items_without_controls(engine: Engine) -> stream.Items:
     """The world's items, with every control at its mean."""
     items = engine.world.items
     names, encoder = engine.catalogue.features.names, items.embedding.encoder
-    kept = np.array([names.get(key, ("",))[0] not in engine.catalogue.controls for key in encoder.keys.tolist()], float)[:, None]
+    kept = np.array(
+        [names.get(key, ("",))[0] not in engine.catalogue.controls for key in encoder.keys.tolist()], float
+    )[:, None]
     encoder = encoder._replace(by_value=encoder.by_value * kept, by_presence=encoder.by_presence * kept)
     return items._replace(embedding=items.embedding._replace(encoder=encoder))
 
@@ -45,7 +47,9 @@ def whitened(engine: Engine, items: Sequence[Shown], with_controls: bool) -> tup
     """The vectors (items, width) and the homes of any items, known or not."""
     peeked = [engine.catalogue.peek(item) for item in items]
     homes = np.array([home for home, _, _ in peeked], np.int64)
-    return whitened_rows(engine, sparse_of([entries for _, _, entries in peeked]), homes, with_controls), homes
+    return whitened_rows(
+        engine, sparse_of([entries for _, _, entries in peeked]), homes, with_controls
+    ), homes
 
 
 class Posterior:
@@ -64,7 +68,9 @@ class Posterior:
     def tastes(self) -> tuple[np.ndarray, np.ndarray]:
         """Each component's mean and covariance, as weights on the embedding's coordinates."""
         root = self._engine.root
-        return self.means[:, : len(root)] @ root.T, root @ self.covariances[:, : len(root), : len(root)] @ root.T
+        return self.means[:, : len(root)] @ root.T, root @ self.covariances[
+            :, : len(root), : len(root)
+        ] @ root.T
 
     def scores(self, vectors: np.ndarray, homes: np.ndarray) -> np.ndarray:
         return vectors @ (self.weights @ self.means) + self._beyond_vectors(homes)
@@ -76,7 +82,12 @@ class Posterior:
             spans, entries = engine.catalogue.features.sparse
             return self.scores(whitened_rows(engine, Sparse(spans[profiles], entries), homes, False), homes)
         out = np.empty(len(profiles))
-        engine.call(stream.score_profiles, profiles.astype(np.int64), (self.weights @ self.means).astype(np.float32), out)
+        engine.call(
+            stream.score_profiles,
+            profiles.astype(np.int64),
+            (self.weights @ self.means).astype(np.float32),
+            out,
+        )
         return out + self._beyond_vectors(homes)
 
     def _beyond_vectors(self, homes: np.ndarray) -> np.ndarray:
@@ -95,4 +106,6 @@ class Posterior:
         unheld = ~held.any(1) & ~is_singled(embedding, homes)
         own_variance = 1 / (world.offset_precision + offsets["precision"]) + unheld * prior.quirk**2
         same = ((homes[:, None] == homes) & known) | np.eye(len(homes), dtype=bool)
-        return Utilities(self.weights, self.means @ x.T + offsets["mean"], x @ self.covariances @ x.T + same * own_variance)
+        return Utilities(
+            self.weights, self.means @ x.T + offsets["mean"], x @ self.covariances @ x.T + same * own_variance
+        )

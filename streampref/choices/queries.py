@@ -70,12 +70,21 @@ class ChoiceModel(ChoiceLearner):
         if count <= _CANDIDATES:
             return list(range(count))
         answers = int(self._history.log.users["last_seen"][user])
-        return np.random.default_rng([self._engine.settings.seed, answers]).choice(count, _CANDIDATES, replace=False).tolist()
+        return (
+            np.random.default_rng([self._engine.settings.seed, answers])
+            .choice(count, _CANDIDATES, replace=False)
+            .tolist()
+        )
 
     def _answered(self, user: int, homes: np.ndarray) -> np.ndarray:
         """(items, items): how often the user has lately compared each pair."""
-        events, home_of = self._history.latest(user) if user else self._history.log.events[:0], self._catalogue.profiles["home"]
-        counts = (home_of[events["a"]][:, None] == homes).T.astype(float) @ (home_of[events["b"]][:, None] == homes)
+        events, home_of = (
+            self._history.latest(user) if user else self._history.log.events[:0],
+            self._catalogue.profiles["home"],
+        )
+        counts = (home_of[events["a"]][:, None] == homes).T.astype(float) @ (
+            home_of[events["b"]][:, None] == homes
+        )
         return counts + counts.T
 
     def shares(self, among: Iterable[Item], user: Id | None = None) -> dict[Any, float]:
@@ -89,7 +98,9 @@ class ChoiceModel(ChoiceLearner):
             keys = list(range(len(shown)))
         if self._offers_none():
             keys, shown = [*keys, None], [*shown, NONE_OF_THESE]
-        belief = Posterior(self._engine, self._user_row(user)).utilities(*whitened(self._engine, shown, with_controls=True))
+        belief = Posterior(self._engine, self._user_row(user)).utilities(
+            *whitened(self._engine, shown, with_controls=True)
+        )
         return dict(zip(keys, choice_shares(belief).tolist(), strict=True))
 
     def part_worths(self, user: Id | None = None) -> dict[str, Worth]:

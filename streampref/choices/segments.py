@@ -6,16 +6,16 @@ from typing import Self
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from streampref.choices.clusters import k_means, metric_of
 from streampref.choices.fitting import Step
+from streampref.choices.grouping import group_means, metric_of, nearest, one_more
 from streampref.choices.window import Data
 from streampref.core.types import State
 
-_DISAGREEMENT = 0.2
+_DISAGREEMENT = 0.15
 """Two segments are worth telling apart if they order this share of all pairs differently."""
 _LEAST_USERS = 20
-_MOST_SEGMENTS = 6
-_SAMPLE = 1500
+_MOST_SEGMENTS = 4
+_SAMPLE = 1000
 
 
 @dataclass(frozen=True)
@@ -32,64 +32,63 @@ class Segmentation:
     def blank(cls) -> Self:
         return cls(np.zeros(1, np.int64), np.zeros((1, 0)), np.zeros(1, np.int64), np.zeros((0, 0)), 1)
 
-    def nearest(self, tastes: np.ndarray) -> np.ndarray:
-        return _nearest(tastes @ self.metric, self.centres @ self.metric)
-
     def to_state(self) -> State:
         return dict(vars(self))
 
 
-def segment(data: Data, step: Step, old: Segmentation, recount: bool, random: np.random.Generator) -> Segmentation:
+def segment(
+    data: Data, step: Step, old: Segmentation, recount: bool, random: np.random.Generator
+) -> Segmentation:
     """The segments after a round. Without `recount`, one broad cluster keeps its number of them."""
     population, metric = step.fit.population, metric_of(data.spread) if recount else old.metric
-    recent = data.recent > 0
+    recent = np.flatnonzero(data.recent)
     if population.clusters > 1:
-        centres, groups = population.means, step.sweep.memberships[recent].argmax(1)
-    elif data.settings.clusters or recent.sum() < 2 * _LEAST_USERS:
-        centres, groups = population.means, np.zeros(recent.sum(), int)
+        centres, groups = population.means, step.sweep.memberships.argmax(1)[recent]
+    elif data.settings.clusters or len(recent) < 2 * _LEAST_USERS or not (recount or len(old.labels) > 1):
+        centres, groups = population.means, np.zeros(len(recent), int)
     else:
-        tastes = step.tastes[recent]
-        sample = tastes[:: 1 + len(tastes) // _SAMPLE].astype(float)
+        sample = step.tastes(recent[:: 1 + len(recent) // _SAMPLE])
         centres = _refined(sample, old.centres, metric)
         if recount:
             centres = _recounted(sample, centres, metric, random)
-        groups = _nearest(tastes @ metric.astype(np.float32), centres @ metric)
+        # The nearest centre, without forming every user's taste.
+        points, origin = centres @ metric, step.before.means[0] @ metric
+        closeness = step.sweep.tastes @ (step.before.root.T @ metric @ points.T).astype(np.float32)
+        groups = (closeness + points @ origin - np.square(points).sum(1) / 2).argmax(1)[recent]
     labels = np.full(len(centres), -1)
     now, before = linear_sum_assignment(np.square((centres[:, None] - old.centres) @ metric).sum(2))
     labels[now] = old.labels[before]
     born = np.flatnonzero(labels < 0)
     labels[born] = old.next_label + np.arange(len(born))
-    return Segmentation(labels, centres, np.bincount(groups, minlength=len(centres)), metric, old.next_label + len(born))
-
-
-def _nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    return (points @ centres.T - np.square(centres).sum(1) / 2).argmax(1)
+    return Segmentation(
+        labels, centres, np.bincount(groups, minlength=len(centres)), metric, old.next_label + len(born)
+    )
 
 
 def _refined(tastes: np.ndarray, centres: np.ndarray, metric: np.ndarray) -> np.ndarray:
     points = tastes @ metric
     for _ in range(2):
-        groups = np.eye(len(centres))[_nearest(points, centres @ metric)]
-        groups = groups[:, groups.any(0)]
-        centres = groups.T @ tastes / groups.sum(0)[:, None]
+        centres, sizes = group_means(tastes, nearest(points, centres @ metric), len(centres))
+        centres = centres[sizes > 0]
     return centres
 
 
-def _least_disagreement(centres: np.ndarray, metric: np.ndarray) -> float:
+def _least_disagreement(points: np.ndarray) -> float:
     """The share of pairs that the two most alike tastes order differently: their angle over a half turn."""
-    points = centres @ metric
-    points /= np.linalg.norm(points, axis=1, keepdims=True) + 1e-12
+    points = points / (np.linalg.norm(points, axis=1, keepdims=True) + 1e-12)
     return float(np.arccos((points @ points.T - 2 * np.eye(len(points))).max().clip(-1, 1)) / np.pi)
 
 
-def _recounted(tastes: np.ndarray, centres: np.ndarray, metric: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def _recounted(
+    tastes: np.ndarray, centres: np.ndarray, metric: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
     """As many segments as really disagree. The present ones are kept on a lower bar, so that they last."""
-    while len(centres) > 1 and _least_disagreement(centres, metric) < 0.8 * _DISAGREEMENT:
+    while len(centres) > 1 and _least_disagreement(centres @ metric) < 0.8 * _DISAGREEMENT:
         centres = _refined(tastes, centres[:-1], metric)
     while len(centres) < min(_MOST_SEGMENTS, len(tastes) // _LEAST_USERS):
-        groups = k_means(tastes @ metric, len(centres) + 1, random, tries=1)
-        more = groups.T @ tastes / np.maximum(groups.sum(0), 1)[:, None]
-        if groups.sum(0).min() < _LEAST_USERS / 2 or _least_disagreement(more, metric) < _DISAGREEMENT:
+        points, groups = one_more(tastes @ metric, centres @ metric, random)
+        more, sizes = group_means(tastes, groups, len(points))
+        if sizes.min() < _LEAST_USERS / 2 or _least_disagreement(points) < _DISAGREEMENT:
             break
         centres = more
     return centres

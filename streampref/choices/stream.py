@@ -44,11 +44,19 @@ USER_FIELDS = [
 OFFSET = np.dtype([(name, "f8") for name in ("mean", "precision", "frozen_mean", "frozen_precision")])
 """`precision` is what the choices have added to the prior's, so that zeros are an unknown item."""
 
+CALIBRATION = np.dtype(
+    [(name, "f8") for name in ("sharpness", "lapse", "sharpness_evidence", "lapse_evidence", "alarms")]
+)
+"""A forecast multiplies each mean difference by `sharpness`, and is never less than `lapse`.
+
+`alarms` counts the users lately seen to change their taste.
+"""
+
 _HOP = HISTORY // 4
 """A full history sheds this many comparisons at once, since each shedding rebuilds the filter."""
 _ALARM = 6.0
 """The log odds for a coin against the model at which a user's taste counts as changed."""
-_SURE = 1e-6
+_CALIBRATION_SPAN = 3000.0
 _SLIGHT = 0.02
 
 
@@ -56,6 +64,7 @@ class Live(NamedTuple):
     offsets: np.ndarray  # (homes,) OFFSET
     moves: np.ndarray  # (clusters, width) float32: how far each mean has moved
     covariances: np.ndarray  # (clusters, padded dims, padded dims) float32
+    calibration: np.ndarray  # (1,) CALIBRATION
 
 
 class Items(NamedTuple):
@@ -82,7 +91,9 @@ class World(NamedTuple):
 
 
 @kernel
-def whiten_row(items: Items, sparse: Sparse, row: int, home: int, scratch: np.ndarray, out: np.ndarray) -> None:
+def whiten_row(
+    items: Items, sparse: Sparse, row: int, home: int, scratch: np.ndarray, out: np.ndarray
+) -> None:
     """out (width,) float32 is overwritten with the whitened vector of one row of `sparse`."""
     embed_row(items.embedding, sparse, row, home, scratch)
     dims, width = items.root.shape
@@ -96,7 +107,14 @@ def whiten_row(items: Items, sparse: Sparse, row: int, home: int, scratch: np.nd
 @subkernel
 def make_ready(items: Items, profile: int, scratch: np.ndarray) -> None:
     if not items.ready[profile]:
-        whiten_row(items, items.sparse, np.int64(profile), np.int64(items.profiles[profile].home), scratch, items.vectors[profile])
+        whiten_row(
+            items,
+            items.sparse,
+            np.int64(profile),
+            np.int64(items.profiles[profile].home),
+            scratch,
+            items.vectors[profile],
+        )
         items.ready[profile] = True
 
 
@@ -166,7 +184,13 @@ def seat(world: World, user: int) -> int:
     if len(prior.doubts):
         count = _collect(world, user, length)
         assigned = _assign(world, count)
-    if state.user == user and state.time == person.last_seen and state.replayed == length and length and state.assigned == assigned:
+    if (
+        state.user == user
+        and state.time == person.last_seen
+        and state.replayed == length
+        and length
+        and state.assigned == assigned
+    ):
         return desk
     if count < 0:
         count = _collect(world, user, length)
@@ -197,17 +221,20 @@ def _live_mean(world: World, component: int) -> float:
 
 
 @subkernel
-def _odds(mean: float, variance: float, tie_width: float) -> tuple[float, float]:
+def _odds(world: World, mean: float, variance: float) -> tuple[float, float]:
     """The probabilities that a wins and that b does."""
-    scale = 1 / math.sqrt(variance)
-    behind = normal_cdf((-abs(mean) - tie_width) * scale)
-    ahead = normal_cdf((abs(mean) - tie_width) * scale) if tie_width else 1 - behind
+    scale, width = 1 / math.sqrt(variance), world.prior.ties.width
+    gap = abs(mean) * world.live.calibration[0].sharpness
+    behind = normal_cdf((-gap - width) * scale)
+    ahead = normal_cdf((gap - width) * scale) if width else 1 - behind
     return (ahead, behind) if mean > 0 else (behind, ahead)
 
 
 @subkernel
-def _chance(wins: float, losses: float) -> float:
-    return min(max(wins / (wins + losses), _SURE), 1 - _SURE)
+def _chance(live: Live, wins: float, losses: float) -> float:
+    """That a wins, given no tie."""
+    lapse = live.calibration[0].lapse
+    return 0.5 + (0.5 - lapse) * (wins - losses) / (wins + losses)
 
 
 @subkernel
@@ -216,22 +243,37 @@ def _forecast(world: World, desk: int, shift: float, noise: float) -> tuple[floa
     for c in range(len(world.prior.means)):
         share = world.bench.desks[desk].membership[c]
         if share > 0:
-            win, loss = _odds(_live_mean(world, c) + shift, world.bench.steps[c].variance + noise, world.prior.tie_width)
+            win, loss = _odds(world, _live_mean(world, c) + shift, world.bench.steps[c].variance + noise)
             wins, losses = wins + share * win, losses + share * loss
     return wins, losses
 
 
 @subkernel
-def _pooled(world: World, own_a: int, own_b: int, unopened: float, shift: float, noise: float) -> tuple[float, float]:
+def _pooled(world: World, shift: float, noise: float) -> tuple[float, float]:
     """The forecast for a stranger of the pair that `project` has just worked out."""
     prior, x = world.prior, world.bench.x
     width = prior.means.shape[1]
-    variance, wins, losses = dot(x, 0, x, 0, width) + unopened + noise, 0.0, 0.0
+    variance, wins, losses = dot(x, 0, x, 0, width) + noise, 0.0, 0.0
     for c in range(len(world.live.moves)):
         mean = dot(x, 0, prior.means, c * width, width) + dot(x, 0, world.live.moves, c * width, width)
-        win, loss = _odds(mean + shift, variance, prior.tie_width)
+        win, loss = _odds(world, mean + shift, variance)
         wins, losses = wins + prior.shares[c] * win, losses + prior.shares[c] * loss
     return wins, losses
+
+
+@subkernel
+def _calibrate(live: Live, wins: float, losses: float) -> None:
+    """One step of online Newton's method towards forecasts that come true as often as they say."""
+    state, given = live.calibration[0], _chance(live, wins, losses)
+    plain = min(max(wins / (wins + losses), 1e-9), 1 - 1e-9)
+    by_sharpness = (1 - 2 * state.lapse) * plain * (1 - plain) * math.log(plain / (1 - plain)) / given
+    by_lapse = (1 - 2 * plain) / given
+    state.sharpness_evidence += by_sharpness**2 - state.sharpness_evidence / _CALIBRATION_SPAN
+    state.lapse_evidence += by_lapse**2 - state.lapse_evidence / _CALIBRATION_SPAN
+    state.sharpness = min(
+        max(state.sharpness * (1 + by_sharpness / (state.sharpness_evidence + 30)), 0.5), 1.5
+    )
+    state.lapse = min(max(state.lapse + by_lapse / (state.lapse_evidence + 5000), 2e-4), 0.1)
 
 
 @subkernel
@@ -248,7 +290,12 @@ def _teach_population(
         if share > _SLIGHT:
             variance = bench.steps[c].variance + noise
             _, slope, curvature = observe(
-                kind, weight, _live_mean(world, c) + shift, variance, variance if strangers else noise, prior.tie_width
+                kind,
+                weight,
+                _live_mean(world, c) + shift,
+                variance,
+                variance if strangers else noise,
+                prior.ties,
             )
             slope, curvature, doubt = share * slope, share * curvature, 0.0
             if c < len(live.moves):
@@ -276,7 +323,11 @@ def _watch_for_change(log: Log, user: int, kind: int, chance: float) -> bool:
     person = log.users[user]
     person.span += 1
     if kind == WIN or kind == FIRST:
-        person.surprise = max(person.surprise + min(math.log(0.5 / chance), _ALARM / 2.5), 0.0) if chance < 0.5 or person.surprise else 0.0
+        person.surprise = (
+            max(person.surprise + min(math.log(0.5 / chance), _ALARM / 2.5), 0.0)
+            if chance < 0.5 or person.surprise
+            else 0.0
+        )
     person.run = min(person.run + 1, HISTORY - _HOP) if person.surprise else 0
     if person.surprise <= _ALARM:
         return False
@@ -289,7 +340,9 @@ def _watch_for_change(log: Log, user: int, kind: int, chance: float) -> bool:
 
 
 @kernel
-def learn(world: World, user: int, a: int, b: int, kind: int, weight: float, reverse: bool) -> tuple[float, float]:
+def learn(
+    world: World, user: int, a: int, b: int, kind: int, weight: float, reverse: bool
+) -> tuple[float, float]:
     """Predict, then learn, that profile `a` beat `b` or tied with it.
 
     Returns the user's and a stranger's probability that `a` wins, or with `reverse` that `b` does.
@@ -306,26 +359,37 @@ def learn(world: World, user: int, a: int, b: int, kind: int, weight: float, rev
     unopened = project(prior, bench, desk, items.vectors, a, b, own_a, own_b, kind)
     shift, shift_variance = _live_shift(world, home_a, home_b)
     wins, losses = _forecast(world, desk, shift, shift_variance + noise_of(kind))
-    pooled_wins, pooled_losses = _pooled(world, own_a, own_b, unopened, shift, shift_variance + noise_of(kind))
+    pooled_wins, pooled_losses = _pooled(world, shift, unopened + shift_variance + noise_of(kind))
     shift, shift_variance = _frozen_shift(world, home_a, home_b)
-    absorb(prior, bench, desk, own_a, own_b, kind, weight if learner else np.float32(1), shift, shift_variance)
+    absorb(
+        prior, bench, desk, own_a, own_b, kind, weight if learner else np.float32(1), shift, shift_variance
+    )
     _teach_population(world, desk, home_a, home_b, kind, weight, learner == NOBODY)
+
+    chance, pooled = _chance(world.live, wins, losses), _chance(world.live, pooled_wins, pooled_losses)
+    if kind == WIN:
+        _calibrate(world.live, wins, losses)
 
     record, clock = log.events[append(log, user)], log.pool[0].clock
     record.a, record.b, record.weight, record.kind = a, b, weight, kind
     for row in (a, b, np.int64(home_a), np.int64(home_b)):
-        items.profiles[row].born, items.profiles[row].last_seen = min(items.profiles[row].born, clock - 1), clock
+        items.profiles[row].born, items.profiles[row].last_seen = (
+            min(items.profiles[row].born, clock - 1),
+            clock,
+        )
     state = bench.desks[desk]
     state.time, state.replayed = clock, state.replayed + 1
-    if learner and _watch_for_change(log, user, kind, _chance(wins, losses)):
+    world.live.calibration[0].alarms *= 1 - 1 / _CALIBRATION_SPAN
+    if learner and _watch_for_change(log, user, kind, chance):
+        world.live.calibration[0].alarms += 1
         bench.desks[0].time = bench.desks[1 + user % (len(bench.desks) - 1)].time = -1
-    if reverse:
-        return _chance(losses, wins), _chance(pooled_losses, pooled_wins)
-    return _chance(wins, losses), _chance(pooled_wins, pooled_losses)
+    return (1 - chance, 1 - pooled) if reverse else (chance, pooled)
 
 
 @kernel
-def learn_pair(world: World, user: int, a: int, b: int, outcome: int, weight: float, bare: bool) -> tuple[float, float]:
+def learn_pair(
+    world: World, user: int, a: int, b: int, outcome: int, weight: float, bare: bool
+) -> tuple[float, float]:
     """`learn` for an outcome of 1, 0 or -1. With `bare`, a and b are homes that stand for their current profiles."""
     if bare:
         a, b = world.items.profiles[a].current, world.items.profiles[b].current
@@ -336,24 +400,37 @@ def learn_pair(world: World, user: int, a: int, b: int, outcome: int, weight: fl
 
 @kernel
 def learn_pairs(
-    world: World, users: np.ndarray, homes: np.ndarray, outcomes: np.ndarray, weights: np.ndarray, out: np.ndarray
+    world: World,
+    users: np.ndarray,
+    homes: np.ndarray,
+    outcomes: np.ndarray,
+    weights: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """users, outcomes, weights (n,); homes (2n,), a and b in turn; out (n, 2) is overwritten with what `learn` returns."""
     for i in range(len(users)):
         out[i, 0], out[i, 1] = learn_pair(
-            world, np.int64(users[i]), np.int64(homes[2 * i]), np.int64(homes[2 * i + 1]), outcomes[i], weights[i], np.bool_(True)
+            world,
+            np.int64(users[i]),
+            np.int64(homes[2 * i]),
+            np.int64(homes[2 * i + 1]),
+            outcomes[i],
+            weights[i],
+            np.bool_(True),
         )
 
 
 @kernel
-def predict_vectors(world: World, user: int, vectors: np.ndarray, a: int, b: int, home_a: int, home_b: int) -> float:
+def predict_vectors(
+    world: World, user: int, vectors: np.ndarray, a: int, b: int, home_a: int, home_b: int
+) -> float:
     """The probability that row `a` of the whitened `vectors` beats row `b`, given no tie."""
     desk = seat(world, user if world.personal else NOBODY)
     own_a, own_b = _own(world.items, home_a, -1), _own(world.items, home_b, -2)
     project(world.prior, world.bench, desk, vectors, a, b, own_a, own_b, WIN)
     shift, shift_variance = _live_shift(world, home_a, home_b)
     wins, losses = _forecast(world, desk, shift, shift_variance + noise_of(WIN))
-    return _chance(wins, losses)
+    return _chance(world.live, wins, losses)
 
 
 @kernel

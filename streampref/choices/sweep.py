@@ -22,7 +22,7 @@ from streampref.choices.filter import (
     project,
     start,
 )
-from streampref.choices.likelihoods import LEAST_TIE_WIDTH, TIE, WIN, normal_cdf, normal_pdf
+from streampref.choices.likelihoods import LAPSE, TIE, Ties, tie, win
 from streampref.choices.margin import add_margins, clear_margins, widest_margin
 from streampref.core.compiled import kernel, subkernel
 from streampref.core.lanes import LANES, aligned_zeros, load, spread, store
@@ -31,9 +31,7 @@ from streampref.core.schedule import Work
 _BLOCK = 2048
 """Comparisons per kernel call: few enough that their rows are still in the cache for BLAS."""
 _SLIGHT = 2e-3
-_TOTALS = np.dtype(
-    [(name, "f8") for name in ("quirk_square", "quirk_known", "tie_slope", "tie_curvature")]
-)
+_TOTALS = np.dtype([(name, "f8") for name in ("quirk_square", "quirk_known", "tie_slope", "tie_curvature")])
 
 
 class Chains(NamedTuple):
@@ -78,7 +76,7 @@ class Sweep:
 
     slope: np.ndarray  # (clusters, dims) of the log evidence, in each cluster's mean
     information: np.ndarray  # (clusters, dims, dims) minus its curvature
-    scatter: np.ndarray  # (dims, dims) of the users' deviations
+    scatter: np.ndarray  # (clusters, dims, dims) of the users' deviations
     memberships: np.ndarray
     evidence: np.ndarray
     tastes: np.ndarray
@@ -108,7 +106,9 @@ def _forward(prior: Prior, bench: Bench, chains: Chains, profiles: Profiles, cha
         a, b, kind = chains.a[event], chains.b[event], chains.kinds[event]
         own_a, own_b = profiles.owns[a], profiles.owns[b]
         shift = profiles.offsets[a, 0] - profiles.offsets[b, 0]
-        shift_variance = (profiles.offsets[a, 1] + profiles.offsets[b, 1]) * (profiles.homes[a] != profiles.homes[b])
+        shift_variance = (profiles.offsets[a, 1] + profiles.offsets[b, 1]) * (
+            profiles.homes[a] != profiles.homes[b]
+        )
         project(prior, bench, 0, profiles.vectors, a, b, own_a, own_b, kind)
         evidence *= absorb(prior, bench, 0, own_a, own_b, kind, chains.weights[event], shift, shift_variance)
         if evidence < 1e-50:
@@ -129,15 +129,9 @@ def _forward(prior: Prior, bench: Bench, chains: Chains, profiles: Profiles, cha
 
 
 @subkernel
-def _width_slope(kind: int, slope: float, mean: float, variance: float, width: float) -> float:
-    """The slope of one comparison's log evidence in the width of a tie."""
-    if kind == WIN:
-        return -slope
-    scale = 1 / math.sqrt(variance)
-    reach = max(width, LEAST_TIE_WIDTH) * scale
-    upper = max(reach - abs(mean) * scale, -25.0)
-    lower = upper - 2 * reach
-    return scale * (normal_pdf(upper) + normal_pdf(lower)) / (normal_cdf(upper) - normal_cdf(lower))
+def _width_slope(ties: Ties, kind: int, mean: float, variance: float) -> float:
+    """The slope of a pair's log evidence in the width of a tie."""
+    return tie(mean, variance, ties)[3] if kind == TIE else -win(mean, variance, ties.width, LAPSE)[1]
 
 
 @subkernel
@@ -162,12 +156,11 @@ def _backward(prior: Prior, bench: Bench, chains: Chains, chain: int, c: int, ou
         for k in range(0, width, LANES):
             store(out.rows, row + k, root * load(out.gains, gain + k))
         out.filled[c, 0] += 1
-        if prior.tie_width > 0 and kind <= TIE:
-            step = out.steps[j, c]
-            change = _width_slope(kind, step[0], step[2], step[3], prior.tie_width)
-            weight = share * (chains.weights[event] if kind == TIE else 1.0)
-            totals.tie_slope += weight * change
-            totals.tie_curvature += weight * change * change
+        if prior.ties.width > 0 and kind <= TIE:
+            widening = _width_slope(prior.ties, kind, out.steps[j, c, 2], out.steps[j, c, 3])
+            weight = share * min(chains.weights[event], 20.0)
+            totals.tie_slope += weight * widening
+            totals.tie_curvature += weight * widening * widening
     root, row = spread(math.sqrt(share)), (c * out.rows.shape[1] + out.filled[c, 1]) * width
     for k in range(0, width, LANES):
         store(out.pulls, row + k, root * load(pull, k))
@@ -183,7 +176,9 @@ def _backward(prior: Prior, bench: Bench, chains: Chains, chain: int, c: int, ou
 
 
 @kernel
-def _sweep_block(prior: Prior, bench: Bench, chains: Chains, profiles: Profiles, first: int, out: _Out) -> int:
+def _sweep_block(
+    prior: Prior, bench: Bench, chains: Chains, profiles: Profiles, first: int, out: _Out
+) -> int:
     """Filter chains from `first` until a block is full, and return the next chain."""
     chain = first
     while chain < len(chains.counts) and chains.starts[chain + 1] - chains.starts[first] <= out.rows.shape[1]:
@@ -216,7 +211,11 @@ def sweep(prior: Prior, chains: Chains, profiles: Profiles) -> Work[Sweep]:
         np.empty((HISTORY, clusters, 4)),
         np.empty((HISTORY, 4), np.int64),
     )
-    slope, information, scatter = np.zeros((clusters, dims)), np.zeros((clusters, dims, dims)), np.zeros((dims, dims))
+    slope, information, scatter = (
+        np.zeros((clusters, dims)),
+        np.zeros((clusters, dims, dims)),
+        np.zeros((clusters, dims, dims)),
+    )
     bench, chain = new_bench(prior), 0
     while chain < count:
         out.filled[:] = 0
@@ -224,7 +223,7 @@ def sweep(prior: Prior, chains: Chains, profiles: Profiles) -> Work[Sweep]:
         for c, (row_count, pull_count) in enumerate(out.filled.tolist()):
             rows, pulls = out.rows[c, :row_count, :dims], out.pulls[c, :pull_count, :dims]
             information[c] += rows.T @ rows
-            scatter += pulls.T @ pulls
+            scatter[c] += pulls.T @ pulls
             slope[c] += out.roots[c, :pull_count] @ pulls
         yield 0.25 * block * clusters
     return Sweep(

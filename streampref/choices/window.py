@@ -13,6 +13,8 @@ from streampref.core.history import Window
 from streampref.core.ids import NOBODY
 from streampref.core.types import State
 
+_SAMPLED_LENGTH = 16
+
 
 class Settings(NamedTuple):
     personal: bool  # False pools all users
@@ -51,9 +53,23 @@ class Data:
     centres: np.ndarray  # (homes, dims) float32: the mean vector of each home's profiles
     centre_gram: np.ndarray  # (dims, dims)
     spread: np.ndarray  # (dims, dims) the covariance of the vectors, over appearances
+    thrift: float = 0.6
+    """How much of Laplace's cost a model pays for its freedom.
+
+    The method overcharges a posterior as skewed as a probit's. A sample pays less still, since the whole
+    window can afford more.
+    """
 
     @classmethod
-    def of(cls, settings: Settings, chains: Chains, recent: np.ndarray, vectors: np.ndarray, owns: np.ndarray, homes: np.ndarray) -> Self:
+    def of(
+        cls,
+        settings: Settings,
+        chains: Chains,
+        recent: np.ndarray,
+        vectors: np.ndarray,
+        owns: np.ndarray,
+        homes: np.ndarray,
+    ) -> Self:
         shown = np.bincount(chains.a, minlength=len(homes)) + np.bincount(chains.b, minlength=len(homes))
         totals = np.bincount(homes, shown)
         if len(totals) == len(homes):
@@ -64,17 +80,29 @@ class Data:
         share = (shown / shown.sum()).astype(np.float32)
         rooted = (vectors - share @ vectors) * np.sqrt(share)[:, None]
         precise = centres.astype(float)
-        return cls(settings, chains, recent, vectors, owns, homes, centres, precise.T @ precise, (rooted.T @ rooted).astype(float))
+        return cls(
+            settings,
+            chains,
+            recent,
+            vectors,
+            owns,
+            homes,
+            centres,
+            precise.T @ precise,
+            (rooted.T @ rooted).astype(float),
+        )
 
     def sample(self, comparisons: int, random: np.random.Generator) -> Self:
-        """Whole chains, chosen at random, with about this many comparisons."""
+        """The ends of some chains, about this many comparisons in all. Long ones say most of clusters."""
         chains = self.chains
         if len(chains.a) <= comparisons:
             return self
-        chosen = np.sort(random.choice(len(chains.counts), max(len(chains.counts) * comparisons // len(chains.a), 1), replace=False))
-        lengths = np.diff(chains.starts)[chosen]
+        lengths = np.minimum(np.diff(chains.starts), _SAMPLED_LENGTH)
+        order = np.argsort(random.exponential(size=len(lengths)) / (lengths**2 * (self.recent + 0.05)))
+        chosen = np.sort(order[: 1 + np.searchsorted(np.cumsum(lengths[order]), comparisons)])
+        lengths = lengths[chosen]
         starts = np.append(0, np.cumsum(lengths))
-        events = np.repeat(chains.starts[chosen] - starts[:-1], lengths) + np.arange(starts[-1])
+        events = np.repeat(chains.starts[chosen + 1] - starts[1:], lengths) + np.arange(starts[-1])
         profiles, number = renumbered(np.append(chains.a[events], chains.b[events]), len(self.homes))
         return replace(
             self,
@@ -87,6 +115,7 @@ class Data:
                 chains.counts[chosen],
                 chains.traits[chosen],
             ),
+            thrift=max(0.7, starts[-1] / len(chains.a)) * self.thrift,
             recent=self.recent[chosen],
             vectors=self.vectors[profiles],
             owns=self.owns[profiles],
@@ -94,7 +123,9 @@ class Data:
         )
 
 
-def chains_of(comparisons: State, number: np.ndarray, personal: bool) -> tuple[Chains, np.ndarray, np.ndarray]:
+def chains_of(
+    comparisons: State, number: np.ndarray, personal: bool
+) -> tuple[Chains, np.ndarray, np.ndarray]:
     """Cut the comparisons into chains with no traits. Also returns each chain's user, and `Data.recent`.
 
     Each answer that came without a user is a stranger's, so its weight counts strangers.
@@ -113,5 +144,7 @@ def chains_of(comparisons: State, number: np.ndarray, personal: bool) -> tuple[C
     weights[users == NOBODY] = 1
     recent = (np.append(owners[1:] != owners[:-1], True) & (owners != NOBODY)).astype(float)
     a, b = number[comparisons["a"]], number[comparisons["b"]]
-    chains = Chains(np.append(starts, len(users)), a, b, comparisons["kind"], weights, counts, np.zeros((len(starts), 0)))
+    chains = Chains(
+        np.append(starts, len(users)), a, b, comparisons["kind"], weights, counts, np.zeros((len(starts), 0))
+    )
     return chains, owners, recent

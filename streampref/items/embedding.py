@@ -24,7 +24,7 @@ class Embedding(NamedTuple):
     encoder: Encoder
     landmarks: np.ndarray  # (landmarks, linear)
     smooth: np.ndarray  # (landmarks, smooth) maps kernel values to the smooth block
-    table: np.ndarray  # (1 + tabled items, columns); row 0 is for all other items
+    table: np.ndarray  # (1 + tabled items, columns) float32; row 0 is for all other items
     places: np.ndarray  # (homes,) int32: each home's row of the table
     singled: int  # rows 1 to this are of items that have a column to themselves
 
@@ -83,7 +83,14 @@ def mean_gradient(embedding: Embedding, points: np.ndarray) -> np.ndarray:
 
 
 def empty_embedding() -> Embedding:
-    return Embedding(empty_encoder(), np.zeros((0, 0)), np.zeros((0, 0)), np.zeros((1, 0)), np.zeros(0, np.int32), 0)
+    return Embedding(
+        empty_encoder(),
+        np.zeros((0, 0)),
+        np.zeros((0, 0)),
+        np.zeros((1, 0), np.float32),
+        np.zeros(0, np.int32),
+        0,
+    )
 
 
 def fit_kernels(sample: Sparse, random: np.random.Generator) -> Embedding:
@@ -101,7 +108,9 @@ def fit_kernels(sample: Sparse, random: np.random.Generator) -> Embedding:
     features -= points @ np.linalg.solve(points.T @ points + np.eye(points.shape[1]), points.T @ features)
     spreads, axes = np.linalg.eigh(features.T @ features / len(points))
     smooth = whiten @ axes[:, spreads > 1e-4][:, ::-1][:, :MOST_SMOOTH]
-    return empty_embedding()._replace(encoder=encoder, landmarks=landmarks, smooth=np.ascontiguousarray(smooth))
+    return empty_embedding()._replace(
+        encoder=encoder, landmarks=landmarks, smooth=np.ascontiguousarray(smooth)
+    )
 
 
 def _rbf(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -113,7 +122,9 @@ def embedding_state(embedding: Embedding) -> State:
 
 
 def embedding_from(state: State) -> Embedding:
-    arrays = {name: np.array(array, order="C") for name, array in state.items() if isinstance(array, np.ndarray)}
+    arrays = {
+        name: np.array(array, order="C") for name, array in state.items() if isinstance(array, np.ndarray)
+    }
     return Embedding(encoder_from(state["encoder"]), **arrays, singled=state["singled"])
 
 

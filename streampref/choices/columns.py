@@ -1,0 +1,103 @@
+"""The part of an item's vector that comes from the stream itself rather than from features."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import ndtr
+
+from streampref.choices.likelihoods import TIE
+from streampref.choices.population import FACTORS, IDENTITY, QUALITY
+from streampref.core.schedule import Work
+from streampref.core.types import State
+from streampref.items.embedding import Embedding, dims_of
+from streampref.items.factors import principal_axes, standardised
+
+_MOST_DIMS = 48
+_MOST_DIMS_WITHOUT_FEATURES = 64
+OFTEN = 0.05
+"""An item with this share of all appearances matters by itself, however large the catalogue."""
+_FEW = 5
+_FEW_DIMS = 8
+"""Features that give fewer coordinates than this are helped out by factors."""
+_MOST_FACTORS = 8
+_NOISE_MARGIN = 1.15
+
+
+class Block(NamedTuple):
+    kind: int
+    homes: np.ndarray  # (n,)
+    values: np.ndarray  # (n, columns); every other item has zeros
+
+
+def with_columns(
+    kernels: Embedding, inputs: State, random: np.random.Generator
+) -> Work[tuple[Embedding, list[int]]]:
+    """The embedding with its table filled, and the kind of each column of the table."""
+    homes, comparisons, borrowed = inputs["homes"], inputs["comparisons"], inputs["borrowed"]
+    winners, losers = homes[comparisons["a"]], homes[comparisons["b"]]
+    shown = np.bincount(winners, minlength=len(homes)) + np.bincount(losers, minlength=len(homes))
+    known = np.flatnonzero(homes == np.arange(len(homes)))[1:]
+    small = len(known) <= (_MOST_DIMS - dims_of(kernels) if dims_of(kernels) else _MOST_DIMS_WITHOUT_FEATURES)
+    singled = known if small else np.flatnonzero(shown > max(OFTEN * shown.sum(), _FEW))
+    blocks = [Block(IDENTITY, singled, np.eye(len(singled)))]
+    if borrowed and len(borrowed["homes"]):
+        quality, factors = np.split(borrowed["columns"].copy(), [1], 1)
+        even = np.full(len(quality), 1 / len(quality))
+        blocks.append(Block(QUALITY, borrowed["homes"], standardised(quality, even)))
+        blocks.append(Block(FACTORS, borrowed["homes"], standardised(factors, even) / 2))
+    recurring = np.flatnonzero(shown >= _FEW)
+    if not small and 2 * shown[recurring].sum() > shown.sum() and dims_of(kernels) < _FEW_DIMS:
+        seen = np.flatnonzero(shown > 1)
+        blocks.append(Block(QUALITY, seen, np.log(shown[seen])[:, None] / 2))
+        if inputs["settings"]["personal"]:
+            gaps = inputs["offsets"][winners, 0] - inputs["offsets"][losers, 0]
+            surprises = (ndtr(-gaps) - (comparisons["kind"] == TIE) / 2) * (comparisons["user"] > 0)
+            factors = yield from _taste_factors(
+                comparisons["user"], winners, losers, surprises, shown, random
+            )
+            blocks.append(Block(FACTORS, seen, factors[seen]))
+    tabled = np.append(singled, np.setdiff1d(np.concatenate([block.homes for block in blocks]), singled))
+    places = np.zeros(len(homes), np.int32)
+    places[tabled] = 1 + np.arange(len(tabled))
+    kinds = [block.kind for block in blocks for _ in range(block.values.shape[1])]
+    table, column = np.zeros((1 + len(tabled), len(kinds)), np.float32), 0
+    for _, rows, values in blocks:
+        table[places[rows], column : column + values.shape[1]] = values
+        column += values.shape[1]
+    return kernels._replace(table=table, places=places, singled=len(singled)), kinds
+
+
+def _taste_factors(
+    users: np.ndarray,
+    winners: np.ndarray,
+    losers: np.ndarray,
+    surprises: np.ndarray,
+    shown: np.ndarray,
+    random: np.random.Generator,
+) -> Work[np.ndarray]:
+    """(homes, factors) from the SVD of who liked what more than expected. `users` is sorted.
+
+    Only factors that stand out from those of the same matrix with each choice's sign drawn at random are kept.
+    """
+    starts = np.append(np.flatnonzero(np.diff(users, prepend=-1)), len(users))
+    lengths, scale = np.diff(starts), ((shown + _FEW) ** -0.5).astype(np.float32)
+    items = np.column_stack([winners, losers]).ravel()
+    values = (
+        np.outer(surprises / np.repeat(np.sqrt(lengths + _FEW), lengths), [1, -1]).astype(np.float32).ravel()
+        * scale[items]
+    )
+    flips = np.repeat(random.choice(np.array([-1, 1], np.float32), len(users)), 2)
+    spectra = []
+    for entries, rank in ((values * flips, 4), (values, _MOST_FACTORS)):
+        matrix = csr_array((entries, items, 2 * starts), shape=(len(lengths), len(shown)))
+        basis = random.standard_normal((len(shown), rank), np.float32)
+        for _ in range(6):
+            grown = matrix.T @ (matrix @ basis)
+            strengths, axes = principal_axes(grown.T @ grown)
+            basis = grown @ (axes / np.sqrt(strengths + 1e-7 * strengths[0] + 1e-30))
+            yield 100 + 0.01 * rank * len(users)
+        spectra.append(np.sqrt(strengths))
+    signal = spectra[1] - _NOISE_MARGIN * spectra[0][0]
+    factors = basis[:, signal > 0] * np.sqrt(signal[signal > 0]) * scale[:, None]
+    return standardised(factors * (10 / np.abs(factors).max(initial=1e-30)), shown / shown.sum())
