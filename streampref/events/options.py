@@ -15,7 +15,7 @@ class ReadOptions:
     columns
         The column names of a table that has no header.
     renames
-        Our name for a column, by the table's own name for it.
+        Our name for a column, by the table's own name for it. The name `_` drops the column.
     labels
         `a`, `b` or `tie`, by the table's own word for it.
     decimal
