@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 import click
 import numpy as np
@@ -24,7 +24,7 @@ from streampref.reference.polynomial import Method, decision_functions
 ORDERS = (1, 2, 3)
 REPORTED = ["0.98", "0.95", "0.90"]
 REPORTED_AVERAGING = 1.12
-DECISIONS = ("mean", "mode", "weighted", "group", "corrected")
+DECISIONS = ("mean", "mode", "weighted", "group_size", "corrected")
 
 
 @dataclass(frozen=True)
@@ -99,30 +99,19 @@ def online_rows(data: Split, centre: str) -> Iterator[list[str]]:
 @click.option(
     "--factors", type=click.IntRange(1), default=10, show_default=True, help="For the literal method."
 )
+@click.option("--points-per-term", type=click.FloatRange(1), default=1.5, show_default=True, help="Likewise.")
 @click.option("--only", type=click.Choice(["literal", "online"]), help="The literal method takes minutes.")
 @click.option("--seed", type=click.IntRange(0), default=0)
-def main(
-    data: Path,
-    stream: str,
-    points: int,
-    matrix: Literal["binary", "discrete"],
-    centre: Literal["user", "item"],
-    factors: int,
-    only: str | None,
-    seed: int,
-) -> None:
-    parts = split(read_ratings(data / stream), points, seed)
+def main(data: Path, stream: str, points: int, only: str | None, **settings: Any) -> None:
+    method = Method(**settings)
+    parts = split(read_ratings(data / stream), points, method.seed)
     click.echo(f"Averaging: {parts.score(item_averages(parts))}. The paper's RMSE is {REPORTED_AVERAGING}.")
+    literal = literal_rows(parts, method) if only != "online" else ()
+    streamed = online_rows(parts, method.centre) if only != "literal" else ()
     print_table(
         f"RMSE / exact hits on {points:,} ratings of {stream}",
         ["Method", *(f"Order {order}" for order in ORDERS)],
-        chain(
-            [["The paper", *REPORTED]],
-            literal_rows(parts, Method(factors=factors, matrix=matrix, centre=centre))
-            if only != "online"
-            else (),
-            online_rows(parts, centre) if only != "literal" else (),
-        ),
+        chain([["The paper", *REPORTED]], literal, streamed),
     )
 
 

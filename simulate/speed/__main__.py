@@ -10,12 +10,12 @@ import click
 from threadpoolctl import threadpool_limits
 
 from simulate import online
-from simulate.speed import learning, queries, replay, startup
+from simulate.speed import learning, queries, replay, service, startup
 from simulate.streams import Stream, read_streams, simulated
 from simulate.tables import DATA_FOLDER
 from streampref.simulation import simulate
 
-SECTIONS = ["choices", "ratings", "replay", "queries", "start-up"]
+SECTIONS = ["choices", "ratings", "replay", "queries", "http", "start-up"]
 
 
 def _simulated_streams(events: int, seed: int) -> list[Stream]:
@@ -44,6 +44,7 @@ def main(data: Path, names: tuple[str, ...], only: tuple[str, ...], events: int,
         "ratings": lambda: learning.print_ratings(streams),
         "replay": lambda: replay.print_replay(streams),
         "queries": lambda: queries.print_queries(events, seed),
+        "http": lambda: service.print_service(events, seed),
         "start-up": startup.print_startup,
     }
     with threadpool_limits(1):

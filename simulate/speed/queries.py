@@ -23,7 +23,7 @@ RANK_BAR = 1e-3
 def trained(events: int, items: int, seed: int) -> tuple[Any, Any, reco.BiasedMF]:
     """An `HPref`, a `PolynomialRater` and a `BiasedMF` that have each learned `events` answers."""
     sizes = {"answers": events, "users": max(2, events // 20), "items": items, "seed": seed}
-    choices, ratings = (simulated(name, simulate(name, **sizes)) for name in ("clusters", "ratings"))  # type: ignore[arg-type]
+    choices, ratings = (simulated(name, simulate(name, **sizes)) for name in ("clusters", "ratings"))
     assert isinstance(ratings, RatingStream)
     chooser, rater, peer = online.fresh(choices), online.fresh(ratings), peers.biased_mf()
     online.process(chooser, choices)

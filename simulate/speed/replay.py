@@ -1,6 +1,7 @@
 """`streampref replay` beside VW reading its own format and writing predictions.
 
 Both run in this process, so that neither pays for starting Python. Start-up is timed on its own.
+`--scores-only` does VW's job. Without it, `replay` ends with a refresh and reports its findings.
 """
 
 import json
@@ -38,11 +39,13 @@ def _measure(stream: Stream) -> dict[str, float]:
             pd.DataFrame.from_dict(stream.catalogue, "index").to_csv(items, index_label="item")
             options = ["--items", str(items)]
         return {
-            "CSV": cpu_seconds(partial(_replay, [str(csv), *options], len(stream))),
-            "JSON Lines": cpu_seconds(partial(_replay, [str(lines), *options], len(stream))),
+            "CSV": cpu_seconds(partial(_replay, [str(csv), *options, "--scores-only"], len(stream))),
+            "JSON Lines": cpu_seconds(partial(_replay, [str(lines), *options, "--scores-only"], len(stream))),
+            "CSV with findings": cpu_seconds(partial(_replay, [str(csv), *options], len(stream)), repeats=1),
             "VW": cpu_seconds(partial(peers.vw_file, vw_arguments(stream), vw, Path(name, "predictions"))),
         }
 
 
 def print_replay(streams: list[Stream]) -> None:
-    print_ratios("Replay of a file", streams, _measure, {("CSV", "VW"): 2, ("JSON Lines", "VW"): 2})
+    ratios = {("CSV", "VW"): 2, ("JSON Lines", "VW"): 2, ("CSV with findings", "VW"): None}
+    print_ratios("Replay of a file", streams, _measure, ratios)

@@ -1,7 +1,7 @@
 """CPU time, and tables of ratios."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import click
@@ -28,7 +28,7 @@ def print_ratios(
     title: str,
     streams: list[Stream],
     measure: Callable[[Stream], dict[str, float]],
-    ratios: dict[tuple[str, str], float | None],
+    ratios: Mapping[tuple[str, str], float | None],
 ) -> None:
     """`measure` gives each contender's seconds on a stream; `ratios` gives (ours, peer) pairs their bars."""
     if not streams:
