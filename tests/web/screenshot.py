@@ -1,10 +1,7 @@
 """Retakes docs/report.png from the demonstration's simulated diners: `python -m tests.web.screenshot`."""
 
-import io
 import tempfile
 from pathlib import Path
-
-from PIL import Image
 
 from streampref.web.dishes import trained_learner
 from streampref.web.report import write_report
@@ -17,6 +14,4 @@ if __name__ == "__main__":
         page.goto(report.as_uri())
         tables = page.locator(".tables").bounding_box()
         clip = {"x": 0, "y": 0, "width": 1200, "height": tables["y"] + tables["height"] + 12}
-        picture = Image.open(io.BytesIO(page.screenshot(full_page=True, clip=clip)))
-    target = Path(__file__).parents[2] / "docs" / "report.png"
-    picture.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(target, optimize=True)
+        page.screenshot(path=Path(__file__).parents[2] / "docs" / "report.png", full_page=True, clip=clip)
