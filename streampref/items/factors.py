@@ -53,7 +53,7 @@ def rated_factors(
     variances, axes = principal_axes(grown.T @ grown)
     basis = grown @ (axes / np.sqrt(variances + 1e-6 * variances[0] + _TINY))
     factors = basis[:, :rank] * variances[:rank] ** 0.25
-    _revive(basis, variances < 1e-5 * variances[0], (counts > 0) / np.sqrt(len(counts)), random)
+    _revive(basis, (variances < 1e-5 * variances[0]).sum(), (counts > 0) / np.sqrt(len(counts)), random)
     lengths = np.sqrt(np.einsum("ij,ij->i", factors, factors))
     factors *= (np.sqrt(counts / (counts + _FEW_RATINGS)) / (lengths + _TINY))[:, None]
     return basis * damping, factors
@@ -84,10 +84,12 @@ def liked_factors(
     axes /= np.sqrt(variances.sum())
     factors = factors @ axes
     weak = variances < _WEAKEST * variances.mean() + 2e-6
-    _revive(factors, weak, (shares > 0) * np.sqrt(_WEAKEST / rank), random)
+    _revive(factors, weak.sum(), (shares > 0) * np.sqrt(_WEAKEST / rank), random)
     return factors, coefficients @ axes
 
 
-def _revive(block: np.ndarray, columns: np.ndarray, sizes: np.ndarray, random: np.random.Generator) -> None:
-    if columns.any():
-        block[:, columns] += sizes[:, None] * random.standard_normal((len(block), columns.sum()), np.float32)
+def _revive(block: np.ndarray, last: int, sizes: np.ndarray, random: np.random.Generator) -> None:
+    """Add noise, of each row's size, to the `last` columns."""
+    if last:
+        noise = random.random((len(block), last), np.float32) - 0.5
+        block[:, -last:] += noise * (sizes * 12**0.5).astype(np.float32)[:, None]

@@ -10,7 +10,6 @@ from numpy.polynomial import chebyshev, hermite_e, polynomial
 
 from streampref.core.errors import OptionError
 from streampref.core.lanes import padded
-from streampref.items.factors import standardised
 
 MAX_TERMS = 512
 """A user's filter takes the square of this in memory and in time."""
@@ -95,7 +94,7 @@ class Basis:
         terms = np.ones((len(self.degrees), len(vectors)), np.float32)
         for values, degrees in zip(variables, self.degrees.T, strict=True):
             terms *= table(unit * values, self.order).T[degrees]
-        vectors[:, self.higher] = standardised(_centred(terms, shares).T, shares)
+        vectors[:, self.higher] = _centred(terms, shares).clip(-2 * _REACH, 2 * _REACH).T / len(terms) ** 0.5
 
     @property
     def _raised(self) -> int:

@@ -7,18 +7,20 @@ from typing import Any
 import numpy as np
 
 from streampref.core.compiled import bind
+from streampref.core.ids import NOBODY
 from streampref.core.schedule import next_refresh
-from streampref.core.types import State
+from streampref.core.types import Id, State
 from streampref.items.catalogue import Shown
 from streampref.ratings.learn import learn_many, learn_one
 from streampref.ratings.predict import predict_one
+from streampref.ratings.queries import clipped, locate_items, scores
 from streampref.ratings.refresh import Refresh
 from streampref.ratings.saving import restore_tables, tables_state
 from streampref.ratings.tables import Tables
 from streampref.ratings.tuning import Tuner
 
 _GROWTH = 1.2
-_LEAST_GAP = 512
+_LEAST_GAP = 256
 _ROWS_PER_RATING = 2
 """A refresh takes time for each row of the catalogue, so a large one makes early refreshes rarer."""
 _SLICE_COST = 5000.0
@@ -94,6 +96,21 @@ class Engine:
             self.checkpoint()
         return predictions
 
+    def learn_new(self, user: Id | None, item: Shown, rating: float, weight: float) -> tuple[float, float]:
+        """`learn` for a user or an item that may need a row."""
+        tables, predictions = self.tables, None
+        if tables.users.ids.room < 1 or tables.catalogue.ids.room < 2:
+            # An eviction is part of learning, so the predictions must come before it.
+            predictions = self.predict(tables.users.ids.find(user), item), self.predict(NOBODY, item)
+        learned = self.learn(tables.admit_user(user), tables.admit_item(item), rating, weight)
+        return predictions or learned
+
+    def predict(self, user: int, item: Shown) -> float:
+        tables = self.tables
+        if not item.features:
+            return entries.predict(tables.model, user, tables.catalogue.ids.find(item.id))
+        return clipped(tables, scores(tables, user, *locate_items(tables, [item]))).item()
+
     def learn_ids(
         self, users: Sequence[Any], items: Sequence[Any], ratings: np.ndarray, weights: np.ndarray
     ) -> np.ndarray:
@@ -106,8 +123,9 @@ class Engine:
             rows, homes = user_ids.find_many(users[ahead]), item_ids.find_many(items[ahead])
             count = min(user_ids.fitting(rows), item_ids.fitting(homes))
             if count == 0:
-                row, profile = tables.admit_user(users[start]), tables.admit_item(Shown(items[start], {}))
-                out[start] = self.learn(row, profile, ratings[start], weights[start])
+                out[start] = self.learn_new(
+                    users[start], Shown(items[start], {}), ratings[start], weights[start]
+                )
                 start += 1
                 continue
             run, rows, homes = slice(start, start + count), rows[:count], homes[:count]

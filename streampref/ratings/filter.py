@@ -28,8 +28,9 @@ _CACHE_BYTES = 64 << 20
 _WORTH_KEEPING = 4
 """Replaying fewer events than this is quicker than fetching a filter from memory."""
 _RECENT_FADE = 0.9
-_MOST_AT_ONCE = 2.5
+_MOST_AT_ONCE = 3.5
 """No single rating is more evidence than this of a change in taste."""
+_MOST_MISFIT = 9.0
 _TYPICAL_RATINGS = 8.0
 """An owner counts as typically noisy until they have given about this many ratings."""
 LEAST_NOISE = 0.002
@@ -122,7 +123,7 @@ def absorb(
     state[ALARM] = max(state[ALARM] + min(against, _MOST_AT_ONCE), 0)
     state[COUNT] += 1
     state[SINCE_CHANGE] += 1
-    state[MISFIT] += error * error * precision
+    state[MISFIT] += min(error * error * precision, _MOST_MISFIT)
     state[LAST_ERROR], state[LAST_TARGET] = error, target + vector[BIAS]
     if state[ALARM] > alarm:
         _drop_taste(state, width)

@@ -57,29 +57,24 @@ def _add(sums: np.ndarray, at: int, lanes: object) -> None:
 
 
 @subkernel
-def _tally(
-    model: Model, state: np.ndarray, vector: np.ndarray, error: float, left: float, weight: float
-) -> None:
-    """Add to the regressions of `error` on each term's part of the prediction and on the cues.
+def _tally(model: Model, state: np.ndarray, vector: np.ndarray, error: float, weight: float) -> None:
+    """Add to the regressions of `error` on each term's part of the prediction, on its affinity, and on the cues.
 
-    `left` is the error after the correction. All three are of a rating that no part of the model had seen.
+    A term's affinity is its product with the mean of the same term over what the owner has rated.
     """
     width, tallies, cues = len(vector), model.tallies, model.head[CUES]
+    exposure, share = start_of(EXPOSURE, width), spread(exposure_share(state))
     for block in range(0, width, LANES):
         part = load(state, NOTES + block) * load(vector, block)
         _add(tallies, SLOPE * width + block, part * spread(weight * error))
         _add(tallies, CURVATURE * width + block, part * part * spread(weight))
-        part = (
-            load(state, start_of(EXPOSURE, width) + block)
-            * load(vector, block)
-            * spread(exposure_share(state))
-        )
-        _add(tallies, AFFINITY_SLOPE * width + block, part * spread(weight * left))
+        part = load(state, exposure + block) * load(vector, block) * share
+        _add(tallies, AFFINITY_SLOPE * width + block, part * spread(weight * error))
         _add(tallies, AFFINITY_CURVATURE * width + block, part * part * spread(weight))
     weighted = load(cues, 0) * spread(weight)
     for row in range(LANES):
         _add(model.head_tallies, row * LANES, weighted * spread(cues[row]))
-    _add(model.head_tallies, LANES * LANES, weighted * spread(left))
+    _add(model.head_tallies, LANES * LANES, weighted * spread(error))
 
 
 @subkernel
@@ -125,7 +120,7 @@ def learn_one(model: Model, user: int, item: int, rating: float, weight: float) 
     error, scatter, doubt = _bounded(target - plain), noisiness(state), bias_variance(filters, home)
     noise = rating_noise(filters, weight)
     influence = 1 / (noise + doubt + 0.25 * knobs.noise)
-    _tally(model, state, vector, error, _bounded(target - final), influence)
+    _tally(model, state, vector, error, influence)
 
     variance = absorb_event(filters, state, _record(model, owner, subject, rating, weight))[1]
     spread_ = deviation(filters, variance, scatter, home) * filters.scale.fields[0].spread

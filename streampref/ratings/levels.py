@@ -1,5 +1,7 @@
 """One decision function for each rating level: the filter's linear system, with a right-hand side for each."""
 
+import math
+
 import numpy as np
 
 from streampref.core.compiled import kernel, subkernel
@@ -10,11 +12,12 @@ from streampref.ratings.model import FADE, Model
 from streampref.ratings.predict import locate
 from streampref.ratings.scale import tamed
 
-_TRUST = 0.75
+_TRUST = 0.5
 """How much of the owner's own habit goes into the probabilities. A 0/1 target is noisier than a rating."""
 _FLOOR = 0.1
 """No level starts below this fraction of its share of all ratings."""
 _LEAST_VARIANCE = 1e-3
+_MEAN_SLACK, _VARIANCE_SLACK, _NEWTON_STEPS, _LARGEST_EXPONENT = 0.01, 1.0, 10, 4.0
 
 
 @subkernel
@@ -78,23 +81,35 @@ def probabilities(
 
     The functions know which levels the owner favours; the mean and the deviation know the subject better.
     """
-    start = np.log(np.maximum(shares + _TRUST * (values - shares), _FLOOR * shares))
+    chances = np.maximum(shares + _TRUST * (values - shares), _FLOOR * shares)
     unit = model.filters.scale.fields["spread"][0]
-    distance = (levels - mean) / unit
-    moments = np.array([distance, distance**2 - (deviation / unit) ** 2])
-    # Newton's method on the dual of the least relative entropy. The penalties let either moment give way.
-    penalties, tilt = np.diag([0.01, 1.0]), np.zeros(2)
-    for _ in range(6):
-        chances = _normalised(start + tilt @ moments)
-        expected = moments @ chances
-        curvature = (moments * chances) @ moments.T - np.outer(expected, expected) + penalties
-        tilt -= np.linalg.solve(curvature, expected + penalties @ tilt).clip(-1.5, 1.5)
-    return _normalised(start + tilt @ moments)
+    _tilt(chances, (levels - mean) / unit, (deviation / unit) ** 2)
+    return chances
 
 
-def _normalised(logs: np.ndarray) -> np.ndarray:
-    weights = np.exp(logs - logs.max())
-    return weights / weights.sum()
+@kernel
+def _tilt(chances: np.ndarray, distances: np.ndarray, variance: float) -> None:
+    """Overwrite `chances` (levels,) with the nearest, in relative entropy, whose `distances` have mean 0
+    and `variance`. This is Newton's method on the dual, whose penalties let either moment give way.
+    """
+    linear = square = 0.0
+    for _ in range(_NEWTON_STEPS):
+        m0 = m1 = m2 = m3 = m4 = 0.0
+        for level in range(len(chances)):
+            p, d = chances[level], distances[level]
+            m0, m1, m2, m3, m4 = m0 + p, m1 + p * d, m2 + p * d**2, m3 + p * d**3, m4 + p * d**4
+        m1, m2, m3, m4 = m1 / m0, m2 / m0, m3 / m0, m4 / m0
+        first, second = m1 + _MEAN_SLACK * linear, m2 - variance + _VARIANCE_SLACK * square
+        a, b, c = m2 - m1 * m1 + _MEAN_SLACK, m3 - m1 * m2, m4 - m2 * m2 + _VARIANCE_SLACK
+        linear_step, square_step = b * second - c * first, b * first - a * second
+        size = 1 / max(a * c - b * b, abs(linear_step), abs(square_step))
+        linear, square, mass = linear + size * linear_step, square + size * square_step, 0.0
+        for level in range(len(chances)):
+            exponent = size * distances[level] * (linear_step + square_step * distances[level])
+            chances[level] *= math.exp(min(max(exponent, -_LARGEST_EXPONENT), _LARGEST_EXPONENT))
+            mass += chances[level]
+        for level in range(len(chances)):
+            chances[level] /= mass
 
 
 def _standardised(model: Model, levels: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -59,6 +59,11 @@ def exposure_share(state: np.ndarray) -> float:
     return 1 / (state[COUNT] + 2)
 
 
+@subkernel
+def _bounded_cue(value: float) -> float:
+    return min(max(value, -_CUE_REACH), _CUE_REACH)
+
+
 @kernel
 def estimate(
     state: np.ndarray, vector: np.ndarray, dials: np.ndarray, head: np.ndarray, home: np.void, sitting: bool
@@ -74,8 +79,9 @@ def estimate(
         affinity += load(state, exposure + block) * load(dials, AFFINITY * width + block) * lanes
     bias = vector[BIAS] + home["shift"]
     plain = bias + np.float64(total(guess))
-    level, share = min(max(plain, -_CUE_REACH), _CUE_REACH), exposure_share(state)
+    level, share = _bounded_cue(plain), exposure_share(state)
     novelty, excess = math.sqrt(share), min(noisiness(state), 4.0) - 1
+    # The factors only make the cues about equal in size, since one ridge penalty serves them all.
     cues = head[CUES]
     cues[0] = 1
     cues[DRIFT_CUE] = total(drift) - (
@@ -91,11 +97,11 @@ def estimate(
     cues[9] = level * level
     cues[10] = 0.5 * level * level * level
     cues[11] = excess
-    cues[12] = excess * level
+    cues[12] = _bounded_cue(3 * total(affinity) * share)
     cues[13] = excess * bias
     cues[14] = novelty * level
     cues[15] = 0.3 * state[LAST_TARGET] * sitting
-    return plain, plain + total(affinity) * share + total(load(head, WEIGHTS * LANES) * load(cues, 0))
+    return plain, plain + total(load(head, WEIGHTS * LANES) * load(cues, 0))
 
 
 @subkernel

@@ -178,7 +178,7 @@ class PolynomialRater(Recommender, base.Regressor):
             weight = check_weight(weight)
         if row and home and weight:
             return self._engine.learn(row, home, rating, weight)
-        if home and weight:
+        if home and weight and self._history.ids.room > 0:
             return self._engine.learn(self._tables.admit_user(_check_user(user)), home, rating, weight)
         return self._process(_check_user(user), self._catalogue.check(item), rating, weight)
 
@@ -213,7 +213,9 @@ class PolynomialRater(Recommender, base.Regressor):
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         """`learn_one` on each row of a table with the columns `user` and `item`."""
         weights = w if w is None or np.isscalar(w) else values_of(w)
-        self.process_ratings(*_columns(dataframe.into_frame(X)), values_of(y), weights)
+        columns = self.check_ratings(*_columns(dataframe.into_frame(X)), values_of(y), weights)
+        # Only the paper's rules learn anything from their own decisions.
+        self._process_columns(*columns, means=self._rule is None)
 
     def predict_many(self, X: Any) -> Any:
         frame = dataframe.into_frame(X)
@@ -229,12 +231,8 @@ class PolynomialRater(Recommender, base.Regressor):
         self, users: Any, items: Any, ratings: Any, weights: Any = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """`process_rating` on columns. If any rating is bad, none is learned."""
-        users, items, ratings, weights = self.check_ratings(users, items, ratings, weights)
-        if self._in_bulk(items) and weights.all():
-            out = self._engine.learn_ids(users, items, ratings, weights)
-        else:
-            events = zip(users, map(_as_shown, items), ratings.tolist(), weights.tolist(), strict=True)
-            out = np.array([self._process(*event) for event in events]).reshape(-1, 2)
+        columns = self.check_ratings(users, items, ratings, weights)
+        out = self._process_columns(*columns, means=self.decision == "mean")
         return out[:, 0].copy(), out[:, 1].copy()
 
     def predict_ratings(self, users: Any, items: Any) -> np.ndarray:
@@ -303,32 +301,34 @@ class PolynomialRater(Recommender, base.Regressor):
         rater._link()
         return rater
 
+    def _process_columns(
+        self, users: Any, items: Any, ratings: np.ndarray, weights: np.ndarray, means: bool
+    ) -> np.ndarray:
+        """(n, 2) predictions. With `means`, these may be means whatever the decision rule."""
+        if means and _are_ids(items) and weights.all():
+            return self._engine.learn_ids(users, items, ratings, weights)
+        events = zip(users, map(_as_shown, items), ratings.tolist(), weights.tolist(), strict=True)
+        return np.array([self._process(*event) for event in events]).reshape(-1, 2)
+
     def _process(self, user: Id | None, item: Shown, rating: float, weight: float) -> tuple[float, float]:
         if self.decision == "mean" and weight:
-            return self._learn(user, item, rating, weight)
+            return self._engine.learn_new(user, item, rating, weight)
         row = self._history.ids.find(user)
         if self._rule is None or not weight:
             predictions = self._predict(row, item), self._predict(0, item)
             if weight:
-                self._learn(user, item, rating, weight)
+                self._engine.learn_new(user, item, rating, weight)
             return predictions
         question, pooled = Question(self._tables, row, item), self._predict(0, item)
         values = question.decision_values()
         prediction = self._rule.decide(question.home, question.levels, question.shares, values)
-        self._learn(user, item, rating, weight)
+        self._engine.learn_new(user, item, rating, weight)
         self._rule.learn(self._catalogue.peek(item)[0], question.levels, values, rating, weight)
         return prediction, pooled
 
-    def _learn(self, user: Id | None, item: Shown, rating: float, weight: float) -> tuple[float, float]:
-        return self._engine.learn(
-            self._tables.admit_user(user), self._tables.admit_item(item), rating, weight
-        )
-
     def _predict(self, user: int, item: Shown) -> float:
-        if self.decision == "mean" and not item.features:
-            return entries.predict(self._tables.model, user, self._catalogue.ids.find(item.id))
         if self.decision == "mean":
-            return queries.clipped(self._tables, self._score_shown(user, [item])).item()
+            return self._engine.predict(user, item)
         question = Question(self._tables, user, item)
         if self._rule is None:
             return question.levels.item(question.probabilities().argmax())
@@ -339,7 +339,7 @@ class PolynomialRater(Recommender, base.Regressor):
             return np.array(
                 [self._predict(*pair) for pair in zip(users.tolist(), map(_as_shown, items), strict=True)]
             )
-        if self._in_bulk(items):
+        if _are_ids(items):
             means = queries.scores(self._tables, users, self._catalogue.ids.find_many(items))
         else:
             means = queries.scores(self._tables, users, *queries.locate_items(self._tables, items))
@@ -355,9 +355,6 @@ class PolynomialRater(Recommender, base.Regressor):
         if any(issubclass(kind, Mapping) for kind in set(map(type, items))):
             return [self._catalogue.check(item) for item in items]
         return checked_ids(items, "item")
-
-    def _in_bulk(self, checked_items: Sequence[Any]) -> bool:
-        return self.decision == "mean" and not any(isinstance(item, Shown) for item in checked_items[:1])
 
     def _update_item(self, id_: Id, features: Described, available: bool) -> None:
         self._tables.update_item(id_, features, available)
@@ -376,6 +373,10 @@ def _key(id_: Any) -> str:
 
 def _check_user(user: Any) -> Id | None:
     return None if user is None else check_id(user, "user")
+
+
+def _are_ids(checked_items: Sequence[Any]) -> bool:
+    return not any(isinstance(item, Shown) for item in checked_items[:1])
 
 
 def _as_shown(item: Any) -> Shown:

@@ -25,7 +25,7 @@ from streampref.ratings.model import (
 from streampref.ratings.predict import DRIFT_CUE, WEIGHTS
 
 _FIRST_NOISE, _FIRST_BIAS_VARIANCE = 0.55, 0.2
-_ALARM = 7.0
+_ALARM = 6.0
 # Level, two moods, bias, popularity, who liked it, who rated it, higher terms, features.
 _FIRST_VARIANCES = 0.1, 0.03, 0.03, 0.1, 0.012, 0.05, 0.1, 0.02, 0.03
 _LEAST_VARIANCE, _MOST_VARIANCE = 1e-3, 3.0
@@ -99,15 +99,13 @@ class Tuner:
         self.tilts = np.clip(_TILT_MEMORY * self.tilts + own * (self.groups > BIAS + 1), -2, 2)
 
     def _tune_correction(self, head_tallies: np.ndarray, slope: np.ndarray, curvature: np.ndarray) -> None:
-        """The tallies regress what the correction left over, so its own part is added back."""
-        gram = head_tallies[:LANES].astype(np.float64)
-        self.head_sums = _MEMORY * self.head_sums + np.vstack([gram, head_tallies[LANES] + gram @ self.head])
+        self.head_sums = _MEMORY * self.head_sums + head_tallies
         gram = self.head_sums[:LANES]
         penalty = np.diag(_HEAD_INERTIA + 1e-4 * gram.diagonal())
         self.head = np.linalg.solve(gram + penalty, self.head_sums[LANES])
-        self.affinity_sums = _MEMORY * self.affinity_sums + [slope + curvature * self.affinity, curvature]
+        # Each affinity is fitted alone. Their sum is one cue, whose weight allows for their overlap.
+        self.affinity_sums = _MEMORY * self.affinity_sums + [slope, curvature]
         self.affinity = self.affinity_sums[0] / (self.affinity_sums[1] + _AFFINITY_INERTIA)
-        self.affinity[: BIAS + 2] *= 0.5
         self.affinity[:BIAS] = 0
         if self.drifting:
             # Errors that continue the latest change in taste mean that the filter is too slow to follow.
