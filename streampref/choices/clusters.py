@@ -8,7 +8,7 @@ import numpy as np
 from streampref.choices.filter import MOST_CLUSTERS
 from streampref.choices.fitting import Fit, Step, fit_round
 from streampref.choices.grouping import group_means, groupings, metric_of, one_more
-from streampref.choices.population import BETWEEN, BROAD, CLUSTERED, KINDS, Population, Scales
+from streampref.choices.population import BETWEEN, KINDS, TIGHT, Population
 from streampref.choices.window import Data
 from streampref.core.schedule import Work
 
@@ -26,17 +26,19 @@ class Effort(NamedTuple):
     breadth: int  # how many of each run's counts are tried
 
 
-def search(data: Data, fit: Fit, effort: Effort, random: np.random.Generator) -> Work[Fit | None]:
-    """A better clustering than that of `fit`, if one is found."""
+def search(data: Data, last: Step, fit: Fit, effort: Effort, random: np.random.Generator) -> Work[Fit | None]:
+    """A better clustering than that of `fit`, which the round `last` has just made, if one is found."""
     sample, fixed = data.sample(effort.comparisons, random), data.settings.clusters
-    best = start = yield from _settle(sample, fit, effort.rounds)
-    broad = start
-    if fit.population.clusters > 1:
+    broad = best = start = replace(last, fit=fit) if sample is data else (yield from _settle(sample, fit, 3))
+    if fit.population.tight:
         # Within tight clusters all tastes look alike, so new groups are sought under a broad prior.
         broad = yield from fit_round(sample, replace(fit, population=_pooled(fit.population)))
+    if fixed in (None, 1) and fit.population.clusters <= 2:
+        other = broad.fit.population if fit.population.tight else fit.population.restarted(tight=True)
+        best = yield from _challenge(sample, best, other, effort.rounds)
     tastes = broad.tastes()
     points, failures = tastes @ metric_of(data.spread), 0
-    while failures < effort.tries:
+    while failures < effort.tries and fixed != 1:
         now = best.fit.population.clusters
         most = fixed or min(max(now + 4, 8), MOST_CLUSTERS, len(points) // _USERS_A_CLUSTER)
         grouped = groupings(points, most, random)
@@ -61,8 +63,7 @@ def search(data: Data, fit: Fit, effort: Effort, random: np.random.Generator) ->
         failures += best.fit.population.clusters <= now
     if best is start:
         return None
-    if sample is data:
-        return best.fit
+    # The winner has had more rounds than the holder, and perhaps only a sample to please.
     holder = yield from _settle(data, fit, effort.rounds)
     winner = yield from _challenge(data, holder, best.fit.population, effort.rounds)
     return None if winner is holder else winner.fit
@@ -75,7 +76,11 @@ def _challenge(data: Data, holder: Step, population: Population, rounds: int) ->
     if fixed not in (None, now) or (not fixed and population.clusters < now and not _distinct(holder)):
         bar = -np.inf
     step = yield from _settle(data, replace(holder.fit, population=population), rounds, bar)
-    return step if step.score > bar and (fixed or population.clusters < now or _distinct(step)) else holder
+    return (
+        step
+        if step.score > bar and (fixed or population.clusters < max(now, 2) or _distinct(step))
+        else holder
+    )
 
 
 def _distinct(step: Step) -> bool:
@@ -95,7 +100,7 @@ def _settle(data: Data, fit: Fit, rounds: int, bar: float = -np.inf) -> Work[Ste
         rise = step.score - last
         if (
             abs(rise) < 0.1 + 3e-4 * abs(step.score)
-            or max(step.score + rise * min(rounds - done, 3), last) < bar
+            or max(step.score + rise * (rounds - done) / 2, last) < bar
         ):
             break
     return step
@@ -103,16 +108,13 @@ def _settle(data: Data, fit: Fit, rounds: int, bar: float = -np.inf) -> Work[Ste
 
 def _regrouped(old: Population, tastes: np.ndarray, groups: np.ndarray, count: int) -> Population:
     means, sizes = group_means(tastes, groups, count)
-    if old.clusters == 1:
-        # What looked like personal variation is put down to the clusters, until the users show otherwise.
-        old = old.restarted(CLUSTERED)
-    else:
-        old = old.restarted(Scales(np.minimum(old.variances, 3 * CLUSTERED.kernels), old.quirk, old.offset))
+    # What looked like personal variation is put down to the clusters, until the users show otherwise.
+    old = old.restarted(tight=True)
     # Posterior tastes are shrunk towards each other, so the clusters lie further apart than they do.
     apart = np.bincount(old.kinds, sizes @ np.square(means - tastes.mean(0)) / sizes.sum(), KINDS)
     variances = old.variances.copy()
     variances[BETWEEN] = np.maximum(
-        4 * apart / np.bincount(old.kinds, minlength=KINDS).clip(1), CLUSTERED.kernels[BETWEEN]
+        4 * apart / np.bincount(old.kinds, minlength=KINDS).clip(1), TIGHT.kernels[BETWEEN]
     )
     return replace(
         old,
@@ -126,15 +128,13 @@ def _regrouped(old: Population, tastes: np.ndarray, groups: np.ndarray, count: i
 
 def _pooled(old: Population) -> Population:
     """One cluster, whose users vary as widely as all of these clusters' did."""
-    single = replace(old.only(np.array([old.shares.argmax()])), means=old.mean[None]).restarted(BROAD)
+    single = replace(old.only(np.array([old.shares.argmax()])), means=old.mean[None]).restarted(tight=False)
     apart = (old.means - old.mean) * np.sqrt(old.shares)[:, None]
-    return replace(single, root=np.linalg.cholesky(single.root @ single.root.T + apart.T @ apart))
+    return replace(single, root=np.linalg.cholesky(single.root @ single.root.T + old.root @ old.root.T + apart.T @ apart))
 
 
 def _merged(data: Data, old: Population) -> Population:
     """One cluster fewer: the two that lose least by it become one."""
-    if old.clusters == 2:
-        return _pooled(old)
     points = old.means @ metric_of(data.spread)
     loss = np.square(points[:, None] - points).sum(2) / (1 / old.shares[:, None] + 1 / old.shares)
     pair = list(np.unravel_index((loss + np.diag(np.full(old.clusters, np.inf))).argmin(), loss.shape))

@@ -21,7 +21,8 @@ _FEW = 5
 _FEW_DIMS = 8
 """Features that give fewer coordinates than this are helped out by factors."""
 _MOST_FACTORS = 8
-_NOISE_MARGIN = 1.15
+_NOISE_MARGIN = 1.2
+_LEAST_COMPARISONS = 2000
 
 
 class Block(NamedTuple):
@@ -50,7 +51,7 @@ def with_columns(
     if not small and 2 * shown[recurring].sum() > shown.sum() and dims_of(kernels) < _FEW_DIMS:
         seen = np.flatnonzero(shown > 1)
         blocks.append(Block(QUALITY, seen, np.log(shown[seen])[:, None] / 2))
-        if inputs["settings"]["personal"]:
+        if inputs["settings"]["personal"] and len(winners) >= _LEAST_COMPARISONS:
             gaps = inputs["offsets"][winners, 0] - inputs["offsets"][losers, 0]
             surprises = (ndtr(-gaps) - (comparisons["kind"] == TIE) / 2) * (comparisons["user"] > 0)
             factors = yield from _taste_factors(
@@ -89,10 +90,10 @@ def _taste_factors(
     )
     flips = np.repeat(random.choice(np.array([-1, 1], np.float32), len(users)), 2)
     spectra = []
-    for entries, rank in ((values * flips, 4), (values, _MOST_FACTORS)):
+    for entries, rank in ((values * flips, 2), (values, _MOST_FACTORS)):
         matrix = csr_array((entries, items, 2 * starts), shape=(len(lengths), len(shown)))
         basis = random.standard_normal((len(shown), rank), np.float32)
-        for _ in range(6):
+        for _ in range(5):
             grown = matrix.T @ (matrix @ basis)
             strengths, axes = principal_axes(grown.T @ grown)
             basis = grown @ (axes / np.sqrt(strengths + 1e-7 * strengths[0] + 1e-30))

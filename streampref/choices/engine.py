@@ -12,6 +12,7 @@ from streampref.choices.fitted import Fitted
 from streampref.choices.likelihoods import LAPSE
 from streampref.choices.refresh import Refreshed, refresh
 from streampref.choices.window import Settings, comparisons_of
+from streampref.choices.world import CALIBRATION, OFFSET, SCOUTS, Items, Live, World
 from streampref.core.compiled import bind
 from streampref.core.history import History
 from streampref.core.ids import NOBODY
@@ -24,7 +25,6 @@ from streampref.items.catalogue import Catalogue, Shown
 from streampref.items.store import Described, FeatureStore, sparse_from, sparse_state, take
 
 _GROWTH = 1.3
-_LEAST_GAP = 8
 _UPHEAVAL = 10
 """This many recent changes of taste bring the next refresh forward."""
 _TICK = 2048
@@ -46,9 +46,9 @@ class Engine:
         self.refresh_every = refresh_every or (history.size and max(history.size // 3, 1))
         self.user_features = FeatureStore()
         self.fitted = Fitted.blank(settings.personal)
-        self.offsets = np.zeros(len(catalogue.profiles), stream.OFFSET)
+        self.offsets = np.zeros(len(catalogue.profiles), OFFSET)
         self.borrowed: State = {}
-        self.calibration = np.array([(1.0, LAPSE, 0.0, 0.0, 0.0)], stream.CALIBRATION)
+        self.calibration = np.array([(1.0, LAPSE, 0.0, 0.0, 0.0)], CALIBRATION)
         self.refreshes = 0
         self.until_tick = 1
         self._refresh_at = self._hurry_at = 1
@@ -88,7 +88,7 @@ class Engine:
         return profiles
 
     def _make_room_for(self, items: Sequence[Shown]) -> None:
-        catalogue, clock = self.catalogue, self.history.clock
+        catalogue = self.catalogue
         known = [catalogue.peek(item)[:2] for item in items]
         needed = sum(
             (not home) + (not profile and bool(item.features) and item.id is not None)
@@ -96,7 +96,7 @@ class Engine:
         )
         spared = np.array(known).ravel()
         while catalogue.ids.room < needed and len(rows := catalogue.make_room(spared)):
-            self.offsets[rows] = np.zeros(1, stream.OFFSET)
+            self.offsets[rows] = np.zeros(1, OFFSET)
             self.world.items.ready[rows] = False
             places = self.fitted.embedding.places
             places[rows[rows < len(places)]] = 0
@@ -244,7 +244,9 @@ class Engine:
             self._publish(self._job.finish())
 
     def _start_job(self, thorough: bool) -> None:
-        self._refresh_at = next_refresh(self.history.clock, _GROWTH, _LEAST_GAP, self.refresh_every)
+        self._refresh_at = next_refresh(
+            self.history.clock, _GROWTH, min(self.history.clock + 8, 150), self.refresh_every
+        )
         self._hurry_at = self.history.clock + (self._refresh_at - self.history.clock) // 4
         self.history.trim()
         inputs = self._inputs(thorough)
@@ -319,9 +321,9 @@ class Engine:
         root = aligned_zeros(dims, width)
         root[:, :dims] = self.root
         rows = len(self.catalogue.profiles)
-        self.world = stream.World(
+        self.world = World(
             self.history.log,
-            stream.Items(
+            Items(
                 self.catalogue.profiles,
                 self.catalogue.features.sparse,
                 self.fitted.embedding,
@@ -329,15 +331,14 @@ class Engine:
                 aligned_zeros(rows, width),
                 np.zeros(rows, bool),
             ),
-            stream.Live(
-                self.offsets, aligned_zeros(population.clusters, width), covariances, self.calibration
-            ),
+            Live(self.offsets, aligned_zeros(population.clusters, width), covariances, self.calibration),
             prior,
             new_bench(prior, self._desk_memory),
             self.user_features.sparse,
             self.fitted.user_encoder,
             np.zeros(width + len(prior.mean_by_trait)),
             np.zeros(HISTORY, np.int64),
+            np.zeros(SCOUTS, np.int64),
             1 / float(population.offset),
             self.settings.personal,
         )
@@ -403,8 +404,8 @@ class Engine:
         self.catalogue.restore(state["catalogue"])
         self.user_features.restore(state["user_features"])
         self.fitted = Fitted.from_state(state["fitted"])
-        self.offsets = records_from(state["offsets"], stream.OFFSET)
-        self.calibration = records_from(state["calibration"], stream.CALIBRATION)[:1].copy()
+        self.offsets = records_from(state["offsets"], OFFSET)
+        self.calibration = records_from(state["calibration"], CALIBRATION)[:1].copy()
         self.borrowed, self.refreshes = state["borrowed"], state["refreshes"]
         self.until_tick, self._refresh_at, self._hurry_at = (
             state["until_tick"],

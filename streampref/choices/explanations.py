@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streampref.choices.decisions import normal_draws
 from streampref.choices.engine import Engine
 from streampref.choices.grouping import nearest
 from streampref.choices.posterior import Posterior, whitened_rows
 from streampref.choices.results import Segment, Worth
 from streampref.core.ids import NOBODY
 from streampref.items.embedding import mean_gradient
-from streampref.items.features import encode
-from streampref.items.store import Sparse
+from streampref.items.features import dense, encode
+from streampref.items.store import Sparse, take
 
 Z_95 = 1.959964
 _SAMPLE = 512
+_DRAWS = 1000
 
 
 class Effects(NamedTuple):
@@ -32,9 +32,8 @@ def effects_of(engine: Engine) -> Effects:
     rows = np.flatnonzero(spans["stop"][: len(catalogue)] > spans["start"][: len(catalogue)])
     if not len(rows) or not len(encoder.keys):
         return Effects([], np.zeros((0, engine.fitted.population.dims)), np.zeros(0))
-    gradient = mean_gradient(
-        embedding, encode(encoder, Sparse(spans, entries), rows[:: 1 + len(rows) // _SAMPLE])
-    )
+    rows = rows[:: 1 + len(rows) // _SAMPLE]
+    gradient = mean_gradient(embedding, encode(encoder, Sparse(spans, entries), rows))
     found: dict[str, tuple[np.ndarray, float]] = {}
     labels: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
     for column, key in enumerate(encoder.keys.tolist()):
@@ -46,6 +45,10 @@ def effects_of(engine: Engine) -> Effects:
             found[name] = (encoder.by_value[column] * inverse, 1 / inverse)
         elif name is not None and presence.any():
             found[name] = (presence, 0.5)
+    for dummies in _dummy_sets(take(catalogue.features.sparse, rows), catalogue.features.names):
+        if all(name in found for name in dummies):
+            average = np.mean([found[name][0] for name in dummies], 0)
+            found |= {name: (found[name][0] - average, found[name][1]) for name in dummies}
     for name, levels in labels.items():
         average = np.mean(list(levels.values()), 0) if len(levels) > 1 else 0
         found |= {
@@ -56,6 +59,28 @@ def effects_of(engine: Engine) -> Effects:
     names = sorted(found)
     directions = np.array([found[name][0] for name in names]).reshape(len(names), len(gradient))
     return Effects(names, directions @ gradient, np.array([found[name][1] for name in names]))
+
+
+def _dummy_sets(sample: Sparse, names: dict[int, tuple[str, str | None]]) -> list[list[str]]:
+    """Sets of 0/1 features of which every item has exactly one. Like labels, they only have relative worths."""
+    keys, values = dense(sample)
+    binary = [
+        j for j, key in enumerate(keys.tolist()) if names[key][1] is None and set(values[:, j]) == {0, 1}
+    ]
+    if not 1 < len(binary) < len(values) / 3:
+        return []
+    flags = values[:, binary]
+    left = np.flatnonzero(np.linalg.lstsq(flags, np.ones(len(flags)))[0] > 1e-6).tolist()
+    sets = []
+    while left:
+        members = left[:1]
+        for column in left[1:]:
+            if not (flags[:, column] @ flags[:, members]).any():
+                members.append(column)
+        left = [column for column in left if column not in members]
+        if flags[:, members].any(1).all():
+            sets.append([names[keys[binary[column]].item()][0] for column in members])
+    return sets
 
 
 def part_worths_of(engine: Engine, user: int) -> dict[str, Worth]:
@@ -93,7 +118,11 @@ def membership_of(engine: Engine, user: int) -> dict[int, float]:
             shares[component if clusters > 1 else 0] += weight
         else:
             values, vectors = np.linalg.eigh(covariance)
-            draws = taste + normal_draws(len(taste))[:, ::-1] @ (vectors * np.sqrt(values.clip(0))).T
+            draws = (
+                taste
+                + np.random.default_rng(0).standard_normal((_DRAWS, len(taste)))
+                @ (vectors * np.sqrt(values.clip(0))).T
+            )
             shares += (
                 weight
                 * np.bincount(

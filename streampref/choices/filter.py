@@ -25,6 +25,7 @@ from streampref.core.lanes import LANES, aligned_zeros, load, padded, spread, st
 OWN_SLOTS = 14
 ROWS = 16
 MOST_CLUSTERS = 16
+MOST_WIDTH = 96
 UNASSIGNED = -1
 HISTORY = 128
 """The most comparisons that one filter absorbs."""
@@ -87,6 +88,7 @@ class Bench(NamedTuple):
 
 
 def width_for(dims: int) -> int:
+    assert dims + OWN_SLOTS + 2 <= MOST_WIDTH
     return padded(dims + OWN_SLOTS + 2)
 
 
@@ -108,8 +110,14 @@ def new_bench(prior: Prior, memory: np.ndarray | None = None) -> Bench:
 
 
 @subkernel
+def shape_of(prior: Prior) -> tuple[int, int]:
+    """Components and width. Stating the bound keeps the compiler from unrolling loops for longer vectors."""
+    return len(prior.means), min(prior.means.shape[1], MOST_WIDTH)
+
+
+@subkernel
 def place_of(prior: Prior, desk: int, component: int) -> int:
-    components, width = prior.means.shape
+    components, width = shape_of(prior)
     return (desk * components + component) * (BASE + width) * width
 
 
@@ -153,7 +161,7 @@ def start(prior: Prior, bench: Bench, desk: int, traits: np.ndarray, changed: bo
 
     traits (at least traits,): the user's encoded features. `assigned` is their cluster, or UNASSIGNED.
     """
-    components, width = prior.means.shape
+    components, width = shape_of(prior)
     state, memory, weight = bench.desks[desk], bench.memory, 0.0
     state.length = state.opened = state.winner_slot = 0
     state.assigned = assigned
@@ -210,7 +218,7 @@ def project(
     vectors (profiles, width) float32. `own_a` and `own_b` name the items' quirks; 0 is none. Overwrites
     the bench's x, gains and steps. Returns the variance of the slots that `absorb` will have to open.
     """
-    components, width = prior.means.shape
+    components, width = shape_of(prior)
     state, memory, x, unopened = bench.desks[desk], bench.memory, bench.x, 0.0
     for k in range(0, width, LANES):
         store(x, k, load(vectors, a * width + k) - load(vectors, b * width + k))
@@ -245,7 +253,7 @@ def project(
 @subkernel
 def _open(prior: Prior, bench: Bench, desk: int, index: int, value: float, used: bool) -> None:
     """Give one coordinate of the state a fresh prior, and the weight `value` in the comparison at hand."""
-    components, width = prior.means.shape
+    components, width = shape_of(prior)
     state, memory = bench.desks[desk], bench.memory
     bench.x[index] = value
     for c in range(components):
@@ -333,7 +341,7 @@ def absorb(
 
     `shift` is the difference of the items' offsets. Leaves each component's slope and curvature in steps.
     """
-    components, width = prior.means.shape
+    components, width = shape_of(prior)
     state, memory, evidence = bench.desks[desk], bench.memory, 0.0
     _open_slots(prior, bench, desk, own_a, own_b, kind)
     noise = noise_of(kind) + shift_variance

@@ -52,17 +52,13 @@ def standings(history: History, catalogue: Catalogue, anchor: int | None, scale:
     groups = _groups(number[winners], number[losers], len(homes), number[named])
     design = sparse.hstack([design, sparse.csr_array(_control_differences(catalogue, votes))], format="csr")
     counts = _appearances(comparisons, profiles["home"])[named]
-    origin = np.zeros(design.shape[1])
-    if anchor is None:
-        voted = named[counts > 0] if counts.any() else named
-        origin[number[voted]] = 1 / len(voted)
-    else:
-        origin[number[anchor]] = 1
+    origins = _origins(groups, named == anchor)
     with one_thread():
         scores, precision = _fit(design, votes)
-        reach = Z_95 * np.sqrt(_variances(precision, origin).clip(0))[number[named]]
+        reach = Z_95 * np.sqrt(_variances(precision, number[named], groups, origins).clip(0))
     centre, unit = _SCALES[scale]
-    scores, reach = centre + unit * (scores - scores @ origin)[number[named]], unit * reach
+    scores = scores[number[named]]
+    scores, reach = centre + unit * (scores - np.bincount(groups, origins * scores)[groups]), unit * reach
     rows = zip(named.tolist(), scores.tolist(), reach.tolist(), counts.tolist(), groups.tolist(), strict=True)
     lines = [
         Standing(catalogue.ids.ids[home], s, s - r, s + r, count, group) for home, s, r, count, group in rows
@@ -145,13 +141,33 @@ def _fit(design: sparse.csr_array, votes: Votes) -> tuple[np.ndarray, sparse.csr
     return scores, precision
 
 
-def _variances(precision: sparse.csr_array, origin: np.ndarray) -> np.ndarray:
-    """Of each score less `origin @ scores`."""
-    if len(origin) > _MOST_EXACT:
-        own = 1 / precision.diagonal()
-        return own * (1 - 2 * origin) + own @ origin**2
-    covariance = np.linalg.inv(precision.toarray())
-    return np.diag(covariance) - 2 * covariance @ origin + origin @ covariance @ origin
+def _origins(groups: np.ndarray, anchored: np.ndarray) -> np.ndarray:
+    """Each item's weight in the point that its group's scores are measured from: their average, or the anchor."""
+    sizes = np.bincount(groups)[groups]
+    weights = np.where(np.isin(groups, groups[anchored]), anchored, 1 / sizes)
+    # An item alone in its group is measured from the prior's mean.
+    return weights * ((sizes > 1) | anchored)
+
+
+def _variances(
+    precision: sparse.csr_array, listed: np.ndarray, groups: np.ndarray, origins: np.ndarray
+) -> np.ndarray:
+    """Of each listed score less its group's origin."""
+    if precision.shape[0] > _MOST_EXACT:
+        own = 1 / precision.diagonal()[listed]
+        return own * (1 - 2 * origins) + np.bincount(groups, own * origins**2)[groups]
+    covariance = np.linalg.inv(precision.toarray())[np.ix_(listed, listed)]
+    with_origin = (covariance * (groups[:, None] == groups)) @ origins
+    return np.diag(covariance) - 2 * with_origin + np.bincount(groups, origins * with_origin)[groups]
+
+
+def groups_of(history: History, catalogue: Catalogue, homes: np.ndarray) -> np.ndarray:
+    """Equal numbers for those of `homes` that the votes in the window connect."""
+    comparisons, home_of = (
+        comparisons_of(history.window(), catalogue.profiles[: len(catalogue)]),
+        catalogue.profiles["home"],
+    )
+    return _groups(home_of[comparisons["a"]], home_of[comparisons["b"]], len(catalogue), homes)
 
 
 def _groups(winners: np.ndarray, losers: np.ndarray, count: int, listed: np.ndarray) -> np.ndarray:

@@ -12,8 +12,10 @@ from streampref.choices import stream
 from streampref.choices.engine import Engine
 from streampref.choices.filter import HISTORY
 from streampref.choices.likelihoods import FIRST, NEXT_WINNER, SAME_WINNER
-from streampref.choices.posterior import whitened
+from streampref.choices.posterior import shares_of, whitened
+from streampref.choices.results import Forecast
 from streampref.choices.window import Settings
+from streampref.choices.world import EVENT_FIELDS, USER_FIELDS
 from streampref.core.checks import (
     brief,
     check_count_option,
@@ -56,8 +58,8 @@ class ChoiceLearner(Recommender, base.Classifier):
         check_count_option("max_items", self.max_items, least=2)
         check_count_option("seed", settings.seed, least=0)
         self._history = History(
-            stream.EVENT_FIELDS,
-            stream.USER_FIELDS,
+            EVENT_FIELDS,
+            USER_FIELDS,
             window=self.window,
             keep=HISTORY,
             max_users=self.max_users,
@@ -262,10 +264,27 @@ class ChoiceLearner(Recommender, base.Classifier):
 
         Once anyone has taken none, every pick also says that the chosen item beat taking none.
         """
+        self._learn_order(*self._pick_as_order(*self.check_pick(user, chosen, among, w)))
+
+    def process_pick(
+        self, user: Id | None, chosen: Item | None, among: Iterable[Item], w: float = 1.0
+    ) -> Forecast:
+        """Predict, then learn, a pick. The place of none is after the items, with a share once one has been learned."""
         user, place, shown, weight = self.check_pick(user, chosen, among, w)
-        if place is None or self._offers_none():
-            shown.append(NONE_OF_THESE)
-        self._learn_order(user, shown, [len(shown) - 1 if place is None else place], weight)
+        shares = self._shares([*shown, NONE_OF_THESE] if self._offers_none() else shown, user, None)
+        forecast = Forecast(shares[0], shares[1], len(shown) if place is None else place)
+        self._learn_order(*self._pick_as_order(user, place, shown, weight))
+        return forecast
+
+    def _pick_as_order(
+        self, user: Id | None, place: int | None, shown: list[Shown], weight: float
+    ) -> tuple[Any, ...]:
+        offered = [*shown, NONE_OF_THESE] if place is None or self._offers_none() else shown
+        return user, [len(shown) if place is None else place], offered, weight
+
+    def _shares(self, shown: Sequence[Shown], *users: Id | None) -> list[list[float]]:
+        vectors, homes = whitened(self._engine, shown, with_controls=True)
+        return [shares_of(self._engine, self._user_row(user), vectors, homes) for user in users]
 
     def _offers_none(self) -> bool:
         return bool(self._catalogue.peek(NONE_OF_THESE)[0])
@@ -285,10 +304,18 @@ class ChoiceLearner(Recommender, base.Classifier):
         self, user: Id | None, items: Iterable[Item], among: Iterable[Item] | None = None, w: float = 1.0
     ) -> None:
         """Learn an order, best first. The rest of `among`, if given, were shown too and rank below."""
-        user, order, shown, weight = self.check_ranking(user, items, among, w)
-        self._learn_order(user, shown, order, weight)
+        self._learn_order(*self.check_ranking(user, items, among, w))
 
-    def _learn_order(self, user: Id | None, shown: list[Shown], order: list[int], weight: float) -> None:
+    def process_ranking(
+        self, user: Id | None, items: Iterable[Item], among: Iterable[Item] | None = None, w: float = 1.0
+    ) -> Forecast:
+        """Predict which item comes first, then learn the ranking."""
+        user, order, shown, weight = self.check_ranking(user, items, among, w)
+        own, pooled = self._shares(shown, user, None)
+        self._learn_order(user, order, shown, weight)
+        return Forecast(own, pooled, order[0])
+
+    def _learn_order(self, user: Id | None, order: list[int], shown: list[Shown], weight: float) -> None:
         rest = sorted(set(range(len(shown))) - set(order))
         chain = order + rest[:1]
         comparisons = [(chain[i], chain[i + 1], NEXT_WINNER if i else FIRST) for i in range(len(chain) - 1)]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from streampref.choices.filter import Bench, Prior, dot, multiply
+from streampref.choices.filter import Bench, Prior, dot, multiply, shape_of
 from streampref.choices.likelihoods import TIE
 from streampref.core.compiled import subkernel
 
@@ -23,7 +23,7 @@ def add_margins(
 
     A right prediction counts its gap less both deviations, and a wrong one loses as much.
     """
-    width = prior.means.shape[1]
+    width = shape_of(prior)[1]
     for c in range(len(prior.doubts) if kind != TIE else 0):
         gap, doubt = shift, 0.0
         for profile, sign in ((a, 1.0), (b, -1.0)):

@@ -28,9 +28,9 @@ class Scales(NamedTuple):
 
 
 # Self-tuning starts from, and is drawn back to, one of two pictures of a population: a single crowd whose
-# members differ widely, or clusters whose members are much alike.
+# members differ widely, or one or more clusters whose members are much alike.
 BROAD = Scales(np.array([[4, 0.8, 0.3, 0.3, 0.3], [1, 1, 1, 1, 1], [3, 0.6, 0.45, 1, 0.05]]), 0.45, 0.3)
-CLUSTERED = Scales(
+TIGHT = Scales(
     np.array([[4, 0.1, 0.05, 0.3, 0.3], [20, 0.2, 0.2, 10, 0.1], [0.25, 0.01, 0.01, 0.1, 0.02]]), 0.01, 0.03
 )
 USUAL_TRAIT = 0.03
@@ -55,6 +55,7 @@ class Population:
     trait: float = USUAL_TRAIT
     tie_width: float = 0.0
     tie_shrug: float = 0.0
+    tight: bool = False
 
     @classmethod
     def blank(cls) -> Self:
@@ -80,7 +81,7 @@ class Population:
 
     @property
     def usual(self) -> Scales:
-        return BROAD if self.clusters == 1 else CLUSTERED
+        return TIGHT if self.tight else BROAD
 
     @property
     def mean(self) -> np.ndarray:
@@ -90,10 +91,11 @@ class Population:
         """(dims,)"""
         return self.variances[level, self.kinds]
 
-    def restarted(self, scales: Scales) -> Self:
+    def restarted(self, tight: bool) -> Self:
         """With nothing learned of how users vary."""
+        scales = TIGHT if tight else BROAD
         root = np.diag(np.sqrt(scales.kernels[PERSONAL, self.kinds]))
-        return replace(self, variances=scales.kernels, quirk=scales.quirk, root=root)
+        return replace(self, tight=tight, variances=scales.kernels.copy(), quirk=scales.quirk, root=root)
 
     def only(self, clusters: np.ndarray) -> Self:
         return replace(

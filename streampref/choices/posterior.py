@@ -8,6 +8,9 @@ import numpy as np
 from streampref.choices import stream
 from streampref.choices.engine import Engine
 from streampref.choices.filter import posterior_at
+from streampref.choices.seating import seat
+from streampref.choices.shares import RIVALS, pick_shares
+from streampref.choices.world import Items
 from streampref.core.ids import NOBODY
 from streampref.items.catalogue import Shown
 from streampref.items.embedding import is_singled
@@ -23,7 +26,7 @@ class Utilities:
     covariances: np.ndarray  # (components, items, items)
 
 
-def _items_without_controls(engine: Engine) -> stream.Items:
+def _items_without_controls(engine: Engine) -> Items:
     """The world's items, with every control at its mean."""
     items = engine.world.items
     names, encoder = engine.catalogue.features.names, items.embedding.encoder
@@ -52,13 +55,30 @@ def whitened(engine: Engine, items: Sequence[Shown], with_controls: bool) -> tup
     ), homes
 
 
+def shares_of(engine: Engine, user: int, vectors: np.ndarray, homes: np.ndarray) -> list[float]:
+    moments = np.zeros((len(engine.world.prior.means), 2, len(homes), len(homes)))
+    out = np.empty(len(homes))
+    engine.call(pick_shares, user, vectors, homes, moments, np.empty((RIVALS + 1, RIVALS)), out)
+    return out.tolist()
+
+
+def crowd_utilities(engine: Engine, vectors: np.ndarray, homes: np.ndarray) -> Utilities:
+    """The belief about the population's average utilities, which is all that anonymous votes can teach."""
+    world, dims = engine.world, engine.world.prior.dims
+    shares, x, offsets = world.prior.shares[:-1], vectors[:, :dims].astype(float), world.live.offsets[homes]
+    mean = x @ (shares @ (world.prior.means[:-1] + world.live.moves)[:, :dims]) + offsets["mean"]
+    covariance = x @ np.tensordot(shares**2, world.live.covariances[:, :dims, :dims], 1) @ x.T
+    covariance += np.diag(1 / (world.offset_precision + offsets["precision"]))
+    return Utilities(np.ones(1), mean[None], covariance[None])
+
+
 class Posterior:
     """One user's filter, copied out, with the population's moves since the last refresh added."""
 
     def __init__(self, engine: Engine, user: int) -> None:
         self._engine = engine
         world = engine.world
-        desk = engine.call(stream.seat, user if world.personal else NOBODY)
+        desk = engine.call(seat, user if world.personal else NOBODY)
         self.components, self.means, self.covariances = posterior_at(world.prior, world.bench, desk)
         self.weights = world.bench.desks["membership"][desk, self.components]
         moves = np.vstack([world.live.moves, np.zeros_like(world.live.moves[:1])])[self.components]

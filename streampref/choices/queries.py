@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from streampref.choices.decisions import choice_shares, most_telling_pair
 from streampref.choices.explanations import part_worths_of
-from streampref.choices.leaderboard import standings
+from streampref.choices.leaderboard import groups_of, standings
 from streampref.choices.learning import NONE_OF_THESE, ChoiceLearner
-from streampref.choices.posterior import Posterior, whitened
+from streampref.choices.posterior import Posterior, crowd_utilities, whitened
+from streampref.choices.questions import most_telling_pair
 from streampref.choices.results import Standing, Worth
 from streampref.core.checks import brief, check_id, check_number, check_word_option
 from streampref.core.errors import EventError, OptionError
@@ -48,7 +48,10 @@ class ChoiceModel(ChoiceLearner):
         return chances[True] > 0.5 if max(chances.values()) >= confidence and chances[True] != 0.5 else None
 
     def next_pair(self, user: Id | None, items: Iterable[Item] | None = None) -> tuple[Any, Any]:
-        """The two available items whose comparison would teach most about the user's order of them all."""
+        """The two available items whose comparison would teach most about the user's order of them all.
+
+        For `user=None` that is the population's order, and the pair may be worth many votes.
+        """
         row = self._user_row(user)
         if items is None:
             homes = self._catalogue.offered()
@@ -61,15 +64,23 @@ class ChoiceModel(ChoiceLearner):
         if len(shown) < 2:
             raise EventError(f"next_pair needs two available items, and there are {len(shown)}")
         vectors, homes = whitened(self._engine, shown, with_controls=False)
-        belief = Posterior(self._engine, row).utilities(vectors, homes)
-        first, second = most_telling_pair(belief, self._answered(row, homes))
+        if user is None or not self._engine.settings.personal:
+            # Items that no chain of votes connects come first.
+            groups = groups_of(self._history, self._catalogue, homes)
+            belief, repeats = crowd_utilities(self._engine, vectors, homes), groups[:, None] == groups
+        else:
+            belief, repeats = (
+                Posterior(self._engine, row).utilities(vectors, homes),
+                self._answered(row, homes),
+            )
+        first, second = most_telling_pair(belief, repeats.astype(float))
         return labels[first], labels[second]
 
     def _candidates(self, user: int, count: int) -> list[int]:
         """Places in a long list, drawn afresh after each of the user's answers."""
         if count <= _CANDIDATES:
             return list(range(count))
-        answers = int(self._history.log.users["last_seen"][user])
+        answers = int(self._history.log.users["last_seen"][user]) if user else self._history.clock
         return (
             np.random.default_rng([self._engine.settings.seed, answers])
             .choice(count, _CANDIDATES, replace=False)
@@ -98,10 +109,7 @@ class ChoiceModel(ChoiceLearner):
             keys = list(range(len(shown)))
         if self._offers_none():
             keys, shown = [*keys, None], [*shown, NONE_OF_THESE]
-        belief = Posterior(self._engine, self._user_row(user)).utilities(
-            *whitened(self._engine, shown, with_controls=True)
-        )
-        return dict(zip(keys, choice_shares(belief).tolist(), strict=True))
+        return dict(zip(keys, self._shares(shown, user)[0], strict=True))
 
     def part_worths(self, user: Id | None = None) -> dict[str, Worth]:
         """The utility of one more unit of each number, and of each `name=label` against its feature's average."""

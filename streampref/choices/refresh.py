@@ -11,7 +11,7 @@ from streampref.choices.fitted import Fitted
 from streampref.choices.fitting import Fit, Step, fit_round
 from streampref.choices.likelihoods import TIE
 from streampref.choices.offsets import fit_offsets
-from streampref.choices.population import FACTORS, Population
+from streampref.choices.population import FACTORS, QUALITY, Population
 from streampref.choices.segments import segment
 from streampref.choices.sweep import Chains
 from streampref.choices.window import Data, Settings, chains_of, renumbered
@@ -25,9 +25,8 @@ _PART = 400_000
 """Feature values and coordinates that one part embeds."""
 _BACKOFF, _CLUSTERED_BACKOFF = 2.0, 1.5
 """After a fruitless search for other clusters, the stream grows by this factor before the next."""
-_THOROUGH = Effort(comparisons=20_000, rounds=20, tries=3, breadth=3)
 _MOST_ROUNDS = 30
-_SHRUGS = 0.7
+_SHRUGS = 0.8
 """The share of ties taken to say nothing. Fitted by likelihood, it makes forecasts of wins too bold."""
 
 
@@ -65,8 +64,7 @@ def refresh(inputs: State) -> Work[Refreshed]:
     fit = Fit(_with_ties(fitted.population, chains), offsets)
     fit, step = yield from _converge(data, fit, _MOST_ROUNDS if thorough else 1)
     if _should_search(fitted, data, inputs):
-        effort = _THOROUGH if thorough else Effort(min(3000 + inputs["clock"] // 50, 20_000), 8, 1, 1)
-        better = yield from search(data, fit, effort, random)
+        better = yield from search(data, step, fit, _effort(len(chains.a), inputs), random)
         patience = _BACKOFF if fit.population.clusters == 1 else _CLUSTERED_BACKOFF
         fitted = replace(
             fitted, search_at=0 if better or inputs["upheaval"] else _grown(inputs["clock"], patience, inputs)
@@ -98,16 +96,28 @@ def _is_stale(fitted: Fitted, inputs: State) -> bool:
     )
 
 
+def _effort(comparisons: int, inputs: State) -> Effort:
+    """Small windows have many local optima and are cheap to try again."""
+    if inputs["thorough"]:
+        return Effort(8000, rounds=20, tries=min(1 + 1500 // comparisons, 6), breadth=3)
+    return Effort(min(2500 + inputs["clock"] // 50, 20_000), rounds=8, tries=1, breadth=1)
+
+
 def _should_search(fitted: Fitted, data: Data, inputs: State) -> bool:
     fixed, users = data.settings.clusters, data.recent.sum()
-    if fixed == 1 or not fitted.population.dims:
+    population = fitted.population
+    if not data.settings.personal or (population.kinds == QUALITY).all():
         return False
-    if fixed and fixed != fitted.population.clusters:
+    if fixed and fixed != population.clusters:
         return users >= fixed
-    # With fewer than two choices each, clusters cannot be told from one broad crowd.
-    telling = np.count_nonzero(np.diff(data.chains.starts)[data.recent > 0] > 1) >= 8
-    due = inputs["thorough"] or inputs["upheaval"] or inputs["clock"] >= fitted.search_at
-    return bool(due and (telling or (fitted.population.clusters > 1 and users >= 8)))
+    if not (inputs["thorough"] or inputs["upheaval"] or inputs["clock"] >= fitted.search_at):
+        return False
+    # Clusters cannot be told from one broad crowd by users who have made only a choice or two.
+    lengths = np.diff(data.chains.starts)[data.recent > 0]
+    telling = lengths[lengths >= (2 if inputs["thorough"] else 4)]
+    return (len(telling) >= 12 and 3 * telling.sum() > lengths.sum()) or (
+        population.clusters > 1 and users >= 12
+    )
 
 
 def _converge(data: Data, fit: Fit, rounds: int) -> Work[tuple[Fit, Step]]:

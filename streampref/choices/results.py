@@ -1,8 +1,17 @@
 """What the choice models report."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from streampref.core.types import Id
+
+
+class Forecast(NamedTuple):
+    """Each alternative's predicted share of first places, and which one took it."""
+
+    shares: list[float]
+    pooled: list[float]  # for a stranger
+    winner: int
 
 
 @dataclass(frozen=True)
@@ -10,7 +19,8 @@ class Standing:
     """One line of a leaderboard, with a 95% interval.
 
     Items of different groups were never compared, directly or through others, so the votes say
-    nothing about the gap between them. Group 0 is the largest.
+    nothing about the gap between them, and each group is scored around its own average. Group 0 is the
+    largest.
     """
 
     item: Id

@@ -20,6 +20,7 @@ from streampref.choices.filter import (
     noise_of,
     place_of,
     project,
+    shape_of,
     start,
 )
 from streampref.choices.likelihoods import LAPSE, TIE, Ties, tie, win
@@ -90,7 +91,7 @@ class Sweep:
 
 @subkernel
 def _forward(prior: Prior, bench: Bench, chains: Chains, profiles: Profiles, chain: int, out: _Out) -> None:
-    clusters, width = len(prior.means) - 1, prior.means.shape[1]
+    clusters, width = len(prior.means) - 1, shape_of(prior)[1]
     assigned = UNASSIGNED
     if len(prior.doubts):
         clear_margins(bench)
@@ -137,7 +138,7 @@ def _width_slope(ties: Ties, kind: int, mean: float, variance: float) -> float:
 @subkernel
 def _backward(prior: Prior, bench: Bench, chains: Chains, chain: int, c: int, out: _Out) -> None:
     """Add one cluster's part of a chain to the sums, smoothing each slope by the comparisons after it."""
-    clusters, width = len(prior.means) - 1, prior.means.shape[1]
+    clusters, width = len(prior.means) - 1, shape_of(prior)[1]
     membership, totals = bench.desks[0].membership[c], out.totals[0]
     share, pull = membership * chains.counts[chain], bench.x
     for k in range(0, width, LANES):

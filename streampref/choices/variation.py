@@ -6,6 +6,7 @@ symmetric B bends it, under a prior that keeps most of B small and lets a few di
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -54,7 +55,7 @@ def fit_variation(
     logs = np.log(old.variances[PERSONAL] / old.usual.kernels[PERSONAL])
     moves = np.linalg.solve(
         stiffness * scalings @ (scalings - follows).T + np.eye(KINDS),
-        stiffness * scalings @ (bend + step).ravel() - logs,
+        stiffness * scalings @ (bend + step).ravel() - _pull(logs),
     )
     moves = (logs + moves.clip(-1, 1)).clip(-_RANGE, _RANGE) - logs
     values, vectors = np.linalg.eigh(step + (moves @ follows).reshape(step.shape))
@@ -62,14 +63,20 @@ def fit_variation(
     variances[PERSONAL] *= np.exp(moves)
 
     log_quirk = math.log(old.quirk / old.usual.quirk)
-    slope = (found.quirk_square - (1 - leverage) * found.quirk_known) / 2 - log_quirk
+    slope = (found.quirk_square - (1 - leverage) * found.quirk_known) / 2 - _pull(log_quirk)
     move = min(max(slope / (_CAUTION * found.quirk_known / 2 + 1), -1), 1)
     quirk = old.usual.quirk * math.exp(min(max(log_quirk + move, -_RANGE), _RANGE))
 
     freedom = np.log1p(np.outer(known, known) / (people * _PRIOR_USERS)).sum() / 4
-    cost = freedom + stiffness * _KNEE**2 * (softening - 1).sum() + (logs @ logs + log_quirk**2) / 2
+    logs = np.append(logs, log_quirk)
+    cost = freedom + stiffness * _KNEE**2 * (softening - 1).sum() + _pull(logs) @ (logs - _pull(logs) / 2)
     root = root @ vectors * np.exp(values.clip(-1, 1) / 2)
     return replace(old, root=root, variances=variances, quirk=quirk), float(cost)
+
+
+def _pull(logs: Any) -> Any:
+    """The prior's pull on a log variance: a standard normal's, but never more than one from below."""
+    return np.maximum(logs, -1)
 
 
 def _absorbed(

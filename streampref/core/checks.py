@@ -101,6 +101,8 @@ def check_features(features: Any) -> dict[str, float | str | None]:
             name = str(check_id(name, "feature"))
         if value is None or (type(value) is float and value - value == 0):
             plain[name] = value
+        elif type(value) is int and value.bit_length() < 1000:
+            plain[name] = float(value)
         elif isinstance(value, str):
             if len(value) > MAX_ID_LENGTH:
                 raise EventError(f"the feature {brief(name)} is longer than {MAX_ID_LENGTH} characters")

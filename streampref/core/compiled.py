@@ -27,12 +27,27 @@ _OPTIONS["cache"] = _can_cache()
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls. It may not allocate or return an array."""
-    return numba.njit(**_OPTIONS)(function)
+    return _widening(numba.njit(**_OPTIONS)(function))
 
 
 def subkernel(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call, to be inlined into them."""
-    return numba.njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)(function)
+    return _widening(numba.njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)(function))
+
+
+def _widening(compiled: Any) -> Any:
+    """Have kernels pass each signed integer as an int64.
+
+    numba would otherwise compile the function again for every width and every literal that it is given.
+    """
+
+    def widened(kind: Any) -> Any:
+        kind = numba.types.unliteral(kind)
+        return numba.int64 if isinstance(kind, numba.types.Integer) and kind.signed else kind
+
+    template_for = compiled.get_call_template
+    compiled.get_call_template = lambda kinds, named: template_for(tuple(map(widened, kinds)), named)
+    return compiled
 
 
 def bind(compiled: Any, *example: Any) -> Callable[..., Any]:

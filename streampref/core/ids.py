@@ -78,7 +78,9 @@ class IdTable:
     def add_missing(self, ids: Sequence[Any], rows: np.ndarray) -> np.ndarray:
         """Complete the result of `find_many` in place, and return the places that it filled."""
         missed = np.flatnonzero(rows == NOBODY)
-        rows[missed] = [NOBODY if ids[index] is None else self.add(ids[index]) for index in missed.tolist()]
+        names = [ids[index] for index in missed.tolist()]
+        added = {id_: NOBODY if id_ is None else self.add(id_) for id_ in dict.fromkeys(names)}
+        rows[missed] = list(map(added.__getitem__, names))
         return missed
 
     def fitting(self, rows: np.ndarray) -> int:

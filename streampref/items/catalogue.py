@@ -76,8 +76,11 @@ class Catalogue:
         if not isinstance(item, dict | Mapping):
             return Shown(check_id(item, role), {})
         id_ = item.get("id")
-        given = self.check_features({name: value for name, value in item.items() if name != "id"})
-        features = {name: value for name, value in given.items() if value is not None}
+        given = dict(item)
+        given.pop("id", None)
+        features = self.check_features(given)
+        if None in features.values():
+            features = {name: value for name, value in features.items() if value is not None}
         if id_ is None and not features:
             raise EventError(f"the {role} has neither an id nor features: {brief(item)}")
         return Shown(None if id_ is None else check_id(id_, role), features)

@@ -67,7 +67,7 @@ def empty_encoder() -> Encoder:
 
 def fit_encoder(sample: Sparse, most_width: int) -> Encoder:
     """Fit to a packed sample of rows. More columns than `most_width` give way to principal components."""
-    keys, values = _dense(sample)
+    keys, values = dense(sample)
     if not len(keys):
         return empty_encoder()
     present = ~np.isnan(values)
@@ -87,7 +87,7 @@ def fit_encoder(sample: Sparse, most_width: int) -> Encoder:
     return Encoder(keys, scaling, weights[: len(keys)].copy(), by_presence, -share @ by_presence)
 
 
-def _dense(sample: Sparse) -> tuple[np.ndarray, np.ndarray]:
+def dense(sample: Sparse) -> tuple[np.ndarray, np.ndarray]:
     """The commonest keys, and (rows, keys) values with NaN where a row has none."""
     rows = np.repeat(np.arange(len(sample.spans)), sample.spans["stop"] - sample.spans["start"])
     keys, counts = np.unique(sample.entries["key"], return_counts=True)

@@ -94,13 +94,14 @@ class FeatureStore:
     def put(self, row: int, features: Described) -> None:
         entries = entries_of(features)
         self.reserve(row + 1)
-        self.clear(np.array([row]))
+        self.sparse.spans[row] = (0, 0)
         if self._used + len(entries) > self._pack_at:
             self._pack(len(entries))
-        for name, value in features.items():
-            if value is not None:
-                label = value if isinstance(value, str) else None
-                self.names[key_of(name, label)] = (name, label)
+        if not all(map(self.names.__contains__, entries["key"].tolist())):
+            for name, value in features.items():
+                if value is not None:
+                    label = value if isinstance(value, str) else None
+                    self.names[key_of(name, label)] = (name, label)
         self.sparse.entries[self._used : self._used + len(entries)] = entries
         self.sparse.spans[row] = (self._used, self._used + len(entries))
         self._used += len(entries)

@@ -1,0 +1,82 @@
+"""The probability of a choice, kept true to how often such forecasts come true."""
+
+import math
+
+from streampref.choices.filter import (
+    dot,
+    shape_of,
+)
+from streampref.choices.likelihoods import normal
+from streampref.choices.world import (
+    Live,
+    World,
+)
+from streampref.core.compiled import subkernel
+
+CALIBRATION_SPAN = 3000.0
+"""About how many of the latest choices the calibration rests on."""
+
+
+@subkernel
+def live_mean(world: World, component: int) -> float:
+    """The mean that `project` found, with the part of the cluster's move that the user's own choices leave open."""
+    width, mean = shape_of(world.prior)[1], world.bench.steps[component].mean
+    if component < len(world.live.moves):
+        mean += dot(world.bench.gains, component * width, world.live.moves, component * width, width)
+    return mean
+
+
+@subkernel
+def _odds(world: World, mean: float, variance: float) -> tuple[float, float]:
+    """The probabilities that a wins and that b does."""
+    scale, width = 1 / math.sqrt(variance), world.prior.ties.width
+    gap = abs(mean) * world.live.calibration[0].sharpness
+    behind = normal((-gap - width) * scale)[0]
+    ahead = normal((gap - width) * scale)[0] if width else 1 - behind
+    return (ahead, behind) if mean > 0 else (behind, ahead)
+
+
+@subkernel
+def chance_of(live: Live, wins: float, losses: float) -> float:
+    """That a wins, given no tie."""
+    lapse = live.calibration[0].lapse
+    return 0.5 + (0.5 - lapse) * (wins - losses) / (wins + losses)
+
+
+@subkernel
+def forecast(world: World, desk: int, shift: float, noise: float) -> tuple[float, float]:
+    wins = losses = 0.0
+    for c in range(len(world.prior.means)):
+        share = world.bench.desks[desk].membership[c]
+        if share > 0:
+            win, loss = _odds(world, live_mean(world, c) + shift, world.bench.steps[c].variance + noise)
+            wins, losses = wins + share * win, losses + share * loss
+    return wins, losses
+
+
+@subkernel
+def pooled_forecast(world: World, shift: float, noise: float) -> tuple[float, float]:
+    """The forecast for a stranger of the pair that `project` has just worked out."""
+    prior, x = world.prior, world.bench.x
+    width = shape_of(prior)[1]
+    variance, wins, losses = dot(x, 0, x, 0, width) + noise, 0.0, 0.0
+    for c in range(len(world.live.moves)):
+        mean = dot(x, 0, prior.means, c * width, width) + dot(x, 0, world.live.moves, c * width, width)
+        win, loss = _odds(world, mean + shift, variance)
+        wins, losses = wins + prior.shares[c] * win, losses + prior.shares[c] * loss
+    return wins, losses
+
+
+@subkernel
+def calibrate(live: Live, wins: float, losses: float) -> None:
+    """One step of online Newton's method towards forecasts that come true as often as they say."""
+    state, given = live.calibration[0], chance_of(live, wins, losses)
+    plain = min(max(wins / (wins + losses), 1e-9), 1 - 1e-9)
+    by_sharpness = (1 - 2 * state.lapse) * plain * (1 - plain) * math.log(plain / (1 - plain)) / given
+    by_lapse = (1 - 2 * plain) / given
+    state.sharpness_evidence += by_sharpness**2 - state.sharpness_evidence / CALIBRATION_SPAN
+    state.lapse_evidence += by_lapse**2 - state.lapse_evidence / CALIBRATION_SPAN
+    state.sharpness = min(
+        max(state.sharpness * (1 + by_sharpness / (state.sharpness_evidence + 30)), 0.5), 1.5
+    )
+    state.lapse = min(max(state.lapse + by_lapse / (state.lapse_evidence + 5000), 2e-4), 0.1)
