@@ -4,6 +4,7 @@ import os
 import platform
 from collections.abc import Callable
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 
 import click
@@ -24,6 +25,12 @@ def _simulated_streams(events: int, seed: int) -> list[Stream]:
         simulated("simulated choices", simulate("heavy-tailed", answers=events, users=users, seed=seed)),
         simulated("simulated ratings", simulate("ratings", answers=events, users=users, seed=seed)),
     ]
+
+
+def _load_kernels() -> None:
+    """That is start-up, which is timed on its own."""
+    for scenario, features, delay in product(("mixed", "ratings"), (True, False), (0, 1)):
+        online.run(simulated(scenario, simulate(scenario, 3000, show_features=features)), delay)
 
 
 @click.command(help=__doc__)
@@ -48,8 +55,7 @@ def main(data: Path, names: tuple[str, ...], only: tuple[str, ...], events: int,
         "start-up": startup.print_startup,
     }
     with threadpool_limits(1):
-        for stream in _simulated_streams(5000, seed):
-            online.run(stream, delay=1)  # Loads the kernels, which is part of start-up.
+        _load_kernels()
         for name in only or SECTIONS:
             sections[name]()
 

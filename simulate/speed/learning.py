@@ -21,7 +21,16 @@ def vw_arguments(stream: Stream) -> str:
     return peers.vw_arguments(stream, "-q ui" if isinstance(stream, ChoiceStream) else "")
 
 
-def _vw(arguments: str, lines: list[str]) -> None:
+def _vw(arguments: str, examples: list[str], lines: list[str]) -> None:
+    """As on a live stream, and as `_one` does: predict without the label, then learn with it."""
+    workspace = Workspace(arguments)
+    for example, line in zip(examples, lines, strict=True):
+        workspace.predict(example)
+        workspace.learn(line)
+    workspace.finish()
+
+
+def _vw_one_call(arguments: str, lines: list[str]) -> None:
     workspace = Workspace(arguments)
     for line in lines:
         peers.vw_step(workspace, line)
@@ -60,8 +69,10 @@ def _ours(stream: Stream, predict: str, labels: list[Any]) -> dict[str, float]:
 
 def _choices(stream: Any) -> dict[str, float]:
     labels, rows = (stream.outcomes > 0).tolist(), peers.logistic_rows(stream)
+    arguments, lines = vw_arguments(stream), peers.vw_lines(stream)
     return _ours(stream, "predict_proba", labels) | {
-        "VW": cpu_seconds(partial(_vw, vw_arguments(stream), peers.vw_lines(stream))),
+        "VW": cpu_seconds(partial(_vw, arguments, peers.vw_examples(stream), lines)),
+        "VW, one call": cpu_seconds(partial(_vw_one_call, arguments, lines)),
         "River": cpu_seconds(lambda: _one_by_one(peers.logistic(), "predict_proba_one", rows, labels)),
     }
 
@@ -75,7 +86,12 @@ def _ratings(stream: Any) -> dict[str, float]:
 
 def print_choices(streams: list[Stream]) -> None:
     decided: list[Stream] = [stream.decided() for stream in streams if isinstance(stream, ChoiceStream)]
-    ratios = {("`_one`", "VW"): 2, ("`_one`", "River"): None, ("`_many`", "VW"): None}
+    ratios = {
+        ("`_one`", "VW"): 2,
+        ("`_one`", "VW, one call"): None,
+        ("`_one`", "River"): None,
+        ("`_many`", "VW"): None,
+    }
     print_ratios("Choices from Python", decided, _choices, ratios)
 
 

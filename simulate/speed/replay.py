@@ -9,6 +9,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import click
 import pandas as pd
 from click.testing import CliRunner
 
@@ -16,6 +17,7 @@ from simulate import peers
 from simulate.speed.learning import vw_arguments
 from simulate.speed.timing import cpu_seconds, print_ratios
 from simulate.streams import ChoiceStream, Stream
+from simulate.tables import verdict
 from streampref.cli.main import main
 
 
@@ -48,4 +50,8 @@ def _measure(stream: Stream) -> dict[str, float]:
 
 def print_replay(streams: list[Stream]) -> None:
     ratios = {("CSV", "VW"): 2, ("JSON Lines", "VW"): 2, ("CSV with findings", "VW"): None}
-    print_ratios("Replay of a file", streams, _measure, ratios)
+    if short := print_ratios("Replay of a file", streams, _measure, ratios):
+        slowest = max(times["CSV with findings"] for times in short)
+        click.echo(
+            f"- The slowest short stream, with findings: {slowest:.1f} s. Bar {verdict('3 s', slowest < 3)}."
+        )

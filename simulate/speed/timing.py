@@ -29,10 +29,13 @@ def print_ratios(
     streams: list[Stream],
     measure: Callable[[Stream], dict[str, float]],
     ratios: Mapping[tuple[str, str], float | None],
-) -> None:
-    """`measure` gives each contender's seconds on a stream; `ratios` gives (ours, peer) pairs their bars."""
+) -> list[dict[str, float]]:
+    """`measure` gives each contender's seconds on a stream; `ratios` gives (ours, peer) pairs their bars.
+
+    Returns the seconds that each of the short streams took.
+    """
     if not streams:
-        return
+        return []
     seconds = [measure(stream) for stream in streams]
 
     def rows() -> Iterator[list[str]]:
@@ -42,7 +45,7 @@ def print_ratios(
                 stream.name,
                 f"{len(stream):,}",
                 *rates,
-                *(f"{times[b] / times[a]:.1f}×" for a, b in ratios),
+                *(f"{times[b] / times[a]:.2f}×" for a, b in ratios),
             ]
 
     header = ["Stream", "Events", *seconds[0], *(f"{ours} / {peer}" for ours, peer in ratios)]
@@ -54,3 +57,4 @@ def print_ratios(
         mean, lowest = gmean(speedups), min(speedups)
         mark = f" Bar {verdict(f'{bar}× and none under 1×', mean >= bar and lowest >= 1)}." if bar else ""
         click.echo(f"- {ours} / {peer}: geometric mean {mean:.2f}×, lowest {lowest:.2f}×.{mark}")
+    return [times for stream, times in zip(streams, seconds, strict=True) if len(stream) < LONG_STREAM]
