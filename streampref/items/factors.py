@@ -18,7 +18,7 @@ _TINY = 1e-12
 
 
 def standardised(block: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Scale in place to a mean squared length of one, or less if the rows that have `shares` are all short."""
+    """Scale in place to a mean squared length of one; less if the rows that have `shares` are short."""
     block /= np.sqrt(shares @ np.einsum("ij,ij->i", block, block) + 0.01)
     return block
 

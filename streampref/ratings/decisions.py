@@ -21,7 +21,7 @@ class Weighted:
 
     def __init__(self) -> None:
         self.levels = np.zeros(1)
-        self.sums = np.zeros((1, 1))
+        self.sums: np.ndarray = np.zeros((1, 1))
 
     def decide(self, item: int, levels: np.ndarray, shares: np.ndarray, values: np.ndarray) -> float:
         weights = self._weights(item, levels, shares, values).clip(0) + 1e-9 * shares
@@ -54,7 +54,7 @@ class GroupSize(Weighted):
 
     def learn(self, item: int, levels: np.ndarray, values: np.ndarray, rating: float, weight: float) -> None:
         self.sums, self.levels = grown(self._at(levels, self.sums), item + 1), levels
-        self.sums[item, nearest(levels, np.float64(rating))] += weight
+        self.sums[item, nearest(levels, rating)] += weight
 
     def drop(self, items: np.ndarray) -> None:
         self.sums[items[items < len(self.sums)]] = 0
@@ -73,7 +73,7 @@ class Corrected(Weighted):
 
     def learn(self, item: int, levels: np.ndarray, values: np.ndarray, rating: float, weight: float) -> None:
         powers = _powers(values)
-        errors = (np.arange(len(levels)) == nearest(levels, np.float64(rating))) - powers[0]
+        errors = (np.arange(len(levels)) == nearest(levels, rating)) - powers[0]
         step = weight * powers[:, None] * np.vstack([powers, errors])
         self.sums, self.levels = self._at(levels, self.sums) + step, levels
 

@@ -23,9 +23,9 @@ _GROWTH = 1.2
 _LEAST_GAP = 256
 _ROWS_PER_RATING = 2
 """A refresh takes time for each row of the catalogue, so a large one makes early refreshes rarer."""
-_SLICE_COST = 5000.0
+_SLICE_COST = 2500.0
 """Nominal microseconds of a refresh that one call may run."""
-_SLICE_GAP = 128
+_SLICE_GAP = 256
 _RESERVE = 8192
 """Room is made for this many ratings at a time."""
 _MOST_ROUNDS, _SETTLED = 10, 0.999
@@ -70,7 +70,7 @@ class Engine:
                 least = min(clock, max(_LEAST_GAP, self.tables.subject_rows // _ROWS_PER_RATING))
                 self.next_start = next_refresh(clock, _GROWTH, least, self.longest_gap)
             self._advance()
-            pace = min(max((self.next_start - clock) // 16, 1), _SLICE_GAP)
+            pace = min(max((self.next_start - clock) // 64, 1), _SLICE_GAP)
             self.due = clock + pace if self.running else max(self.next_start, clock + 1)
         self.quota = min(self.due - clock, _RESERVE)
         self.tables.reserve(self.quota)

@@ -9,6 +9,8 @@ recent change and the sum of the vectors seen; then the prior covariance less th
 columns at a time. All zeros is the prior.
 """
 
+from typing import Any
+
 import numpy as np
 
 from streampref.core.compiled import kernel, subkernel
@@ -62,13 +64,13 @@ def noisiness(state: np.ndarray) -> float:
 
 
 @subkernel
-def _spread_at(vector: np.ndarray, index: int) -> object:
+def _spread_at(vector: np.ndarray, index: int) -> Any:
     # An unsigned index spares numba's test for a negative one.
     return spread(vector[np.uint64(index)])
 
 
 @subkernel
-def covariance_times(state: np.ndarray, dials: np.ndarray, vector: np.ndarray, block: int) -> object:
+def covariance_times(state: np.ndarray, dials: np.ndarray, vector: np.ndarray, block: int) -> Any:
     """Lanes `block` onwards of the posterior covariance times `vector` (width,)."""
     width = len(vector)
     first = second = third = fourth = spread(0)
@@ -131,9 +133,7 @@ def absorb(
 
 
 @subkernel
-def _explain(
-    state: np.ndarray, at: int, step: object, gain: np.ndarray, fade: object, fades: np.ndarray
-) -> None:
+def _explain(state: np.ndarray, at: int, step: Any, gain: np.ndarray, fade: Any, fades: np.ndarray) -> None:
     """Add `step` times `gain` to the sixteen columns that start `at`, and fade each row and column."""
     # From the bias on, all rows fade alike.
     both = fade * spread(fades[BIAS])
@@ -227,7 +227,7 @@ def _replay(filters: Filters, owner: int, slot: int) -> None:
 
 @subkernel
 def _own_slot(filters: Filters, owner: int) -> int:
-    return _FIRST_KEPT + np.int64(np.uint32(owner) % np.uint32(len(filters.tags) - _FIRST_KEPT))
+    return _FIRST_KEPT + int(np.uint32(owner) % np.uint32(len(filters.tags) - _FIRST_KEPT))
 
 
 @subkernel

@@ -1,5 +1,7 @@
 """Learning from a rating, and the sums from which the next refresh tunes the model."""
 
+from typing import Any
+
 import numpy as np
 
 from streampref.core.compiled import kernel, subkernel
@@ -52,13 +54,13 @@ _LEAST_WEIGHT = 1e-30
 
 
 @subkernel
-def _add(sums: np.ndarray, at: int, lanes: object) -> None:
+def _add(sums: np.ndarray, at: int, lanes: Any) -> None:
     store(sums, at, load(sums, at) + lanes)
 
 
 @subkernel
 def _tally(model: Model, state: np.ndarray, vector: np.ndarray, error: float, weight: float) -> None:
-    """Add to the regressions of `error` on each term's part of the prediction, on its affinity, and on the cues.
+    """Add to the regressions of `error` on each term's part, on its affinity, and on the cues.
 
     A term's affinity is its product with the mean of the same term over what the owner has rated.
     """

@@ -1,4 +1,4 @@
-"""One decision function for each rating level: the filter's linear system, with a right-hand side for each."""
+"""One decision function a rating level: the filter's linear system, with a right-hand side for each."""
 
 import math
 

@@ -18,7 +18,7 @@ HISTORY = 512
 """An owner's history holds at most this many ratings."""
 HISTORY_CUT = 384
 """A full history is cut to this many. Each cut costs a replay, so it cannot go one by one."""
-LOOKAHEAD = 16
+LOOKAHEAD = 8
 """How far ahead a walk through a history asks for memory."""
 
 EVENT_FIELDS = [("subject", "i4"), ("rating", "f8"), ("weight", "f4")]

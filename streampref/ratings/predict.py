@@ -5,6 +5,7 @@ sides have and whether the owner rates this kind of subject often. Each refresh 
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -38,7 +39,7 @@ _CUE_REACH = 2.5
 
 
 @subkernel
-def sides(model: Model, user: int, item: int) -> tuple[int, int, int]:
+def sides(model: Model, user: int, item: int) -> tuple[Any, Any, Any]:
     """The owner, the subject and the subject's home. An item's home row stands for its current profile."""
     profile = model.profiles[item].current
     home = model.profiles[profile].home

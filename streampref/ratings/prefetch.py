@@ -3,12 +3,13 @@
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
+
+_intrinsic: Any = extending.intrinsic
 
 
-@intrinsic
+@_intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start to load `array.ravel()[index]`. Any index is safe, and nothing changes but the time taken."""
 

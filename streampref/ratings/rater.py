@@ -126,7 +126,7 @@ class PolynomialRater(Recommender, base.Regressor):
         self._history = self._tables.users
         self._engine = Engine(self._tables, window, refresh_every, seed)
         self._rule = RULES[decision]() if decision in RULES else None
-        self._tables.on_item_eviction = self._rule and self._rule.drop
+        self._tables.on_item_eviction = self._rule.drop if self._rule else None
         self._link()
 
     def _check_options(self) -> None:
@@ -215,7 +215,7 @@ class PolynomialRater(Recommender, base.Regressor):
         weights = w if w is None or np.isscalar(w) else values_of(w)
         columns = self.check_ratings(*_columns(dataframe.into_frame(X)), values_of(y), weights)
         # Only the paper's rules learn anything from their own decisions.
-        self._process_columns(*columns, means=self._rule is None)
+        self._process_columns(columns, means=self._rule is None)
 
     def predict_many(self, X: Any) -> Any:
         frame = dataframe.into_frame(X)
@@ -232,7 +232,7 @@ class PolynomialRater(Recommender, base.Regressor):
     ) -> tuple[np.ndarray, np.ndarray]:
         """`process_rating` on columns. If any rating is bad, none is learned."""
         columns = self.check_ratings(users, items, ratings, weights)
-        out = self._process_columns(*columns, means=self.decision == "mean")
+        out = self._process_columns(columns, means=self.decision == "mean")
         return out[:, 0].copy(), out[:, 1].copy()
 
     def predict_ratings(self, users: Any, items: Any) -> np.ndarray:
@@ -301,10 +301,9 @@ class PolynomialRater(Recommender, base.Regressor):
         rater._link()
         return rater
 
-    def _process_columns(
-        self, users: Any, items: Any, ratings: np.ndarray, weights: np.ndarray, means: bool
-    ) -> np.ndarray:
+    def _process_columns(self, columns: tuple[Any, ...], means: bool) -> np.ndarray:
         """(n, 2) predictions. With `means`, these may be means whatever the decision rule."""
+        users, items, ratings, weights = columns
         if means and _are_ids(items) and weights.all():
             return self._engine.learn_ids(users, items, ratings, weights)
         events = zip(users, map(_as_shown, items), ratings.tolist(), weights.tolist(), strict=True)

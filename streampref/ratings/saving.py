@@ -1,4 +1,4 @@
-"""The rater's tables as saved state. Kernels check no index, so whatever they follow is checked on loading."""
+"""The rater's tables as saved state. Kernels check no index, so those that they follow are checked here."""
 
 import numpy as np
 

@@ -3,7 +3,7 @@
 A rating far outside the others is *wild*. It counts as the nearest end of the range, and stretches nothing.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -149,7 +149,7 @@ def _recount(scale: Scale, ordered: np.ndarray) -> None:
     scale.counts[: len(levels)] = np.bincount(nearest(levels, ordered), minlength=len(levels))
 
 
-def nearest(levels: np.ndarray, ratings: np.ndarray) -> np.ndarray:
+def nearest(levels: np.ndarray, ratings: Any) -> Any:
     """The index of the nearest of the ascending `levels` to each rating."""
     return np.searchsorted((levels[1:] + levels[:-1]) / 2, ratings)
 

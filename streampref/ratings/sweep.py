@@ -40,7 +40,7 @@ def window_start(records: np.ndarray, clock: int, window: int | None) -> int:
 
 @subkernel
 def _add_liked(filters: Filters, state: np.ndarray, event: np.void, trust: float, sums: np.ndarray) -> None:
-    """Add the gradient of a rating's evidence in its subject's vector to `sums[0]`, the curvature to `sums[1]`."""
+    """Add a rating's evidence's gradient in the subject's vector to `sums[0]`, and curvature to `sums[1]`."""
     subject, vector, priors = event["subject"], filters.vector, filters.dials[PRIOR]
     guess = spread(0)
     for block in range(0, len(vector), LANES):
@@ -89,8 +89,8 @@ def sweep(
 ) -> tuple[int, int]:
     """Read the owners from `owner` to `stop` who were seen `since`, until `budget` ratings have been read.
 
-    Adds to `products` (homes, as wide as `basis`), `newton` (homes, 2, lanes) and `counts` (homes,), and skips
-    newer homes. Returns the next owner and what is left of the budget.
+    Adds to `products` (homes, as wide as `basis`), `newton` (homes, 2, lanes) and `counts` (homes,),
+    and skips newer homes. Returns the next owner and what is left of the budget.
     """
     while owner < stop and budget > 0:
         record = filters.log.users[owner]

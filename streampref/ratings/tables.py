@@ -136,9 +136,14 @@ class Tables:
             log=log,
             subjects=subjects,
             vectors=with_rows(filters.vectors, len(subjects)),
-            hints=grown(filters.hints, len(log.events)),
-            first_hints=grown(filters.first_hints, len(log.users)),
         )
+        if (len(log.events), len(log.users)) != (len(filters.hints), len(filters.first_hints)):
+            # Hints come back by themselves, so they are not worth copying.
+            hints, first_hints = (
+                np.zeros(len(log.events), np.int32),
+                np.zeros((len(log.users), LOOKAHEAD), np.int32),
+            )
+            filters = filters._replace(hints=hints, first_hints=first_hints)
         if (size := cache_size(width, len(self.owners.log.users))) != len(filters.tags):
             slots, tags = new_cache(width, size)
             filters = filters._replace(slots=slots, tags=tags)
@@ -221,7 +226,7 @@ class Tables:
         self.uncache(np.array([target]))
 
     def _redescribe(self, home: int) -> None:
-        """New features take effect at once, unless histories depend on the vector: then at the next refresh."""
+        """New features count at once, or from the next refresh if histories depend on the old vector."""
         subjects = self.model.filters.subjects
         if subjects["count"][home] == 0:
             subjects["home"][home], subjects["shift"][home] = NOBODY, subjects["offset"][home]

@@ -59,7 +59,7 @@ def test_complete_keeps_the_latest_rating_and_fills_the_holes(centre):
 @CENTRES
 def test_the_item_summary_gives_each_items_standing(centre):
     rater = trained(centre=centre)
-    users, items, ratings = stars(3000)
+    _, items, ratings = stars(3000)
     ids, quality, factors = rater.item_summary()
     means = [ratings[np.array(items) == id_].mean() for id_ in ids]
     assert np.corrcoef(quality, means)[0, 1] > 0.9
