@@ -15,6 +15,8 @@ from streampref.core.schedule import Work
 _LEAD = 1.0
 """The log evidence by which more clusters must win, and by which fewer may lose."""
 _LEAD_SHARE = 1e-3
+_TIGHT_LEAD = 5.0
+"""Taking people to be alike when they are not costs more than the reverse."""
 _LEAST_PURITY = 0.15
 _USERS_A_CLUSTER = 4
 
@@ -72,7 +74,11 @@ def search(data: Data, last: Step, fit: Fit, effort: Effort, random: np.random.G
 def _challenge(data: Data, holder: Step, population: Population, rounds: int) -> Work[Step]:
     now, fixed = holder.fit.population.clusters, data.settings.clusters
     lead = _LEAD + _LEAD_SHARE * abs(holder.score)
-    bar = holder.score + (lead if population.clusters >= now else -lead)
+    if population.clusters < now:
+        lead = -lead
+    elif population.clusters == 1 and population.tight:
+        lead += _TIGHT_LEAD
+    bar = holder.score + lead
     if fixed not in (None, now) or (not fixed and population.clusters < now and not _distinct(holder)):
         bar = -np.inf
     step = yield from _settle(data, replace(holder.fit, population=population), rounds, bar)
@@ -130,7 +136,9 @@ def _pooled(old: Population) -> Population:
     """One cluster, whose users vary as widely as all of these clusters' did."""
     single = replace(old.only(np.array([old.shares.argmax()])), means=old.mean[None]).restarted(tight=False)
     apart = (old.means - old.mean) * np.sqrt(old.shares)[:, None]
-    return replace(single, root=np.linalg.cholesky(single.root @ single.root.T + old.root @ old.root.T + apart.T @ apart))
+    return replace(
+        single, root=np.linalg.cholesky(single.root @ single.root.T + old.root @ old.root.T + apart.T @ apart)
+    )
 
 
 def _merged(data: Data, old: Population) -> Population:

@@ -27,7 +27,7 @@ ROWS = 16
 MOST_CLUSTERS = 16
 MOST_WIDTH = 96
 UNASSIGNED = -1
-HISTORY = 128
+HISTORY = 256
 """The most comparisons that one filter absorbs."""
 
 _NEGLIGIBLE = 1e-5
@@ -92,13 +92,16 @@ def width_for(dims: int) -> int:
     return padded(dims + OWN_SLOTS + 2)
 
 
-def new_bench(prior: Prior, memory: np.ndarray | None = None) -> Bench:
-    """As many desks as fit into `memory`, or just one."""
+def desk_size(prior: Prior) -> int:
     components, width = prior.means.shape
-    size = components * (BASE + width) * width
-    memory = aligned_zeros(size) if memory is None else memory
+    return components * (BASE + width) * width
+
+
+def new_bench(prior: Prior, memory: np.ndarray) -> Bench:
+    """With as many desks as fit into `memory`."""
+    components, width = prior.means.shape
     return Bench(
-        np.zeros(min(len(memory) // size, 4096), DESK),
+        np.zeros(len(memory) // desk_size(prior), DESK),
         memory,
         aligned_zeros(width),
         aligned_zeros(components, width),
@@ -375,7 +378,7 @@ def posterior_at(prior: Prior, bench: Bench, desk: int) -> tuple[np.ndarray, np.
     components, width = prior.means.shape
     state = bench.desks[desk]
     possible, length = np.flatnonzero(state["membership"][:components]), int(state["length"])
-    size = components * (BASE + width) * width
+    size = desk_size(prior)
     memory = bench.memory[desk * size : (desk + 1) * size].reshape(components, -1, width)[possible]
     has_base = (length >= ROWS) | (possible == components - 1)
     base = np.where(has_base[:, None, None], memory[:, BASE:], np.eye(width))

@@ -3,11 +3,16 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+
+from streampref.choices.filter import MOST_CLUSTERS
 from streampref.choices.population import PERSONAL, Population
 from streampref.choices.segments import Segmentation
+from streampref.core.tables import require
 from streampref.core.types import State
 from streampref.items.embedding import (
     Embedding,
+    dims_of,
     embedding_from,
     embedding_state,
     empty_embedding,
@@ -46,10 +51,24 @@ class Fitted:
 
     @classmethod
     def from_state(cls, state: State) -> Self:
+        embedding, encoder = embedding_from(state["embedding"]), encoder_from(state["user_encoder"])
+        population = Population(**_plain(state["population"]))
+        clusters, dims, traits = population.clusters, dims_of(embedding), len(encoder.base)
+        require("clusters", clusters <= MOST_CLUSTERS and population.means.shape == (clusters, dims))
+        require("clusters", population.dims == dims and population.mean_by_trait.shape == (traits, dims))
+        segmentation = Segmentation(**_plain(state["segmentation"]))
         parts = {
-            "embedding": embedding_from(state["embedding"]),
-            "user_encoder": encoder_from(state["user_encoder"]),
-            "population": Population(**state["population"]),
-            "segmentation": Segmentation(**state["segmentation"]),
+            "embedding": embedding,
+            "user_encoder": encoder,
+            "population": population,
+            "segmentation": segmentation,
         }
         return cls(**(state | parts))
+
+
+def _plain(state: State) -> State:
+    """Arrays in C order, since BLAS may round differently in another, and Python's own numbers."""
+    return {
+        name: np.array(value, order="C") if isinstance(value, np.ndarray) else np.asarray(value).item()
+        for name, value in state.items()
+    }

@@ -9,6 +9,7 @@ import numpy as np
 from streampref.choices.filter import width_for
 from streampref.choices.population import BETWEEN, COMMON, KINDS, USUAL_TRAIT, Population
 from streampref.choices.sweep import Chains, Profiles, Sweep, sweep
+from streampref.choices.ties import fit_tie_width
 from streampref.choices.variation import fit_variation
 from streampref.choices.window import Data
 from streampref.core.schedule import Work
@@ -60,7 +61,7 @@ def fit_round(data: Data, fit: Fit) -> Work[Step]:
     profiles = Profiles(vectors, data.owns, data.homes, fit.offsets[data.homes])
     found = yield from sweep(old.as_prior(unroot, data.settings.by_margin), chains, profiles)
     new, gain, cost = _fit_clusters(old, found, unroot, chains.counts @ found.memberships)
-    new = _fit_ties(_fit_traits(_fit_shares(new, found, data), found, chains), found)
+    new = fit_tie_width(_fit_traits(_fit_shares(new, found, data), found, chains), found)
     if data.settings.personal:
         new, variation_cost = fit_variation(new, found, unroot, chains, profiles)
         cost += variation_cost
@@ -156,11 +157,3 @@ def _fit_traits(old: Population, found: Sweep, chains: Chains) -> Population:
             tuned(old.trait, np.square(after).sum() / old.trait, (curvature / precision).sum(), USUAL_TRAIT)
         ),
     )
-
-
-def _fit_ties(old: Population, found: Sweep) -> Population:
-    if not old.tie_width:
-        return old
-    step = found.tie_slope / (found.tie_curvature + 1) / old.tie_width
-    width = min(max(old.tie_width * math.exp(min(max(step, -1), 1)), 0.01), 20.0)
-    return replace(old, tie_width=width)

@@ -9,13 +9,13 @@ from streampref.choices.basis import rebased
 from streampref.choices.clusters import Effort, search
 from streampref.choices.fitted import Fitted
 from streampref.choices.fitting import Fit, Step, fit_round
-from streampref.choices.likelihoods import TIE
 from streampref.choices.offsets import fit_offsets
-from streampref.choices.population import FACTORS, QUALITY, Population
+from streampref.choices.population import FACTORS, QUALITY
 from streampref.choices.segments import segment
-from streampref.choices.sweep import Chains
+from streampref.choices.ties import with_ties
 from streampref.choices.window import Data, Settings, chains_of, renumbered
 from streampref.core.schedule import Work
+from streampref.core.tables import require, require_within
 from streampref.core.types import State
 from streampref.items.embedding import Embedding, dims_of, embed, is_singled
 from streampref.items.features import Encoder, encode
@@ -26,8 +26,6 @@ _PART = 400_000
 _BACKOFF, _CLUSTERED_BACKOFF = 2.0, 1.5
 """After a fruitless search for other clusters, the stream grows by this factor before the next."""
 _MOST_ROUNDS = 30
-_SHRUGS = 0.8
-"""The share of ties taken to say nothing. Fitted by likelihood, it makes forecasts of wins too bold."""
 
 
 class Refreshed(NamedTuple):
@@ -61,7 +59,7 @@ def refresh(inputs: State) -> Work[Refreshed]:
         lost -= vectors @ fitted.population.mean
         offsets[:, 0] += np.bincount(data.homes, lost - lost.mean()) / np.bincount(data.homes)
 
-    fit = Fit(_with_ties(fitted.population, chains), offsets)
+    fit = Fit(with_ties(fitted.population, chains), offsets)
     fit, step = yield from _converge(data, fit, _MOST_ROUNDS if thorough else 1)
     if _should_search(fitted, data, inputs):
         better = yield from search(data, step, fit, _effort(len(chains.a), inputs), random)
@@ -78,6 +76,18 @@ def refresh(inputs: State) -> Work[Refreshed]:
     return Refreshed(
         replace(fitted, population=fit.population, segmentation=segmentation), homes, after - before
     )
+
+
+def check_inputs(inputs: State) -> None:
+    """Raise ValueError if loaded inputs would send a kernel outside its arrays."""
+    Fitted.from_state(inputs["fitted"])
+    rows, comparisons = len(inputs["homes"]), inputs["comparisons"]
+    require(
+        "refresh", len(inputs["spans"]) == rows and len({len(column) for column in comparisons.values()}) == 1
+    )
+    for values in (inputs["homes"], comparisons["a"], comparisons["b"]):
+        require_within("items of a refresh", values, rows - 1)
+    require("refresh", len(sparse_from(inputs["user_features"]).spans) == len(inputs["described_users"]))
 
 
 def _grown(clock: int, factor: float, inputs: State) -> int:
@@ -153,10 +163,3 @@ def _traits(encoder: Encoder, inputs: State, owners: np.ndarray) -> np.ndarray:
             encoder, sparse_from(inputs["user_features"]), np.searchsorted(described, owners[known])
         )
     return traits
-
-
-def _with_ties(population: Population, chains: Chains) -> Population:
-    """Set how many ties are shrugs, and give their width a first value when they appear."""
-    share = min(np.count_nonzero(chains.kinds == TIE) / len(chains.kinds), 0.9)
-    width = (population.tie_width or share) if share else 0.0
-    return replace(population, tie_width=width, tie_shrug=_SHRUGS * share / (1 - _SHRUGS * share))

@@ -18,9 +18,11 @@ HOP = HISTORY // 4
 """A full history sheds this many comparisons at once, since each shedding rebuilds the filter."""
 
 
-@subkernel
-def own_desk(bench: Bench, user: int) -> int:
+def own_desk_of(bench: Bench, user: int) -> int:
     return 1 + user % (len(bench.desks) - 1)
+
+
+own_desk = subkernel(own_desk_of)
 
 
 @subkernel

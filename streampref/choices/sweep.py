@@ -15,6 +15,7 @@ from streampref.choices.filter import (
     Prior,
     absorb,
     add_scaled,
+    desk_size,
     dot,
     new_bench,
     noise_of,
@@ -217,7 +218,7 @@ def sweep(prior: Prior, chains: Chains, profiles: Profiles) -> Work[Sweep]:
         np.zeros((clusters, dims, dims)),
         np.zeros((clusters, dims, dims)),
     )
-    bench, chain = new_bench(prior), 0
+    bench, chain = new_bench(prior, aligned_zeros(desk_size(prior))), 0
     while chain < count:
         out.filled[:] = 0
         chain = _sweep_block(prior, bench, chains, profiles, chain, out)

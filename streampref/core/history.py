@@ -11,7 +11,7 @@ import numpy as np
 
 from streampref.core.compiled import kernel
 from streampref.core.ids import NOBODY, IdTable
-from streampref.core.tables import columns_of, grown, records_from
+from streampref.core.tables import columns_of, grown, records_from, require, require_within
 from streampref.core.types import Id, State
 
 _POOL = np.dtype([("clock", "i8"), ("used", "i8"), ("free", "i8")])
@@ -225,3 +225,11 @@ class History:
             records_from(state["events"], self.log.events.dtype),
             records_from(state["pool"], _POOL)[:1].copy(),
         )
+        users, events, pool = self.log
+        used = int(pool["used"][0])
+        require("events", used == len(state["events"]["time"]) - 1 and len(self.ids.ids) < len(users))
+        for links in (pool["free"], users["newest"], users["count"], events["older"][: used + 1]):
+            require_within("links between events", links, used)
+        for times in (events["time"][: used + 1], users["last_seen"]):
+            require_within("times", times, max(self.clock, 1))
+        require("times", self.clock >= used and events["time"][0] == 0)

@@ -28,3 +28,13 @@ def records_from(columns: State, dtype: np.dtype, spare: int = 1024) -> np.ndarr
     for name in dtype.names or ():
         records[name][:length] = columns[name]
     return records
+
+
+def require(what: str, holds: bool) -> None:
+    """For loaded state. Kernels check no index, so whatever they rely on is checked first."""
+    if not holds:
+        raise ValueError(f"out of range in the saved state: {what}")
+
+
+def require_within(what: str, values: np.ndarray, most: int) -> None:
+    require(what, not np.size(values) or (np.min(values) >= 0 and np.max(values) <= most))

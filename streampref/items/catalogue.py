@@ -15,7 +15,7 @@ from streampref.core.checks import brief, check_features, check_id
 from streampref.core.errors import EventError
 from streampref.core.ids import NOBODY, IdTable
 from streampref.core.limits import MAX_ID_LENGTH
-from streampref.core.tables import columns_of, grown, records_from
+from streampref.core.tables import columns_of, grown, records_from, require_within
 from streampref.core.types import Id, State
 from streampref.items.store import Described, FeatureStore, entries_of
 
@@ -207,5 +207,7 @@ class Catalogue:
     def restore(self, state: State) -> None:
         self.ids = IdTable.from_state(state["ids"])
         self.profiles = records_from(state["profiles"], PROFILE)
+        for field in ("home", "current"):
+            require_within("items", self.profiles[field], len(self) - 1)
         self.features.restore(state["features"])
         self._reserve()

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streampref.core.compiled import kernel
+from streampref.core.tables import require, require_within
 from streampref.core.types import State
 from streampref.items.features import Encoder, empty_encoder, encode, encode_row, fit_encoder
 from streampref.items.store import Sparse
@@ -122,11 +123,25 @@ def embedding_state(embedding: Embedding) -> State:
 
 
 def embedding_from(state: State) -> Embedding:
-    arrays = {
-        name: np.array(array, order="C") for name, array in state.items() if isinstance(array, np.ndarray)
-    }
-    return Embedding(encoder_from(state["encoder"]), **arrays, singled=state["singled"])
+    types = {"landmarks": np.float64, "smooth": np.float64, "table": np.float32, "places": np.int32}
+    arrays = {name: np.array(state[name], dtype, order="C") for name, dtype in types.items()}
+    embedding = Embedding(encoder_from(state["encoder"]), **arrays, singled=int(state["singled"]))
+    require("landmarks", embedding.landmarks.shape == (len(embedding.smooth), len(embedding.encoder.base)))
+    require_within("places of items", embedding.places, len(embedding.table) - 1)
+    return embedding
 
 
 def encoder_from(state: State) -> Encoder:
-    return Encoder(**{name: np.array(array, order="C") for name, array in state.items()})
+    encoder = Encoder(
+        **{
+            name: np.array(state[name], np.int64 if name == "keys" else float, order="C")
+            for name in Encoder._fields
+        }
+    )
+    shape = (len(encoder.keys), len(encoder.base))
+    require(
+        "features",
+        encoder.by_value.shape == encoder.by_presence.shape == shape
+        and encoder.scaling.shape == (shape[0], 4),
+    )
+    return encoder

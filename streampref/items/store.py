@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from streampref.core.tables import columns_of, grown, records_from
+from streampref.core.tables import columns_of, grown, records_from, require_within
 from streampref.core.types import State
 
 Described: TypeAlias = Mapping[str, float | str | None]
@@ -64,6 +64,8 @@ def sparse_state(sparse: Sparse) -> State:
 
 def sparse_from(state: State) -> Sparse:
     spans, entries = state["spans"], state["entries"]
+    for bounds in (spans["start"], spans["stop"]):
+        require_within("features", bounds, len(entries["key"]))
     return Sparse(
         records_from(spans, _SPAN)[: len(spans["start"])], records_from(entries, ENTRY)[: len(entries["key"])]
     )

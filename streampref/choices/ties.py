@@ -1,0 +1,42 @@
+"""Learning what a tie means: how close two items must be, and how many ties are mere shrugs."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from streampref.choices.likelihoods import TIE
+from streampref.choices.population import Population
+from streampref.choices.sweep import Chains, Sweep
+
+_MOST_SINCERE = 0.5
+_HABIT = 0.025
+"""The correlation between one user's ties at which half as many are taken to be sincere."""
+_PRIOR_PAIRS = 1000
+
+
+def with_ties(population: Population, chains: Chains) -> Population:
+    """Set the share of shrugs, and give the width a first value when ties appear.
+
+    If closeness alone made ties, all users would tie about as often. The more they differ, the more a tie
+    is a habit. Fitting this share by likelihood instead makes the forecasts of wins too bold.
+    """
+    tied = chains.kinds == TIE
+    if not tied.any():
+        return replace(population, tie_width=0.0, tie_shrug=0.0)
+    share, lengths = min(tied.mean(), 0.9), np.diff(chains.starts)
+    surprises = tied - tied.mean()
+    together = np.square(np.add.reduceat(surprises, chains.starts[:-1])).sum() - surprises @ surprises
+    habit = max(together / (share * (1 - share)) + _PRIOR_PAIRS * 2 * _HABIT, 0)
+    habit /= lengths @ (lengths - 1) + _PRIOR_PAIRS
+    shrugs = share * (1 - _MOST_SINCERE / (1 + (habit / _HABIT) ** 2))
+    return replace(
+        population, tie_width=population.tie_width or share - shrugs, tie_shrug=shrugs / (1 - shrugs)
+    )
+
+
+def fit_tie_width(old: Population, found: Sweep) -> Population:
+    if not old.tie_width:
+        return old
+    step = found.tie_slope / (found.tie_curvature + 1) / old.tie_width
+    return replace(old, tie_width=min(max(old.tie_width * math.exp(min(max(step, -1), 1)), 0.01), 20.0))
