@@ -30,7 +30,10 @@ def principal_axes(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def ridge(design: np.ndarray, weights: np.ndarray, targets: np.ndarray, penalty: np.ndarray) -> np.ndarray:
-    weighted = design.T * weights
+    # Most of a large catalogue has no ratings at first.
+    rows = np.flatnonzero(weights > 1e-5)
+    design, targets = design[rows], targets[rows]
+    weighted = design.T * weights[rows]
     gram = (weighted @ design).astype(np.float64)
     # The relative term outweighs the rounding of a float32 sum, whatever the number of rows.
     gram += np.diag(penalty + 1e-5 * gram.diagonal())

@@ -13,7 +13,6 @@ from streampref.core.lanes import padded
 
 MAX_TERMS = 512
 """A user's filter takes the square of this in memory and in time."""
-FEATURE_TERMS = 16
 
 # The first three places hold 1. Their weights are the user's level, and its short and long swings.
 LEVEL, SHORT_MOOD, LONG_MOOD, BIAS, POPULARITY, LIKED = range(6)
@@ -32,8 +31,8 @@ BASES = {
 class Basis:
     """Linear in the bias, the popularity and all factors; of higher order in the `leading` of these.
 
-    A vector holds, in order: three ones, bias, popularity, who liked it, who rated it, the higher terms,
-    and the principal components of the features, if there are any.
+    A vector holds, in order: three ones, bias, popularity, who liked it, who rated it, and the higher
+    terms. If items have features, their principal components replace the weakest factors of who rated it.
     """
 
     order: int
@@ -67,16 +66,17 @@ class Basis:
 
     @property
     def features(self) -> slice:
-        return slice(self.higher.stop, self.higher.stop + FEATURE_TERMS)
+        return slice(self.rated.stop - self.factors // 4, self.rated.stop)
 
-    def width(self, with_features: bool) -> int:
-        return padded(self.features.stop if with_features else self.higher.stop)
+    @property
+    def width(self) -> int:
+        return padded(self.higher.stop)
 
     @cached_property
     def groups(self) -> np.ndarray:
         """For each place, the group whose prior variance it shares."""
-        starts = [*range(1, LIKED + 1), self.rated.start, self.higher.start, self.features.start]
-        return np.searchsorted(starts, np.arange(self.width(True)), side="right")
+        starts = [*range(1, LIKED + 1), self.rated.start, self.features.start, self.higher.start]
+        return np.searchsorted(starts, np.arange(self.width), side="right")
 
     @cached_property
     def degrees(self) -> np.ndarray:

@@ -9,7 +9,7 @@ from streampref.core.lanes import aligned_zeros
 from streampref.core.schedule import Work
 from streampref.core.types import State
 from streampref.items.factors import liked_factors, principal_axes, rated_factors, ridge, standardised
-from streampref.ratings.basis import BIAS, FEATURE_TERMS, POPULARITY, Basis
+from streampref.ratings.basis import BIAS, POPULARITY, Basis
 
 # Ridge penalties on a regression's intercept, on each collaborative column and on each trait.
 _BIAS_PENALTIES = 1.0, 150.0, 6.0
@@ -34,7 +34,7 @@ def fit_vectors(basis: Basis, inputs: State) -> Work[Fit]:
     random = np.random.default_rng(inputs["seed"])
     cost, traits = _ROW_COST * len(homes), encoded.shape[1]
     shares = counts / np.float32(max(counts.sum(), 1))
-    vectors = aligned_zeros(len(homes), basis.width(traits > 0))
+    vectors = aligned_zeros(len(homes), basis.width)
     effects = aligned_zeros(traits, vectors.shape[1])
 
     rank = basis.rated.stop - basis.rated.start
@@ -69,12 +69,14 @@ def fit_vectors(basis: Basis, inputs: State) -> Work[Fit]:
     vectors[:, :BIAS], vectors[:, BIAS] = 1, design[:, -1]
     vectors[:, POPULARITY] = design[:, 1] / _POPULARITY_UNIT
     vectors[:, basis.liked], vectors[:, basis.rated] = liked, design[:, 2 : 2 + rank]
-    basis.fill_higher(vectors, shares)
-    if traits:
+    if count := min(traits, basis.features.stop - basis.features.start):
         weights = (inputs["precision"] / max(inputs["precision"].sum(), 1e-9)).astype(np.float32)
-        axes = _feature_axes(encoded, weights)
-        places = slice(basis.features.start, basis.features.start + axes.shape[1])
+        axes, places = (
+            _feature_axes(encoded, weights, count),
+            slice(basis.rated.stop - count, basis.rated.stop),
+        )
         effects[:, places], vectors[:, places] = axes, encoded @ axes - weights @ encoded @ axes
+    basis.fill_higher(vectors, shares)
     yield cost
     return Fit(vectors, effects, power_basis, offsets, home_precision)
 
@@ -108,8 +110,9 @@ def _fit_biases(
     return coefficients, (trust * (measured - design @ coefficients)).astype(np.float32), home_precision
 
 
-def _feature_axes(encoded: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _feature_axes(encoded: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
     """The directions in which the rated items' features differ most, scaled to a total variance of one."""
-    centred = encoded - weights @ encoded
-    variances, axes = principal_axes((centred.T * weights) @ centred)
-    return axes[:, :FEATURE_TERMS] / np.sqrt(variances[:FEATURE_TERMS].sum() + np.float32(0.05))
+    rated = np.flatnonzero(weights)
+    centred = encoded[rated] - weights @ encoded
+    variances, axes = principal_axes((centred.T * weights[rated]) @ centred)
+    return axes[:, :count] / np.sqrt(variances[:count].sum() + np.float32(0.05))

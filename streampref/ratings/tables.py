@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from streampref.core.history import History, trim_user
+from streampref.core.history import History, Log, trim_user
 from streampref.core.ids import NOBODY
 from streampref.core.lanes import LANES, aligned_zeros, padded
 from streampref.core.tables import grown
@@ -42,32 +42,32 @@ class Tables:
         self.users = self.owners = _history(max_users)
         self.power_basis = aligned_zeros(1, padded(basis.rated.stop - basis.rated.start + _OVERSAMPLING))
         self.on_item_eviction: Callable[[np.ndarray], None] | None = None
-        knobs = np.zeros(1, KNOBS)
+        knobs, log, width = np.zeros(1, KNOBS), self.owners.log, basis.width
         knobs["by_item"] = self.by_item
-        blank = np.zeros((0, 0), np.float32)
         filters = Filters(
-            self.owners.log,
+            log,
             new_scale(),
             knobs,
             np.zeros(_FIRST_ROWS, SUBJECT),
-            hints=np.zeros(0, np.int32),
-            first_hints=np.zeros((0, LOOKAHEAD), np.int32),
+            aligned_zeros(_FIRST_ROWS, width),
+            aligned_zeros(4, width),
+            *new_cache(width, cache_size(width, len(log.users))),
+            *_new_hints(log),
             chain=np.zeros(HISTORY, np.int32),
-            **dict.fromkeys(["vectors", "dials", "slots", "tags", "gain", "vector"], blank),
+            gain=aligned_zeros(width),
+            vector=aligned_zeros(width),
         )
+        filters.vectors[0, :BIAS] = 1
         self.model = Model(
             filters,
-            Traits(empty_encoder(), blank, blank, blank),
+            _new_traits(empty_encoder(), _FIRST_ROWS, width),
             catalogue.features.sparse,
             catalogue.profiles,
-            self.users.log.users,
-            aligned_zeros(2, LANES),
-            blank,
-            aligned_zeros(LANES + 1, LANES),
+            log.users,
+            head=aligned_zeros(2, LANES),
+            tallies=aligned_zeros(4, width),
+            head_tallies=aligned_zeros(LANES + 1, LANES),
         )
-        self.use_encoder(empty_encoder())
-        self._follow()
-        self.model.filters.vectors[0, :BIAS] = 1
 
     @property
     def subject_rows(self) -> int:
@@ -88,28 +88,9 @@ class Tables:
         return self.catalogue.features.changes
 
     def use_encoder(self, encoder: Encoder) -> None:
-        """Change the encoder. If the number of traits changes, all that depends on it is left at zero."""
-        model, traits = self.model, len(encoder.base)
-        filters, width = model.filters, self.basis.width(traits > 0)
-        if model.traits.effects.shape == (traits, width):
-            self.model = model._replace(traits=model.traits._replace(encoder=encoder))
-            return
-        rows = len(filters.subjects)
-        slots, tags = new_cache(width, cache_size(width, len(self.owners.log.users)))
-        self.model = model._replace(
-            filters=filters._replace(
-                vectors=aligned_zeros(rows, width),
-                dials=aligned_zeros(4, width),
-                slots=slots,
-                tags=tags,
-                gain=aligned_zeros(width),
-                vector=aligned_zeros(width),
-            ),
-            traits=Traits(
-                encoder, aligned_zeros(rows, traits), aligned_zeros(traits, width), np.zeros(traits)
-            ),
-            tallies=aligned_zeros(4, width),
-        )
+        """Change the encoder, leaving the encoded features and their effects at zero."""
+        rows = len(self.model.filters.subjects)
+        self.model = self.model._replace(traits=_new_traits(encoder, rows, self.basis.width))
 
     def reserve(self, events: int) -> None:
         self.owners.reserve(events)
@@ -139,10 +120,7 @@ class Tables:
         )
         if (len(log.events), len(log.users)) != (len(filters.hints), len(filters.first_hints)):
             # Hints come back by themselves, so they are not worth copying.
-            hints, first_hints = (
-                np.zeros(len(log.events), np.int32),
-                np.zeros((len(log.users), LOOKAHEAD), np.int32),
-            )
+            hints, first_hints = _new_hints(log)
             filters = filters._replace(hints=hints, first_hints=first_hints)
         if (size := cache_size(width, len(self.owners.log.users))) != len(filters.tags):
             slots, tags = new_cache(width, size)
@@ -308,6 +286,15 @@ def with_rows(matrix: np.ndarray, rows: int) -> np.ndarray:
     longer = aligned_zeros(rows, matrix.shape[1])
     longer[: len(matrix)] = matrix
     return longer
+
+
+def _new_hints(log: Log) -> tuple[np.ndarray, np.ndarray]:
+    return np.zeros(len(log.events), np.int32), np.zeros((len(log.users), LOOKAHEAD), np.int32)
+
+
+def _new_traits(encoder: Encoder, rows: int, width: int) -> Traits:
+    traits = len(encoder.base)
+    return Traits(encoder, aligned_zeros(rows, traits), aligned_zeros(traits, width), np.zeros(traits))
 
 
 def _history(limit: int) -> History:

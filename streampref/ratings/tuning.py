@@ -26,8 +26,8 @@ from streampref.ratings.predict import DRIFT_CUE, WEIGHTS
 
 _FIRST_NOISE, _FIRST_BIAS_VARIANCE = 0.55, 0.2
 _ALARM = 6.0
-# Level, two moods, bias, popularity, who liked it, who rated it, higher terms, features.
-_FIRST_VARIANCES = 0.1, 0.03, 0.03, 0.1, 0.012, 0.05, 0.1, 0.02, 0.03
+# Level, two moods, bias, popularity, who liked it, who rated it, features, higher terms.
+_FIRST_VARIANCES = 0.1, 0.03, 0.03, 0.1, 0.012, 0.05, 0.1, 0.05, 0.02
 _LEAST_VARIANCE, _MOST_VARIANCE = 1e-3, 3.0
 _MOOD_FADES = 0.7, 0.97
 _LEAST_DRIFT, _MOST_DRIFT = 1e-4, 0.05
@@ -44,7 +44,7 @@ _TILT_MEMORY, _MEMORY = 0.9, 0.8
 
 
 class Tuner:
-    """Holds what outlasts a refresh, for vectors of the greatest width."""
+    """Holds the settings, and the sums that outlast a refresh."""
 
     def __init__(self, basis: Basis, drifting: bool) -> None:
         self.groups, self.drifting = basis.groups, drifting
@@ -71,8 +71,7 @@ class Tuner:
         knobs = model.filters.knobs[0]
         if knobs["tallied"] == 0:
             return
-        tallies = np.zeros((len(model.tallies), len(self.groups)))
-        tallies[:, : model.tallies.shape[1]] = model.tallies
+        tallies = model.tallies.astype(np.float64)
         self._tune_priors(tallies[SLOPE], tallies[CURVATURE])
         self._tune_correction(model.head_tallies, tallies[AFFINITY_SLOPE], tallies[AFFINITY_CURVATURE])
         step = _step(knobs["bias_slope"], knobs["bias_curvature"] + _GROUP_INERTIA)
@@ -84,16 +83,16 @@ class Tuner:
         _discard_tallies(model)
 
     def set_dials(self, dials: np.ndarray, head: np.ndarray) -> None:
-        width = dials.shape[1]
-        dials[PRIOR] = (self.variances[self.groups] * np.exp(self.tilts))[:width]
+        dials[PRIOR] = self.variances[self.groups] * np.exp(self.tilts)
         dials[FADE, :BIAS], dials[FADE, BIAS:] = 1, 1 - self.drift
         dials[FADE, SHORT_MOOD], dials[FADE, LONG_MOOD] = _MOOD_FADES
         dials[LASTING], dials[LASTING, [SHORT_MOOD, LONG_MOOD]] = 1, 0
-        dials[AFFINITY] = self.affinity[:width]
+        dials[AFFINITY] = self.affinity
         head[WEIGHTS] = self.head
 
     def _tune_priors(self, slope: np.ndarray, curvature: np.ndarray) -> None:
-        steps = _step(np.bincount(self.groups, slope), np.bincount(self.groups, curvature) + _GROUP_INERTIA)
+        members = self.groups == np.arange(len(self.variances))[:, None]
+        steps = _step(members @ slope, members @ curvature + _GROUP_INERTIA)
         self.variances = np.clip(self.variances * np.exp(steps), _LEAST_VARIANCE, _MOST_VARIANCE)
         own = _step(slope - steps[self.groups] * curvature, curvature + _TERM_INERTIA)
         self.tilts = np.clip(_TILT_MEMORY * self.tilts + own * (self.groups > BIAS + 1), -2, 2)

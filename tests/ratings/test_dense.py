@@ -116,7 +116,7 @@ def test_power_steps_find_the_singular_vectors():
 )
 def test_the_higher_terms_are_of_the_named_family(family, cubic):
     basis = Basis(3, 4, family, 1)
-    vectors = aligned_zeros(200, basis.width(False))
+    vectors = aligned_zeros(200, basis.width)
     bias = vectors[:, BIAS] = np.linspace(-17.3, 17.3, 200)
     basis.fill_higher(vectors, np.full(200, 1 / 200, np.float32))
     assert np.corrcoef(vectors[:, basis.higher.stop - 1], cubic(bias / bias.std()))[0, 1] > 0.99999
