@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from simulate.clock import RANK_BAR, cpu_seconds, per_user
 from simulate.scale.feeding import BATCH, Record, Subject, peak_megabytes
-from simulate.speed.queries import RANK_BAR, per_user
-from simulate.speed.timing import cpu_seconds
 from simulate.tables import Rows, verdict
 from streampref import load, save
 from streampref.simulation import Answers
@@ -42,7 +41,10 @@ def million_users(subject: Subject) -> Rows:
     yield "Peak resident memory", f"{peak_megabytes():,.0f} MB", verdict("1 GB", peak_megabytes() < 1000)
     kept = record.rate(0.9, 1.0) / record.rate(0.1, 0.2)
     yield "The last tenth's rate against the second tenth's", f"{kept:.0%}", verdict("70%", kept >= 0.7)
-    yield f"The longest batch of {BATCH:,}", f"{1e3 * record.seconds.max():.0f} ms", ""
+    # A batch does all that its single calls would, so this bounds the longest call of the whole stream.
+    stall, position = record.seconds.max(), record.sizes[: record.seconds.argmax()].sum()
+    figure = f"{1e3 * stall:.0f} ms, after {position:,} events"
+    yield f"The longest batch of {BATCH:,}", figure, verdict("100 ms", stall < 0.1)
     more = subject.simulation(500_000, 1_000_000, 10_000)
     longest = _longest_learn_one(subject, model, more.blocks())
     name = f"The longest of {more.answers:,} further `learn_one` calls"

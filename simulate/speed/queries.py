@@ -3,7 +3,7 @@
 import copy
 import pickle
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,13 +11,11 @@ from typing import Any
 from river import reco
 
 from simulate import online, peers
-from simulate.speed.timing import cpu_seconds
+from simulate.clock import RANK_BAR, cpu_seconds, per_user
 from simulate.streams import RatingStream, simulated
 from simulate.tables import print_table, verdict
 from streampref import load, save
 from streampref.simulation import simulate
-
-RANK_BAR = 1e-3
 
 
 def trained(events: int, items: int, seed: int) -> tuple[Any, Any, reco.BiasedMF]:
@@ -31,12 +29,6 @@ def trained(events: int, items: int, seed: int) -> tuple[Any, Any, reco.BiasedMF
     for user, item, rating in zip(ratings.users, ratings.items, ratings.ratings.tolist(), strict=True):
         peer.learn_one(user, item, rating)
     return chooser, rater, peer
-
-
-def per_user(call: Callable[[str], Any], users: int) -> float:
-    """Seconds for one call, each for another user so that no cache of one user's answer can help."""
-    call("u0")
-    return cpu_seconds(lambda: [call(f"u{user}") for user in range(1, users + 1)], repeats=1) / users
 
 
 def _row(call: str, ours: float, peer: float | None = None, bar: float | None = None) -> list[str]:

@@ -1,8 +1,6 @@
-"""CPU time, and tables of ratios."""
+"""Tables of rates and their ratios."""
 
-import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
 
 import click
 from scipy.stats import gmean
@@ -12,16 +10,6 @@ from simulate.tables import print_table, verdict
 
 LONG_STREAM = 30_000
 """Speed bars are over streams of this many events and more."""
-
-
-def cpu_seconds(work: Callable[[], Any], repeats: int = 3, budget: float = 1.0) -> float:
-    """The best of a few runs, counting every thread. Work that uses up `budget` seconds is not repeated."""
-    times: list[float] = []
-    while len(times) < repeats and sum(times) < budget:
-        start = time.process_time()
-        work()
-        times.append(time.process_time() - start)
-    return min(times)
 
 
 def print_ratios(
