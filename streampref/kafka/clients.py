@@ -55,7 +55,7 @@ def consumer(connection: Connection, **settings: Any) -> KafkaConsumer:
 
 
 def producer(connection: Connection) -> KafkaProducer:
-    patience = round(1000 * connection.broker_timeout)
+    patience = round(min(1000 * connection.broker_timeout, 2**31 - 1))
     return _connect(
         KafkaProducer,
         connection,

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from os import PathLike
+from pathlib import Path
 from typing import Any, Self
 
 import msgspec
@@ -20,8 +21,15 @@ _CLIENT_DEFAULTS = KafkaProducer.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG
 _RESERVED = {
     *("acks", "allow_auto_create_topics", "auto_offset_reset", "bootstrap_servers", "enable_auto_commit"),
     *("group_id", "isolation_level", "partition_assignment_strategy", "partitioner", "transactional_id"),
-    *("key_deserializer", "key_serializer", "value_deserializer", "value_serializer"),
+    *("key_deserializer", "key_serializer", "value_deserializer", "value_serializer", "api_version"),
 }
+_REQUIRED = {
+    "bootstrap_servers": "--bootstrap-servers",
+    "topics": "--topic",
+    "group": "--group",
+    "state": "--state",
+}
+_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 _SECRETS = {"sasl_plain_password", "ssl_password", "proxy_url", "socks5_proxy"}
 
 
@@ -54,11 +62,11 @@ class Connection:
         client = {name: _client_value(name, value) for name, value in self.client.items()}
         object.__setattr__(self, "client", client)
         _require(self.broker_timeout >= 1, "broker_timeout must be at least 1 second")
-        for server in self.bootstrap_servers.split(","):
-            _require(
-                re.fullmatch(r"\s*(\[[\w:.%]+\]|[\w.-]+)(:\d{1,5})?\s*", server),
-                "bootstrap_servers must be HOST:PORT, or several separated by commas",
-            )
+        _require(
+            all(map(_is_address, self.bootstrap_servers.split(","))),
+            "bootstrap_servers must be HOST:PORT, or several separated by commas",
+        )
+        _check_security(client)
 
     @classmethod
     def load(cls, table: Mapping[str, Any] | None = None, **overrides: Any) -> Self:
@@ -182,6 +190,25 @@ def _require(condition: object, message: str) -> None:
         raise OptionError(message)
 
 
+def _is_address(server: str) -> bool:
+    match = re.fullmatch(r"(?:\[[\w:.%]+\]|[\w.-]+)(?::(\d{1,5}))?", server.strip())
+    return bool(match and int(match[1] or 0) < 1 << 16)
+
+
+def _check_security(client: Mapping[str, Any]) -> None:
+    """kafka-python takes a protocol that it does not know for plain text."""
+    protocol = client.get("security_protocol", "PLAINTEXT")
+    _require(protocol in _PROTOCOLS, f"security_protocol must be one of {', '.join(_PROTOCOLS)}")
+    _require(
+        protocol.startswith("SASL") == bool(client.get("sasl_mechanism")),
+        "sasl_mechanism, such as PLAIN, goes together with the security_protocol SASL_SSL or SASL_PLAINTEXT",
+    )
+    for name in ("ssl_cafile", "ssl_certfile", "ssl_keyfile", "ssl_crlfile"):
+        if path := client.get(name):
+            _require(protocol.endswith("SSL"), f"{name} needs the security_protocol SSL or SASL_SSL")
+            _require(Path(path).is_file(), f"{name} names {path}, which is not a file")
+
+
 def _environment(prefix: str) -> dict[str, str]:
     return {k.removeprefix(prefix).lower(): v for k, v in os.environ.items() if k.startswith(prefix) and v}
 
@@ -194,14 +221,6 @@ def _wanted(cls: type[Connection], values: Mapping[str, Any]) -> set[str]:
             f"give {flag}, or set {name} under [kafka] in the configuration, or {_ENVIRONMENT}{name.upper()}",
         )
     return names & values.keys()
-
-
-_REQUIRED = {
-    "bootstrap_servers": "--bootstrap-servers",
-    "topics": "--topic",
-    "group": "--group",
-    "state": "--state",
-}
 
 
 def _setting(name: str, values: Mapping[str, Any]) -> Any:

@@ -5,6 +5,7 @@ import time
 from contextlib import closing
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.errors import RetriableError
 
 from streampref import Learner
 from streampref.kafka import Connection, Consumer, Settings, produce
@@ -116,7 +117,10 @@ class Site:
 
     def assignments(self):
         """The partition numbers of each member, once the group is stable."""
-        group = self.admin.describe_groups([self.group])[self.group]
+        try:
+            group = self.admin.describe_groups([self.group])[self.group]
+        except RetriableError:  # a new broker has no coordinator yet
+            return []
         if group["group_state"] != "Stable":
             return []
         assigned = (member["member_assignment"]["assigned_partitions"] for member in group["members"])

@@ -67,7 +67,9 @@ def test_the_configuration_with_a_transform(site):
     assert "cannot import --transform" in wrong.log
 
 
-def test_every_example_in_the_configuration_is_a_real_setting():
+def test_every_example_in_the_configuration_is_a_real_setting(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("ca.pem").touch()
     config = tomllib.loads(re.sub(r"(?m)^#(?=\w)", "", (EXAMPLES / "streampref.toml").read_text()))
     assert Settings.load(config.pop("kafka")).shards == 4
     assert Learner.from_options(config).choices.controls

@@ -1,11 +1,13 @@
 """Each stop names its cause and a way on, and that way works."""
 
+import socket
+
 import pytest
 from kafka import TopicPartition
 
 from streampref import SourceError, StateError
 from streampref.snapshot import container
-from tests.kafka.broker import HOST, free_ports
+from tests.kafka.broker import HOST
 from tests.kafka.site import QUICK, ratings, wait_for
 
 
@@ -17,9 +19,11 @@ def begun(site):
 
 
 def test_no_broker_answers(site):
-    nowhere = f"{HOST}:{free_ports(1)[0]}"
-    with pytest.raises(SourceError, match=f"no broker answers at {nowhere}.*Check that Kafka is running"):
-        site.consume(bootstrap_servers=nowhere, client={"bootstrap_timeout_ms": 300})
+    with socket.socket() as deaf:
+        deaf.bind((HOST, 0))
+        nowhere = f"{HOST}:{deaf.getsockname()[1]}"
+        with pytest.raises(SourceError, match=f"no broker answers at {nowhere}.*Check that Kafka is running"):
+            site.consume(bootstrap_servers=nowhere, client={"bootstrap_timeout_ms": 300})
     assert not site.state.path.exists()
 
 

@@ -7,7 +7,7 @@ TABLE = {"bootstrap_servers": "127.0.0.1:1", "topics": ["events"], "group": "g",
 
 
 def test_flags_beat_the_environment_which_beats_the_file(monkeypatch):
-    table = TABLE | {"shards": 2, "client": {"client_id": "file", "ssl_cafile": "ca.pem"}}
+    table = TABLE | {"shards": 2, "client": {"client_id": "file", "client_rack": "east"}}
     environment = {"KAFKA_SHARDS": "3", "KAFKA_GROUP": "env", "KAFKA_TOPICS": "a,b"}
     environment |= {"CLIENT_CLIENT_ID": "env", "CLIENT_SSL_CHECK_HOSTNAME": "false"}
     for name, value in (environment | {"CLIENT_SASL_PLAIN_PASSWORD": "007"}).items():
@@ -16,7 +16,7 @@ def test_flags_beat_the_environment_which_beats_the_file(monkeypatch):
     assert (settings.shards, settings.group, settings.topics) == (3, "flag", ["a", "b"])
     assert settings.client == {
         "client_id": "env",
-        "ssl_cafile": "ca.pem",
+        "client_rack": "east",
         "ssl_check_hostname": False,
         "sasl_plain_password": "007",
         "session_timeout_ms": 7000,
@@ -44,6 +44,11 @@ def test_a_start_time_in_any_form(when):
         ({"start_from": 1772366400_000}, "Unix seconds"),
         ({"bootstrap_servers": "kafka://host:port"}, "HOST:PORT"),
         ({"client": {"security.protocol": "SSL"}}, "kafka-python's names"),
+        ({"bootstrap_servers": "host:99999"}, "HOST:PORT"),
+        ({"client": {"security_protocol": "TLS"}}, "must be one of"),
+        ({"client": {"security_protocol": "SASL_SSL"}}, "sasl_mechanism"),
+        ({"client": {"ssl_cafile": "ca.pem"}}, "needs the security_protocol"),
+        ({"client": {"security_protocol": "SSL", "ssl_cafile": "missing.pem"}}, "not a file"),
         ({"client": {"enable_auto_commit": True}}, "itself"),
         ({"client": {"session_timeout_ms": "soon"}}, "session_timeout_ms is wrong"),
     ],
