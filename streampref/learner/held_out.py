@@ -5,7 +5,6 @@ from typing import Any
 from streampref.core.errors import EventError
 from streampref.events import Pick, Ranking, type_name
 from streampref.events.batch import OTHER, PAIR, RATING, Batch
-from streampref.learner.answers import first_place
 from streampref.learner.learner import Learner
 from streampref.learner.scores import Scores, summarise
 from streampref.learner.validation import reject_invalid
@@ -32,8 +31,12 @@ class HeldOut:
             self._scores.add_ratings(predictions, predictions, given)
         for row in batch.rows(OTHER).tolist():
             event = batch.a[row]
-            if isinstance(event, Pick | Ranking):
-                self._scores.add_first_place(*first_place(choices, event))
+            if isinstance(event, Pick):
+                forecast = choices.process_pick(event.user, event.chosen, event.among, w=0)
+                self._scores.add_first_place("picks", *forecast)
+            elif isinstance(event, Ranking):
+                forecast = choices.process_ranking(event.user, event.items, event.among, w=0)
+                self._scores.add_first_place("rankings", *forecast)
             else:
                 batch.reject(row, EventError(f"an event of type {type_name(event)} has nothing to predict"))
 

@@ -13,7 +13,6 @@ from streampref.events import Choice, Event, Forget, ItemUpdate, Merge, Pick, Ra
 from streampref.events.batch import OTHER, PAIR, RATING, REJECTED, Batch
 from streampref.events.codec import parse, parse_each
 from streampref.events.schema import OUTCOMES
-from streampref.learner.answers import first_place
 from streampref.learner.options import ModelOptions, build, same_option
 from streampref.learner.scores import Scores, summarise
 from streampref.learner.segment_history import SegmentHistory
@@ -216,14 +215,17 @@ class Learner:
         return None
 
     def _learn_several(self, event: Pick | Ranking) -> list[float]:
-        part, shares, pooled, winner = first_place(self.choices, event)
         if isinstance(event, Pick):
-            self.choices.learn_pick(event.user, event.chosen, event.among, w=event.weight)
+            part, forecast = (
+                "picks",
+                self.choices.process_pick(event.user, event.chosen, event.among, event.weight),
+            )
         else:
-            self.choices.learn_ranking(event.user, event.items, among=event.among, w=event.weight)
-        self.scores.add_first_place(part, shares, pooled, winner)
+            part = "rankings"
+            forecast = self.choices.process_ranking(event.user, event.items, event.among, event.weight)
+        self.scores.add_first_place(part, *forecast)
         self._count_answers(1)
-        return shares
+        return forecast.shares
 
     def _count_answers(self, n: int) -> None:
         self.events += n
