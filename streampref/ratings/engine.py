@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from streampref.core.compiled import bind
 from streampref.core.ids import NOBODY
 from streampref.core.schedule import next_refresh
 from streampref.core.types import Id, State
 from streampref.items.catalogue import Shown
-from streampref.ratings.learn import learn_many, learn_one
-from streampref.ratings.predict import predict_one
+from streampref.ratings.entries import Entries
+from streampref.ratings.learn import learn_many
 from streampref.ratings.queries import clipped, locate_items, scores
 from streampref.ratings.refresh import Refresh
 from streampref.ratings.saving import restore_tables, tables_state
@@ -31,21 +30,6 @@ _RESERVE = 8192
 _MOST_ROUNDS, _SETTLED = 10, 0.999
 
 
-class _Entries:
-    """The two one-by-one kernels without numba's dispatch, each compiled when it is first called."""
-
-    def learn(self, *arguments: Any) -> Any:
-        self.learn = bind(learn_one, *arguments)  # type: ignore[method-assign]
-        return self.learn(*arguments)
-
-    def predict(self, *arguments: Any) -> Any:
-        self.predict = bind(predict_one, *arguments)  # type: ignore[method-assign]
-        return self.predict(*arguments)
-
-
-entries = _Entries()
-
-
 class Engine:
     """`quota` ratings may be given to the learning kernels before `checkpoint` has to be called."""
 
@@ -58,7 +42,7 @@ class Engine:
         self.refreshes = self.encoded_changes = 0
         self.running: Refresh | None = None
         self.next_start = self.due = 1  # the clock when the next refresh begins, and when work is next done
-        self.quota = 0
+        self.quota, self.entries = 0, Entries(tables.model)
         self.checkpoint()
 
     def checkpoint(self) -> None:
@@ -74,6 +58,8 @@ class Engine:
             self.due = clock + pace if self.running else max(self.next_start, clock + 1)
         self.quota = min(self.due - clock, _RESERVE)
         self.tables.reserve(self.quota)
+        if self.entries.model is not self.tables.model:
+            self._enter()  # lets go of arrays that have been outgrown
 
     def refresh(self) -> None:
         """Finish any refresh in progress, then refresh until the factors no longer turn."""
@@ -90,7 +76,10 @@ class Engine:
 
     def learn(self, user: int, item: int, rating: float, weight: float) -> tuple[float, float]:
         """Learn a checked rating of admitted rows. Returns the predictions for the user and for anyone."""
-        predictions = entries.learn(self.tables.model, user, item, rating, weight)
+        entries = self.entries
+        if entries.model is not self.tables.model:
+            entries = self._enter()
+        predictions = entries.learn(entries.buffer, user, item, rating, weight)
         self.quota -= 1
         if not self.quota:
             self.checkpoint()
@@ -108,8 +97,14 @@ class Engine:
     def predict(self, user: int, item: Shown) -> float:
         tables = self.tables
         if not item.features:
-            return entries.predict(tables.model, user, tables.catalogue.ids.find(item.id))
+            return self.predict_rows(user, tables.catalogue.ids.find(item.id))
         return clipped(tables, scores(tables, user, *locate_items(tables, [item]))).item()
+
+    def predict_rows(self, user: int, item: int) -> float:
+        entries = self.entries
+        if entries.model is not self.tables.model:
+            entries = self._enter()
+        return entries.predict(entries.buffer, user, item)
 
     def learn_ids(
         self, users: Sequence[Any], items: Sequence[Any], ratings: np.ndarray, weights: np.ndarray
@@ -137,6 +132,10 @@ class Engine:
             if not self.quota:
                 self.checkpoint()
         return out
+
+    def _enter(self) -> Entries:
+        self.entries = Entries(self.tables.model)
+        return self.entries
 
     def _begin(self) -> None:
         seed = [self.seed, self.refreshes]

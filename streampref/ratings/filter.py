@@ -15,9 +15,9 @@ import numpy as np
 
 from streampref.core.compiled import kernel, subkernel
 from streampref.core.lanes import LANES, aligned_zeros, load, spread, store, total
+from streampref.core.prefetch import prefetch
 from streampref.ratings.basis import BIAS, LEVEL, LONG_MOOD, SHORT_MOOD
 from streampref.ratings.model import FADE, HISTORY, LOOKAHEAD, PRIOR, TAG, Filters
-from streampref.ratings.prefetch import prefetch
 from streampref.ratings.scale import standardise
 
 NOTES = LANES

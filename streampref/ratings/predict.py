@@ -155,7 +155,7 @@ def score_many(model: Model, users: np.ndarray, items: np.ndarray, unseen: Spars
     for index in range(len(out)):
         owner, home = locate(model, users[index], items[index], unseen, index)
         if owner != last:
-            last, slot = owner, fetch(model.filters, owner, False)
+            last, slot = owner, fetch(model.filters, owner, True)
         out[index] = on_scale(model.filters, corrected(model, owner, slot, model.filters.vector, home))
 
 

@@ -31,7 +31,7 @@ from streampref.items.store import Described
 from streampref.ratings import queries, sharing
 from streampref.ratings.basis import BASES, Basis
 from streampref.ratings.decisions import RULES
-from streampref.ratings.engine import Engine, entries
+from streampref.ratings.engine import Engine
 from streampref.ratings.queries import Question
 from streampref.ratings.tables import ItemCentredTables, Tables
 
@@ -191,7 +191,7 @@ class PolynomialRater(Recommender, base.Regressor):
         row = self._user_rows.get(user if type(user) is str else _key(user))
         home = self._item_rows.get(item if type(item) is str else _key(item))
         if home:
-            return entries.predict(self._tables.model, row or self._user_row(user), home)
+            return self._engine.predict_rows(row or self._user_row(user), home)
         return self._predict(self._user_row(user), self._catalogue.check(item))
 
     def predict_levels_one(self, x: Mapping[Any, Any]) -> dict[float, float]:

@@ -12,6 +12,7 @@ import numpy as np
 from streampref.core.compiled import kernel
 from streampref.core.lanes import aligned_zeros, padded
 from streampref.core.schedule import Job, one_thread
+from streampref.core.tables import require, require_within
 from streampref.core.types import State
 from streampref.items.embedding import encoder_from
 from streampref.items.features import Encoder, encode, fit_encoder
@@ -182,13 +183,15 @@ class Refresh:
         progress = Progress(**_copied(state["progress"]))
         rows = len(progress.counts)
         expected = (rows, tables.power_basis.shape[1]), (rows, 2, padded(tables.basis.liked.stop))
-        if (progress.products.shape, progress.newton.shape) != expected or rows > len(tables.power_basis):
-            raise ValueError("the sums of the unfinished refresh have the wrong shape")
-        if not 0 < progress.owner <= progress.owners <= len(tables.owners.log.users):
-            raise ValueError("the unfinished refresh is outside the histories")
+        require("a refresh's sums", (progress.products.shape, progress.newton.shape) == expected)
+        require("a refresh's rows", rows <= min(len(tables.power_basis), tables.subject_rows))
+        require("a refresh's place", 0 < progress.owner <= progress.owners <= len(tables.owners.log.users))
+        require_within("rows to encode", progress.unencoded, rows - 1)
         refresh = cls(tables, encoder_from(state["encoder"]), progress)
         if "job" in state:
             inputs = {**_copied(state["job"]["inputs"]), **refresh._shared()}
+            require("a fit's rows", len(inputs["homes"]) == rows)
+            require_within("a fit's homes", inputs["homes"], rows - 1)
             refresh.job = Job(partial(fit_vectors, tables.basis), inputs, state["job"]["parts"])
         return refresh
 

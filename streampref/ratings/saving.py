@@ -1,8 +1,6 @@
 """The rater's tables as saved state. Kernels check no index, so those that they follow are checked here."""
 
-import numpy as np
-
-from streampref.core.tables import columns_of, records_from
+from streampref.core.tables import columns_of, records_from, require_within
 from streampref.core.types import State
 from streampref.items.embedding import encoder_from
 from streampref.ratings.model import HISTORY, SUBJECT
@@ -11,6 +9,7 @@ from streampref.ratings.tables import Tables, with_rows
 
 
 def tables_state(tables: Tables) -> State:
+    tables.align_clocks()
     state = {
         "catalogue": tables.catalogue.to_state(),
         "users": tables.users.to_state(),
@@ -65,20 +64,7 @@ def _fill(targets: State, sources: State) -> None:
 
 def _check_links(tables: Tables) -> None:
     filters, rows = tables.model.filters, tables.subject_rows
-    log, profiles = filters.log, tables.catalogue.profiles[: len(tables.catalogue)]
-    used = log.pool["used"][0]
-    for name, values, most in (
-        ("pool", log.pool["used"], len(log.events) - 1),
-        ("free list", log.pool["free"], used),
-        ("histories", log.users["newest"], used),
-        ("history lengths", log.users["count"], HISTORY),
-        ("times", log.users["last_seen"], max(tables.owners.clock, 1)),
-        ("links between ratings", log.events["older"][: used + 1], used),
-        ("ratings' rows", log.events["subject"][: used + 1], rows - 1),
-        ("homes", filters.subjects["home"][:rows], rows - 1),
-        ("items' homes", profiles["home"], len(profiles) - 1),
-        ("items' profiles", profiles["current"], len(profiles) - 1),
-        ("levels", filters.scale.fields["distinct"], MAX_LEVELS + 1),
-    ):
-        if np.any(values < 0) or np.any(values > most):
-            raise ValueError(f"the rater's {name} are out of range")
+    require_within("history lengths", filters.log.users["count"], HISTORY)
+    require_within("rated rows", filters.log.events["subject"][: filters.log.pool["used"][0] + 1], rows - 1)
+    require_within("homes", filters.subjects["home"][:rows], rows - 1)
+    require_within("levels", filters.scale.fields["distinct"], MAX_LEVELS + 1)

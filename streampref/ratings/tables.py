@@ -168,6 +168,7 @@ class Tables:
         self._drop_users(np.array([user]))
 
     def merge(self, source: int, new: Id) -> None:
+        self.align_clocks()
         target = self.users.ids.find(new) or self.users.add(new)
         self.sync()
         self._join(source, target)
@@ -175,6 +176,10 @@ class Tables:
         self._drop_users(np.array([source]))
         if self.users.log.users["count"][target] >= HISTORY:
             trim_user(self.users.log, target, self.users.clock, HISTORY_CUT)
+
+    def align_clocks(self) -> None:
+        """Where items own the ratings, nothing else moves the users' clock."""
+        self.users.log.pool["clock"] = self.owners.clock
 
     def uncache(self, owners: np.ndarray | None = None) -> None:
         cached = self.model.filters.tags["owner"]

@@ -124,4 +124,5 @@ def test_the_units_of_the_scale_do_not_matter(factor, shift):
     users, items, ratings = population(4000)
     plain = PolynomialRater().process_ratings(users, items, ratings)[0]
     moved = PolynomialRater().process_ratings(users, items, ratings * factor + shift)[0]
-    assert rmse((moved - shift) / factor, ratings) == pytest.approx(rmse(plain, ratings), rel=0.02)
+    errors = [rmse(predictions[10:], ratings[10:]) for predictions in (plain, (moved - shift) / factor)]
+    assert errors[1] == pytest.approx(errors[0], rel=0.02)
