@@ -178,6 +178,7 @@ class Engine(Served):
         if self.history.ids.find(user):
             target = self.history.ids.find(user)
             records["span"][target] += records["span"][source]
+            records["changed"][target] |= records["changed"][source]
             self.history.merge(source, target)
             self.user_features.clear(np.array([source]))
             if features:

@@ -33,6 +33,7 @@ from streampref.core.schedule import Work
 _BLOCK = 2048
 """Comparisons per kernel call: few enough that their rows are still in the cache for BLAS."""
 _SLIGHT = 2e-3
+_ROUNDING = 3e-7
 _TOTALS = np.dtype([(name, "f8") for name in ("quirk_square", "quirk_known", "tie_slope", "tie_curvature")])
 
 
@@ -228,6 +229,8 @@ def sweep(prior: Prior, chains: Chains, profiles: Profiles) -> Work[Sweep]:
             scatter[c] += pulls.T @ pulls
             slope[c] += out.roots[c, :pull_count] @ pulls
         yield 0.25 * block * clusters
+    # Float32 sums could otherwise leave a direction with less than no information.
+    information += _ROUNDING * np.einsum("cii->c", information)[:, None, None] * np.eye(dims)
     return Sweep(
         slope,
         information,
