@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from simulate.clock import RANK_BAR, cpu_seconds, per_user
 from simulate.scale.feeding import BATCH, Record, Subject, peak_megabytes
+from simulate.speed.timing import RANK_BAR, cpu_seconds, per_user
 from simulate.tables import Rows, verdict
 from streampref import load, save
 from streampref.simulation import Answers
@@ -165,7 +165,7 @@ def measure(case: str, subject: Subject) -> list[tuple[str, str, str]]:
 
 def _load_kernels(subject: Subject) -> None:
     """That is start-up, which would otherwise count as the longest call."""
-    simulation = replace(subject, scale=1.0).simulation(3000, 100, 50)
+    simulation = replace(subject, scale=1.0).simulation(20_000, 1000, 1000)
     model = subject.model(simulation)
     subject.feed_answers(model, simulation.blocks())
     _longest_learn_one(subject, model, simulation.blocks())

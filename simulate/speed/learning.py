@@ -10,8 +10,7 @@ import pandas as pd
 from vowpalwabbit import Workspace
 
 from simulate import online, peers
-from simulate.clock import cpu_seconds
-from simulate.speed.ratios import print_ratios
+from simulate.speed.timing import cpu_seconds, print_ratios
 from simulate.streams import ChoiceStream, RatingStream, Stream
 
 BATCH = 1000

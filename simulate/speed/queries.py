@@ -11,7 +11,7 @@ from typing import Any
 from river import reco
 
 from simulate import online, peers
-from simulate.clock import RANK_BAR, cpu_seconds, per_user
+from simulate.speed.timing import RANK_BAR, cpu_seconds, per_user
 from simulate.streams import RatingStream, simulated
 from simulate.tables import print_table, verdict
 from streampref import load, save

@@ -14,9 +14,8 @@ import pandas as pd
 from click.testing import CliRunner
 
 from simulate import peers
-from simulate.clock import cpu_seconds
 from simulate.speed.learning import vw_arguments
-from simulate.speed.ratios import print_ratios
+from simulate.speed.timing import cpu_seconds, print_ratios
 from simulate.streams import ChoiceStream, Stream
 from simulate.tables import verdict
 from streampref.cli.main import main
