@@ -20,8 +20,6 @@ from streampref.ratings.tuning import Tuner
 
 _GROWTH = 1.2
 _LEAST_GAP = 256
-_ROWS_PER_RATING = 2
-"""A refresh takes time for each row of the catalogue, so a large one makes early refreshes rarer."""
 _SLICE_COST = 2500.0
 """Nominal microseconds of a refresh that one call may run."""
 _SLICE_GAP = 256
@@ -51,8 +49,7 @@ class Engine:
         if clock >= self.due:
             if self.running is None:
                 self._begin()
-                least = min(clock, max(_LEAST_GAP, self.tables.subject_rows // _ROWS_PER_RATING))
-                self.next_start = next_refresh(clock, _GROWTH, least, self.longest_gap)
+                self.next_start = next_refresh(clock, _GROWTH, self._least_gap(clock), self.longest_gap)
             self._advance()
             pace = min(max((self.next_start - clock) // 64, 1), _SLICE_GAP)
             self.due = clock + pace if self.running else max(self.next_start, clock + 1)
@@ -132,6 +129,11 @@ class Engine:
             if not self.quota:
                 self.checkpoint()
         return out
+
+    def _least_gap(self, clock: int) -> int:
+        """The first refreshes come as the stream doubles; less often if a large catalogue makes them slow."""
+        slow = self.tables.subject_rows // 2
+        return min(clock, _LEAST_GAP) if slow <= _LEAST_GAP else min(3 * clock, slow)
 
     def _enter(self) -> Entries:
         self.entries = Entries(self.tables.model)

@@ -223,6 +223,7 @@ class PolynomialRater(Recommender, base.Regressor):
 
     def check_ratings(self, users: Any, items: Any, ratings: Any, weights: Any = None) -> tuple[Any, ...]:
         """The columns in their plain form. Raises `EventError` if any rating could not be learned."""
+        users, items = _column(users, "users"), _column(items, "items")
         check_lengths(users=users, items=items, ratings=ratings)
         users, items = checked_ids(users, "user", optional=True), self._check_items(items)
         return users, items, check_numbers(ratings, "rating"), check_weights(weights, len(users))
@@ -237,6 +238,7 @@ class PolynomialRater(Recommender, base.Regressor):
 
     def predict_ratings(self, users: Any, items: Any) -> np.ndarray:
         """`predict_one` on columns."""
+        users, items = _column(users, "users"), _column(items, "items")
         check_lengths(users=users, items=items)
         rows = self._history.ids.find_many(checked_ids(users, "user", optional=True))
         return self._predict_rows(rows, self._check_items(items))
@@ -380,6 +382,10 @@ def _are_ids(checked_items: Sequence[Any]) -> bool:
 
 def _as_shown(item: Any) -> Shown:
     return item if isinstance(item, Shown) else Shown(item, {})
+
+
+def _column(values: Any, role: str) -> Any:
+    return values if isinstance(values, list | np.ndarray) else check_list(values, role)
 
 
 def _columns(frame: Any) -> tuple[list[Any], list[Any]]:

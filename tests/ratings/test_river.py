@@ -62,6 +62,14 @@ def test_tables_are_learned_and_predicted_as_their_rows_are():
     assert predictions.index.equals(frame.index)
 
 
+def test_columns_may_be_series_with_any_index():
+    columns = stars(100)
+    series = [pd.Series(column, index=range(100, 0, -1)) for column in columns]
+    np.testing.assert_equal(
+        PolynomialRater().process_ratings(*series), PolynomialRater().process_ratings(*columns)
+    )
+
+
 def test_a_clone_is_empty_and_a_pickle_is_not():
     rater, x = trained(order=3, categorical=("zone",)), {"user": "u1", "item": "i1"}
     assert rater.clone().order == 3
