@@ -20,6 +20,8 @@ from streampref.ratings.tuning import Tuner
 
 _GROWTH = 1.2
 _LEAST_GAP = 256
+_QUICK_ROWS = 2048
+"""This many subjects add little to the fixed cost of a refresh."""
 _SLICE_COST = 2500.0
 """Nominal microseconds of a refresh that one call may run."""
 _SLICE_GAP = 256
@@ -132,7 +134,7 @@ class Engine:
 
     def _least_gap(self, clock: int) -> int:
         """The first refreshes come as the stream doubles; less often if a large catalogue makes them slow."""
-        slow = self.tables.subject_rows // 2
+        slow = (self.tables.subject_rows - _QUICK_ROWS) // 2
         return min(clock, _LEAST_GAP) if slow <= _LEAST_GAP else min(3 * clock, slow)
 
     def _enter(self) -> Entries:
