@@ -35,7 +35,7 @@ def search(data: Data, last: Step, fit: Fit, effort: Effort, random: np.random.G
     if fit.population.tight:
         # Within tight clusters all tastes look alike, so new groups are sought under a broad prior.
         broad = yield from fit_round(sample, replace(fit, population=_pooled(fit.population)))
-    if fixed in (None, 1) and fit.population.clusters <= 2:
+    if fixed in (None, 1) and fit.population.clusters <= 2 and broad.score > 1.1 * start.score:
         other = broad.fit.population if fit.population.tight else fit.population.restarted(tight=True)
         best = yield from _challenge(sample, best, other, effort.rounds)
     tastes = broad.tastes()
@@ -79,9 +79,11 @@ def _challenge(data: Data, holder: Step, population: Population, rounds: int) ->
     elif population.clusters == 1 and population.tight:
         lead += _TIGHT_LEAD
     bar = holder.score + lead
+    # Only new groups start far from where they will end.
+    hope = 0.3 if population.clusters >= max(now, 2) else 0.1
     if fixed not in (None, now) or (not fixed and population.clusters < now and not _distinct(holder)):
         bar = -np.inf
-    step = yield from _settle(data, replace(holder.fit, population=population), rounds, bar)
+    step = yield from _settle(data, replace(holder.fit, population=population), rounds, bar, hope)
     return (
         step
         if step.score > bar and (fixed or population.clusters < max(now, 2) or _distinct(step))
@@ -97,10 +99,15 @@ def _distinct(step: Step) -> bool:
     return bool(sizes.min() > 1.5 and (purities - shares >= _LEAST_PURITY * (1 - shares)).all())
 
 
-def _settle(data: Data, fit: Fit, rounds: int, bar: float = -np.inf) -> Work[Step]:
-    """Run rounds until the evidence stops rising, or rises too slowly ever to clear a bar."""
+def _settle(data: Data, fit: Fit, rounds: int, bar: float = -np.inf, hope: float = 1.0) -> Work[Step]:
+    """Run rounds until the evidence stops rising, or rises too slowly ever to clear a bar.
+
+    `hope` is the share of the bar that a fit may be short of and still go on.
+    """
     step = yield from fit_round(data, fit)
     for done in range(2, rounds + 1):
+        if step.score < bar - hope * abs(bar):
+            break
         last = step.score
         step = yield from fit_round(data, step.fit)
         rise = step.score - last

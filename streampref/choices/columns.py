@@ -79,7 +79,7 @@ def _taste_factors(
 ) -> Work[np.ndarray]:
     """(homes, factors) from the SVD of who liked what more than expected. `users` is sorted.
 
-    Only factors that stand out from those of the same matrix with each choice's sign drawn at random are kept.
+    Only factors are kept that stand out from those of the same matrix with random signs.
     """
     starts = np.append(np.flatnonzero(np.diff(users, prepend=-1)), len(users))
     lengths, scale = np.diff(starts), ((shown + _FEW) ** -0.5).astype(np.float32)

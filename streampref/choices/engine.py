@@ -20,7 +20,8 @@ from streampref.core.types import Id, State
 from streampref.items.catalogue import Catalogue, Shown
 from streampref.items.store import Described, Sparse, sparse_from, sparse_state, take
 
-_GROWTH = 1.3
+_GROWTH, _SETTLED_GROWTH, _SETTLED = 1.3, 1.6, 16_000
+"""The stream grows by this factor between refreshes, and by more once it has this many comparisons."""
 _UPHEAVAL = 10
 """This many recent changes of taste bring the next refresh forward."""
 _TICK = 2048
@@ -54,7 +55,8 @@ class Engine(Served):
             self.user_features.clear(self.history.make_room())
             self.clear_desks()
         row = self.history.add(user)
-        self.follow_growth()
+        if self.history.log is not self.world.log:
+            self.follow_growth()
         return row
 
     def profiles_of(self, items: Sequence[Shown]) -> list[int]:
@@ -102,7 +104,7 @@ class Engine(Served):
         self, user: Id | None, a: Shown, b: Shown, outcome: int, weight: float
     ) -> tuple[float, float]:
         first, second = self.profiles_of((a, b))
-        chances = self.call(stream.learn_pair, self.user_row(user), first, second, outcome, weight, False)
+        chances = self.call(stream.learn, self.user_row(user), first, second, outcome, weight, False)
         self.advance(1)
         return chances
 
@@ -225,7 +227,10 @@ class Engine(Served):
 
     def _start_job(self, thorough: bool) -> None:
         self._refresh_at = next_refresh(
-            self.history.clock, _GROWTH, min(self.history.clock + 8, 150), self.refresh_every
+            self.history.clock,
+            _GROWTH if self.history.clock < _SETTLED else _SETTLED_GROWTH,
+            min(self.history.clock + 8, 150),
+            self.refresh_every,
         )
         self._hurry_at = self.history.clock + (self._refresh_at - self.history.clock) // 6
         self.history.trim()

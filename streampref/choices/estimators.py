@@ -131,5 +131,7 @@ class HPref(ChoiceModel):
         return describe_segments(self._engine, top)
 
     def segment_sizes(self) -> dict[int, int]:
+        """How many of the window's users each segment had at the last refresh, by label."""
         segmentation = self._engine.fitted.segmentation
-        return dict(zip(segmentation.labels.tolist(), segmentation.sizes.tolist(), strict=True))
+        sizes = zip(segmentation.labels.tolist(), segmentation.sizes.tolist(), strict=True)
+        return {label: size for label, size in sizes if size}

@@ -62,7 +62,7 @@ def effects_of(engine: Engine) -> Effects:
 
 
 def _dummy_sets(sample: Sparse, names: dict[int, tuple[str, str | None]]) -> list[list[str]]:
-    """Sets of 0/1 features of which every item has exactly one. Like labels, they only have relative worths."""
+    """Sets of 0/1 features of which each item has just one. Like labels, they have only relative worths."""
     keys, values = dense(sample)
     binary = [
         j for j, key in enumerate(keys.tolist()) if names[key][1] is None and set(values[:, j]) == {0, 1}
@@ -165,5 +165,5 @@ def describe_segments(engine: Engine, top: int) -> list[Segment]:
                 for i in sorted(features, key=lambda i: -abs(telling[s, i]))[:several]
             },
         )
-        for s in np.argsort(-sizes, kind="stable")
+        for s in np.argsort(-sizes, kind="stable")[: max(np.count_nonzero(sizes), 1)]
     ]

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streampref.choices.likelihoods import FIRST, NEXT_WINNER, Ties, observe
+from streampref.choices.likelihoods import FIRST, MOST_REPEATS, NEXT_WINNER, Ties, observe
 from streampref.core.compiled import subkernel
 from streampref.core.lanes import LANES, aligned_zeros, load, padded, spread, store, total
 
@@ -352,7 +352,7 @@ def absorb(
         if state.membership[c] > 0:
             step, at = bench.steps[c], place_of(prior, desk, c)
             chance, step.slope, step.curvature = observe(
-                kind, weight, step.mean + shift, step.variance + noise, noise, prior.ties
+                kind, min(weight, MOST_REPEATS), step.mean + shift, step.variance + noise, noise, prior.ties
             )
             state.membership[c] *= chance
             evidence += state.membership[c]

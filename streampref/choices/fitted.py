@@ -57,7 +57,7 @@ class Fitted:
         require("clusters", clusters <= MOST_CLUSTERS and population.means.shape == (clusters, dims))
         require("clusters", population.dims == dims and population.mean_by_trait.shape == (traits, dims))
         segmentation = Segmentation(**_plain(state["segmentation"]))
-        parts = {
+        parts: State = {
             "embedding": embedding,
             "user_encoder": encoder,
             "population": population,

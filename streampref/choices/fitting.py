@@ -46,7 +46,7 @@ def tuned(variance: Any, seen: Any, expected: Any, usual: Any) -> Any:
     """A damped Newton step on log variances, where the evidence has the slope `(seen - expected) / 2`."""
     slope = (seen - expected) / 2 - np.log(variance / usual) / _LOG_SPREAD**2
     step = np.minimum(np.maximum(slope / ((seen + expected) / 4 + 1 / _LOG_SPREAD**2), -1), 1)
-    return np.minimum(np.maximum(variance * np.exp(step), 1e-3 * usual), 1e3 * usual)
+    return np.minimum(np.maximum(variance * np.exp(step), 1e-3 * usual), 1e2 * usual)
 
 
 def fit_round(data: Data, fit: Fit) -> Work[Step]:
@@ -104,7 +104,7 @@ def _fit_clusters(
         lag = follow - np.eye(old.dims)
         seen = np.square(means - centre) / between
         expected = 1 - (np.einsum("cii->ci", own) + (lag @ doubt * lag).sum(2)) / between
-        # Laplace's method makes too little of clusters that predict nearly every choice, so this one only rises.
+        # Laplace's method makes too little of clusters that predict nearly every choice, hence the floor.
         variances[BETWEEN] = np.maximum(
             _retuned(old, BETWEEN, seen.sum(0), expected.sum(0)), old.usual.kernels[BETWEEN]
         )
@@ -114,7 +114,7 @@ def _fit_clusters(
     variances[COMMON] = _retuned(old, COMMON, seen, 1 - np.diag(doubt) / common)
     volume += np.linalg.slogdet(precision)[1] + np.log(common).sum() + seen.sum()
     moved = (means - old.means) @ unroot.T
-    # Choices taken for slips pull without adding curvature. Where users pull apart more than it says, trust them.
+    # Choices taken for slips pull without adding curvature, so the users' scatter shortens the step.
     rise, bend, scatter = (
         (found.slope * moved).sum(1),
         *((moved[:, None] @ each @ moved[..., None]).ravel() for each in (found.information, found.scatter)),

@@ -19,7 +19,7 @@ CALIBRATION_SPAN = 3000.0
 
 @subkernel
 def live_mean(world: World, component: int) -> float:
-    """The mean that `project` found, with the part of the cluster's move that the user's own choices leave open."""
+    """The mean that `project` found, plus as much of the cluster's move as the user's choices allow."""
     width, mean = shape_of(world.prior)[1], world.bench.steps[component].mean
     if component < len(world.live.moves):
         mean += dot(world.bench.gains, component * width, world.live.moves, component * width, width)

@@ -25,7 +25,7 @@ def group_means(values: np.ndarray, groups: np.ndarray, count: int) -> tuple[np.
 def one_more(
     points: np.ndarray, centres: np.ndarray, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Add a centre where it helps most, of a few places tried, and let all settle. Returns centres and groups."""
+    """Add a centre at the best of a few places, and let all settle. Returns centres and groups."""
     gaps = np.square(points - centres[nearest(points, centres)]).sum(1)
     picks = points[np.searchsorted(np.cumsum(gaps), random.random(8) * gaps.sum()).clip(max=len(points) - 1)]
     # Halfway to a far point is nearer to a group's middle than the point itself is.

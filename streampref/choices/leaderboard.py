@@ -142,7 +142,7 @@ def _fit(design: sparse.csr_array, votes: Votes) -> tuple[np.ndarray, sparse.csr
 
 
 def _origins(groups: np.ndarray, anchored: np.ndarray) -> np.ndarray:
-    """Each item's weight in the point that its group's scores are measured from: their average, or the anchor."""
+    """Each item's weight in the origin of its group's scores: their average, or the anchor."""
     sizes = np.bincount(groups)[groups]
     weights = np.where(np.isin(groups, groups[anchored]), anchored, 1 / sizes)
     # An item alone in its group is measured from the prior's mean.

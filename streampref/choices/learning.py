@@ -94,21 +94,21 @@ class ChoiceLearner(Recommender, base.Classifier):
 
     def predict_proba_one(self, x: Mapping[Any, Any], **kwargs: Any) -> dict[Any, float]:
         """`{True: P(a wins), False: P(b wins)}` for `x = {"user": ..., "a": ..., "b": ...}`, given no tie."""
-        user, a, b = _parts_of(x)
-        rows = self._known_rows(user, a, b)
+        rows = self._known_rows(x)
         if rows and self._predict_known:
             chance = self._predict_known(self._engine.world, *rows)
         else:
+            user, a, b = _parts_of(x)
             chance = self._predict(_check_user(user), *self._check_sides(a, b))
         return {True: chance, False: 1 - chance}
 
     def learn_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> None:
         """Learn that `a` won, if `y` is true, or that `b` did. A weight of 2 counts the choice twice."""
-        self.process_pair(*_parts_of(x), 1 if y is True else -1 if y is False else _outcome_of(y), w)
+        self._process(x, 1 if y is True else -1 if y is False else _outcome_of(y), w)
 
     def learn_tie(self, x: Mapping[Any, Any], w: float = 1.0) -> None:
         """Learn that the user had no preference between `a` and `b`."""
-        self.process_pair(*_parts_of(x), 0, w)
+        self._process(x, 0, w)
 
     def process_pair(
         self, user: Id | None, a: Item, b: Item, outcome: int, weight: float = 1.0
@@ -119,28 +119,36 @@ class ChoiceLearner(Recommender, base.Classifier):
         """
         if type(outcome) is not int or not -1 <= outcome <= 1:
             outcome = int(_check_outcomes([outcome])[0])
-        if weight != 1.0 or type(weight) is not float:
+        return self._process({"user": user, "a": a, "b": b}, outcome, weight)
+
+    def _process(self, x: Any, outcome: int, weight: float) -> tuple[float, float]:
+        if type(weight) is not float or weight != 1.0:
             weight = check_weight(weight)
-        engine, rows = self._engine, self._known_rows(user, a, b)
+        engine, rows = self._engine, self._known_rows(x)
         if rows and weight and self._learn_known:
-            chances = self._learn_known(engine.world, *rows, outcome, weight, True)
+            user, first, second = rows
+            if not user:
+                user = engine.user_row(_check_user(x.get("user")))
+            chances = self._learn_known(engine.world, user, first, second, outcome, weight, True)
             engine.until_tick -= 1
             if engine.until_tick <= 0:
                 engine.tick()
             return chances
-        user, (first, second) = _check_user(user), self._check_sides(a, b)
+        who, a, b = _parts_of(x)
+        who, sides = _check_user(who), self._check_sides(a, b)
         if not weight:
-            return self._predict(user, first, second), self._predict(None, first, second)
-        self._learn_known = engine.entry_point(stream.learn_pair, 0, 0, 0, 0, 1.0, True)
-        return engine.learn_pair(user, first, second, outcome, weight)
+            return self._predict(who, *sides), self._predict(None, *sides)
+        self._learn_known = engine.entry_point(stream.learn, 0, 0, 0, 0, 1.0, True)
+        return engine.learn_pair(who, *sides, outcome, weight)
 
-    def _known_rows(self, user: Any, a: Any, b: Any) -> tuple[int, int, int] | None:
-        """The rows of a pair of distinct, known ids. Having been seen before, they need no checks."""
+    def _known_rows(self, x: Any) -> tuple[int, int, int] | None:
+        """The rows of a choice between two known ids, which need no checks. An unknown user's is NOBODY."""
         try:
-            row = 0 if user is None else self._user_rows[str(user) if type(user) is int else user]
+            user, a, b = x.get("user"), x["a"], x["b"]
             first = self._item_rows[str(a) if type(a) is int else a]
             second = self._item_rows[str(b) if type(b) is int else b]
-        except (KeyError, TypeError, ValueError):
+            row = self._user_rows.get(user) or self._user_row(user)
+        except (AttributeError, KeyError, TypeError, ValueError):
             return None
         return None if first == second else (row, first, second)
 
@@ -219,7 +227,7 @@ class ChoiceLearner(Recommender, base.Classifier):
         """`learn_one` on each row of a data frame with the columns `user`, `a` and `b`."""
         labels = values_of(y)
         if isinstance(labels, np.ndarray) and labels.dtype.kind in "bi" and np.isin(labels, (0, 1)).all():
-            outcomes = np.where(labels, 1, -1)
+            outcomes: Any = np.where(labels, 1, -1)
         else:
             outcomes = [
                 1 if label is True else -1 if label is False else _outcome_of(label) for label in labels
@@ -269,7 +277,7 @@ class ChoiceLearner(Recommender, base.Classifier):
     def process_pick(
         self, user: Id | None, chosen: Item | None, among: Iterable[Item], w: float = 1.0
     ) -> Forecast:
-        """Predict, then learn, a pick. The place of none is after the items, with a share once one has been learned."""
+        """Predict, then learn, a pick. None comes after the items, with a share once it has been picked."""
         user, place, shown, weight = self.check_pick(user, chosen, among, w)
         shares = self._shares([*shown, NONE_OF_THESE] if self._offers_none() else shown, user, None)
         forecast = Forecast(shares[0], shares[1], len(shown) if place is None else place)

@@ -12,13 +12,16 @@ from scipy.special import ndtr
 
 from streampref.core.compiled import subkernel
 
-WIN, TIE = 0, 1
+LOSS, TIE, WIN = -1, 0, 1
+"""The outcomes of a pair. A loss is stored as the other side's win."""
 # A pick or a ranking is a run of comparisons that share each alternative's noise: the first, then
 # ones with the same winner as the comparison before, or won by that comparison's loser.
 FIRST, SAME_WINNER, NEXT_WINNER = 2, 3, 4
 
 LAPSE = 0.003
 """The chance of a slip in a pair, so that one careless click cannot overturn a taste."""
+MOST_REPEATS = 50.0
+"""One person's choice counts at most this many times."""
 _TAIL, _STEPS = 8.0, 64.0
 _NODES = np.arange(2 * _TAIL * _STEPS + 1) / _STEPS - _TAIL
 _TABLE = np.column_stack([ndtr(_NODES), np.exp(-(_NODES**2) / 2) / math.sqrt(2 * math.pi)]).ravel()
@@ -83,7 +86,7 @@ def tie(mean: float, variance: float, ties: Ties) -> tuple[float, float, float, 
 def observe(
     kind: int, weight: float, mean: float, variance: float, noise: float, ties: Ties
 ) -> tuple[float, float, float]:
-    """Any comparison, counted `weight` times. `noise` is the part of the variance that repeats do not share."""
+    """Any comparison, counted `weight` times. Repeats share all of the variance but `noise`."""
     if kind == TIE:
         chance, slope, curvature, _ = tie(mean, variance, ties)
     else:
@@ -95,4 +98,4 @@ def observe(
     # Repeats are worth less and less as they pin the difference down, even those first taken for slips.
     shared = max(curvature, abs(slope) / math.sqrt(variance) / 4 * (weight > 1)) * max(variance - noise, 0.0)
     repeats = min(weight / (1 + (weight - 1) * min(shared, 1.0)), max(0.995 / max(shared, 1e-9), 1.0))
-    return max(chance ** min(repeats, 20.0), 1e-200), slope * repeats, curvature * repeats
+    return max(chance ** min(repeats, MOST_REPEATS), 1e-200), slope * repeats, curvature * repeats

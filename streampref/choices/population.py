@@ -91,6 +91,14 @@ class Population:
         """(dims,)"""
         return self.variances[level, self.kinds]
 
+    def spread(self) -> np.ndarray:
+        """The Cholesky factor of a stranger's covariance within a cluster.
+
+        Doubt about the cluster's mean is shared by all of one user's choices, as their own deviation is.
+        """
+        covariance = self.root @ self.root.T + (self.shares[:, None, None] * self.covariances).sum(0)
+        return np.linalg.cholesky(np.asarray_chkfinite(covariance) + 1e-9 * np.eye(self.dims))
+
     def restarted(self, tight: bool) -> Self:
         """With nothing learned of how users vary."""
         scales = TIGHT if tight else BROAD

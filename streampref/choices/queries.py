@@ -33,7 +33,7 @@ class ChoiceModel(ChoiceLearner):
         return self._score_profiles(user, self._catalogue.profiles["current"][homes])
 
     def utility(self, user: Id | None, item: Item) -> tuple[float, float]:
-        """The mean and the standard deviation of a utility. The noise of one choice between two items is 1."""
+        """The mean and the standard deviation of a utility, in units of the noise of one choice."""
         shown = whitened(self._engine, [self._catalogue.check(item)], with_controls=False)
         belief = Posterior(self._engine, self._user_row(user)).utilities(*shown)
         mean = belief.weights @ belief.means[:, 0]
@@ -112,7 +112,7 @@ class ChoiceModel(ChoiceLearner):
         return dict(zip(keys, self._shares(shown, user)[0], strict=True))
 
     def part_worths(self, user: Id | None = None) -> dict[str, Worth]:
-        """The utility of one more unit of each number, and of each `name=label` against its feature's average."""
+        """The utility of one more unit of each number, and of each `name=label` against the average."""
         return part_worths_of(self._engine, self._user_row(user))
 
     def leaderboard(self, anchor: Id | None = None, scale: str = "elo") -> list[Standing]:

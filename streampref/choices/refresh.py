@@ -1,5 +1,6 @@
 """A refresh: from a copy of the window to a new `Fitted`, in parts."""
 
+import logging
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -23,8 +24,11 @@ from streampref.items.store import Sparse, sparse_from
 
 _PART = 400_000
 """Feature values and coordinates that one part embeds."""
-_BACKOFF, _CLUSTERED_BACKOFF = 2.0, 1.5
-"""After a fruitless search for other clusters, the stream grows by this factor before the next."""
+_BACKOFF, _YOUNG_BACKOFF, _YOUNG = 2.0, 1.25, 10_000
+"""After a fruitless search for other clusters, the stream grows by this factor before the next.
+
+A young stream that has shown clusters is searched again sooner, since more of them soon come to light.
+"""
 _MOST_ROUNDS = 30
 
 
@@ -35,7 +39,23 @@ class Refreshed(NamedTuple):
 
 
 def refresh(inputs: State) -> Work[Refreshed]:
-    """`inputs` is made by `Engine._inputs`."""
+    """`inputs` is made by `Engine._inputs`.
+
+    A fit that breaks down must not stop the stream, since a restart would replay it and break down again.
+    """
+    try:
+        result = yield from _refit(inputs)
+        result.fitted.population.spread()
+        np.asarray_chkfinite(np.append(result.offset_changes, result.fitted.population.means))
+    except (ValueError, ArithmeticError) as error:
+        logging.getLogger(__name__).warning("a refresh failed (%s), so self-tuning starts over", error)
+        old = Fitted.from_state(inputs["fitted"])
+        population = old.population.restarted(old.population.tight)
+        return Refreshed(replace(old, population=population), np.zeros(0, int), np.zeros((0, 2)))
+    return result
+
+
+def _refit(inputs: State) -> Work[Refreshed]:
     settings, thorough = Settings(**inputs["settings"]), inputs["thorough"]
     random = np.random.default_rng([settings.seed, inputs["clock"]])
     old, comparisons, all_homes = Fitted.from_state(inputs["fitted"]), inputs["comparisons"], inputs["homes"]
@@ -63,7 +83,8 @@ def refresh(inputs: State) -> Work[Refreshed]:
     fit, step = yield from _converge(data, fit, _MOST_ROUNDS if thorough else 1)
     if _should_search(fitted, data, inputs):
         better = yield from search(data, step, fit, _effort(len(chains.a), inputs), random)
-        patience = _BACKOFF if fit.population.clusters == 1 else _CLUSTERED_BACKOFF
+        young = fit.population.clusters > 1 and inputs["clock"] < _YOUNG
+        patience = _YOUNG_BACKOFF if young else _BACKOFF
         fitted = replace(
             fitted, search_at=0 if better or inputs["upheaval"] else _grown(inputs["clock"], patience, inputs)
         )

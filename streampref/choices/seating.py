@@ -1,5 +1,7 @@
 """Finding a user's filter on a desk, or rebuilding it from their history."""
 
+import numpy as np
+
 from streampref.choices.filter import (
     HISTORY,
     ROWS,
@@ -89,6 +91,8 @@ def seat(world: World, user: int) -> int:
         own_a, own_b = own_of(items, home_a, -1), own_of(items, home_b, -2)
         shift, shift_variance = frozen_shift(world, home_a, home_b)
         project(prior, bench, desk, items.vectors, record.a, record.b, own_a, own_b, record.kind)
-        absorb(prior, bench, desk, own_a, own_b, record.kind, record.weight, shift, shift_variance)
+        absorb(
+            prior, bench, desk, own_a, own_b, record.kind, np.float64(record.weight), shift, shift_variance
+        )
     state.user, state.time, state.replayed = user, person.last_seen, length
     return desk

@@ -20,7 +20,7 @@ from streampref.core.types import State
 from streampref.items.catalogue import Catalogue
 from streampref.items.store import FeatureStore
 
-_MOST_DESK_FLOATS = 64 << 20
+_MOST_DESK_FLOATS = 32 << 20
 _ENTRY_POINTS: dict[Any, Any] = {}
 
 
@@ -51,13 +51,11 @@ class Served:
         return replace(population, means=population.means + moves @ self.root.T)
 
     def serve(self, fitted: State) -> None:
-        """Start to predict from the state of a `Fitted`, so that its arrays lie in memory as a loaded one's do."""
+        """Predict from a `Fitted`. Going through its state lays its arrays out as a loaded one's are."""
         self.fitted = Fitted.from_state(fitted)
         population = self.fitted.population
         dims, width, rows = population.dims, width_for(population.dims), len(self.catalogue.profiles)
-        # Doubt about a cluster's mean is shared by all of one user's choices, as their own deviation is.
-        doubt = (population.shares[:, None, None] * population.covariances).sum(0)
-        self.root = np.linalg.cholesky(population.root @ population.root.T + doubt + 1e-9 * np.eye(dims))
+        self.root = population.spread()
         unroot = np.linalg.inv(self.root)
         prior = population.as_prior(unroot, self.settings.by_margin)
         covariances = aligned_zeros(population.clusters, padded(dims), padded(dims))
@@ -83,7 +81,7 @@ class Served:
         )
 
     def _memory_for(self, desk: int) -> np.ndarray:
-        """A desk for every user, and as many to spare, up to a limit. Desks that are never used take no memory."""
+        """A desk for every user and as many to spare, up to a limit. Unused desks take no memory."""
         wanted = min(desk * 2 * (1 + len(self.history.ids) * self.settings.personal), _MOST_DESK_FLOATS)
         if len(self._desk_memory) < wanted:
             self._desk_memory = aligned_zeros(min(2 * wanted, _MOST_DESK_FLOATS))

@@ -23,7 +23,7 @@ from streampref.choices.forecast import (
     live_mean,
     pooled_forecast,
 )
-from streampref.choices.likelihoods import FIRST, TIE, WIN, observe
+from streampref.choices.likelihoods import FIRST, LOSS, MOST_REPEATS, WIN, observe
 from streampref.choices.seating import HOP, own_desk, seat
 from streampref.choices.world import (
     SCOUTS,
@@ -43,6 +43,7 @@ from streampref.items.store import Sparse
 _ALARM = 6.0
 """The log odds for a coin against the model at which a user's taste counts as changed."""
 _SLIGHT = 0.02
+_LEAST_WEIGHT = 1e-6
 
 
 @subkernel
@@ -54,18 +55,13 @@ def _teach_population(
     width, span = shape_of(prior)[1], min(live.covariances.shape[1], MOST_WIDTH)
     shift, shift_variance = live_shift(world, home_a, home_b)
     noise, pull, firmness = noise_of(kind) + shift_variance, 0.0, 0.0
+    weight = weight if strangers else min(weight, MOST_REPEATS)
     for c in range(len(prior.means)):
         share = bench.desks[desk].membership[c]
         if share > _SLIGHT:
             variance = bench.steps[c].variance + noise
-            _, slope, curvature = observe(
-                kind,
-                weight,
-                live_mean(world, c) + shift,
-                variance,
-                variance if strangers else noise,
-                prior.ties,
-            )
+            mean, unshared = live_mean(world, c) + shift, variance if strangers else noise
+            _, slope, curvature = observe(kind, weight, mean, variance, unshared, prior.ties)
             slope, curvature, doubt = share * slope, share * curvature, 0.0
             if c < len(live.moves):
                 multiply(live.covariances, c * span * span, bench.gains[c], 0, span, bench.x, 0)
@@ -88,15 +84,12 @@ def _teach_population(
 
 @subkernel
 def _watch_for_change(log: Log, user: int, kind: int, chance: float) -> bool:
-    """Page's test of the model against a coin. On an alarm the user's history restarts where the run began."""
+    """Page's test of the model against a coin. An alarm restarts the history where the surprises began."""
     person = log.users[user]
     person.span += 1
-    if kind in (WIN, FIRST):
-        person.surprise = (
-            max(person.surprise + min(math.log(0.5 / chance), _ALARM / 2.5), 0.0)
-            if chance < 0.5 or person.surprise
-            else 0.0
-        )
+    if kind in (WIN, FIRST) and (chance < 0.5 or person.surprise):
+        # No two surprises alone, however great, raise the alarm.
+        person.surprise = max(person.surprise + min(math.log(0.5 / chance), _ALARM / 2.5), 0.0)
     person.run = min(person.run + 1, HISTORY - HOP) if person.surprise else 0
     if person.surprise <= _ALARM:
         return False
@@ -108,17 +101,34 @@ def _watch_for_change(log: Log, user: int, kind: int, chance: float) -> bool:
     return True
 
 
+@subkernel
+def _record(world: World, user: int, a: int, b: int, kind: int, weight: float) -> int:
+    """Add a comparison to the history, and return its time."""
+    log, profiles = world.log, world.items.profiles
+    record, clock = log.events[append(log, user)], log.pool[0].clock
+    record.a, record.b, record.weight, record.kind = a, b, weight, kind
+    for row in (a, b, np.int64(profiles[a].home), np.int64(profiles[b].home)):
+        profiles[row].born, profiles[row].last_seen = min(profiles[row].born, clock - 1), clock
+    return clock
+
+
 @kernel
 def learn(
-    world: World, user: int, a: int, b: int, kind: int, weight: float, reverse: bool
+    world: World, user: int, a: int, b: int, kind: int, weight: float, bare: bool
 ) -> tuple[float, float]:
-    """Predict, then learn, that profile `a` beat `b` or tied with it.
+    """Predict, then learn, one comparison. Returns the user's and a stranger's probability that `a` wins.
 
-    Returns the user's and a stranger's probability that `a` wins, or with `reverse` that `b` does.
+    `a` and `b` are profiles, or with `bare` the homes whose current profiles are meant.
     """
-    prior, bench, items, log = world.prior, world.bench, world.items, world.log
+    prior, bench, items = world.prior, world.bench, world.items
+    if bare:
+        a, b = items.profiles[a].current, items.profiles[b].current
+    lost = kind == LOSS
+    if lost:
+        a, b, kind = b, a, WIN
     learner = user if world.personal else NOBODY
-    weight = np.float32(weight)
+    # The weight as the history will hold it, so that a rebuilt filter is the same.
+    weight = np.float64(np.float32(max(weight, _LEAST_WEIGHT)))
     # Strangers have no history to rebuild the earlier comparisons of a task from, so they keep their desk.
     desk = 0 if learner == NOBODY and kind > FIRST else seat(world, learner)
     make_ready(items, a, world.scratch)
@@ -130,46 +140,24 @@ def learn(
     wins, losses = forecast(world, desk, shift, shift_variance + noise_of(kind))
     pooled_wins, pooled_losses = pooled_forecast(world, shift, unopened + shift_variance + noise_of(kind))
     shift, shift_variance = frozen_shift(world, home_a, home_b)
-    absorb(
-        prior, bench, desk, own_a, own_b, kind, weight if learner else np.float32(1), shift, shift_variance
-    )
+    absorb(prior, bench, desk, own_a, own_b, kind, weight if learner else 1.0, shift, shift_variance)
     _teach_population(world, desk, home_a, home_b, kind, weight, learner == NOBODY)
 
     chance, pooled = chance_of(world.live, wins, losses), chance_of(world.live, pooled_wins, pooled_losses)
     if kind == WIN:
         calibrate(world.live, wins, losses)
-
-    record, clock = log.events[append(log, user)], log.pool[0].clock
-    record.a, record.b, record.weight, record.kind = a, b, weight, kind
-    for row in (a, b, np.int64(home_a), np.int64(home_b)):
-        items.profiles[row].born, items.profiles[row].last_seen = (
-            min(items.profiles[row].born, clock - 1),
-            clock,
-        )
-    state = bench.desks[desk]
-    state.time, state.replayed = clock, state.replayed + 1
+    bench.desks[desk].time = _record(world, user, a, b, kind, weight)
+    bench.desks[desk].replayed += 1
     world.live.calibration[0].alarms *= 1 - 1 / CALIBRATION_SPAN
-    if learner and _watch_for_change(log, user, kind, chance):
+    if learner and _watch_for_change(world.log, user, kind, chance):
         world.live.calibration[0].alarms += 1
         bench.desks[0].time = bench.desks[own_desk(bench, user)].time = -1
-    return (1 - chance, 1 - pooled) if reverse else (chance, pooled)
-
-
-@kernel
-def learn_pair(
-    world: World, user: int, a: int, b: int, outcome: int, weight: float, bare: bool
-) -> tuple[float, float]:
-    """`learn` for an outcome of 1, 0 or -1. With `bare`, a and b are homes that stand for their current profiles."""
-    if bare:
-        a, b = world.items.profiles[a].current, world.items.profiles[b].current
-    if outcome < 0:
-        a, b = b, a
-    return learn(world, user, a, b, WIN if outcome else TIE, weight, outcome < 0)
+    return (1 - chance, 1 - pooled) if lost else (chance, pooled)
 
 
 @subkernel
 def _scout(log: Log, users: np.ndarray, now: int, cursors: np.ndarray) -> None:
-    """Walk the histories of the next few users one link each, so that they are cached when their turn comes."""
+    """Walk the histories of the next few users one link each, so that they are cached in time."""
     for place in range(SCOUTS):
         cursors[place] = log.events[cursors[place]].older
         prefetch(log.events, cursors[place])
@@ -188,18 +176,11 @@ def learn_pairs(
     weights: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """users, outcomes, weights (n,); homes (2n,), a and b in turn; out (n, 2) is overwritten with what `learn` returns."""
+    """users, outcomes, weights (n,); homes (2n,), a and b in turn; out (n, 2) gets what `learn` returns."""
     for i in range(len(users)):
         _scout(world.log, users, i, world.cursors)
-        out[i, 0], out[i, 1] = learn_pair(
-            world,
-            np.int64(users[i]),
-            np.int64(homes[2 * i]),
-            np.int64(homes[2 * i + 1]),
-            outcomes[i],
-            weights[i],
-            np.bool_(True),
-        )
+        a, b = homes[2 * i], homes[2 * i + 1]
+        out[i, 0], out[i, 1] = learn(world, users[i], a, b, outcomes[i], weights[i], True)
 
 
 @kernel
@@ -218,7 +199,7 @@ def predict_vectors(
 @kernel
 def predict_pair(world: World, user: int, home_a: int, home_b: int) -> float:
     items = world.items
-    a, b = np.int64(items.profiles[home_a].current), np.int64(items.profiles[home_b].current)
+    a, b = items.profiles[home_a].current, items.profiles[home_b].current
     make_ready(items, a, world.scratch)
     make_ready(items, b, world.scratch)
     return predict_vectors(world, user, items.vectors, a, b, home_a, home_b)
@@ -227,7 +208,7 @@ def predict_pair(world: World, user: int, home_a: int, home_b: int) -> float:
 @kernel
 def predict_pairs(world: World, users: np.ndarray, a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(users)):
-        out[i] = predict_pair(world, np.int64(users[i]), np.int64(a[i]), np.int64(b[i]))
+        out[i] = predict_pair(world, users[i], a[i], b[i])
 
 
 @kernel

@@ -24,7 +24,7 @@ from streampref.choices.filter import (
     shape_of,
     start,
 )
-from streampref.choices.likelihoods import LAPSE, TIE, Ties, tie, win
+from streampref.choices.likelihoods import FIRST, LAPSE, MOST_REPEATS, TIE, Ties, tie, win
 from streampref.choices.margin import add_margins, clear_margins, widest_margin
 from streampref.core.compiled import kernel, subkernel
 from streampref.core.lanes import LANES, aligned_zeros, load, spread, store
@@ -159,9 +159,9 @@ def _backward(prior: Prior, bench: Bench, chains: Chains, chain: int, c: int, ou
         for k in range(0, width, LANES):
             store(out.rows, row + k, root * load(out.gains, gain + k))
         out.filled[c, 0] += 1
-        if prior.ties.width > 0 and kind <= TIE:
+        if prior.ties.width > 0 and kind < FIRST:
             widening = _width_slope(prior.ties, kind, out.steps[j, c, 2], out.steps[j, c, 3])
-            weight = share * min(chains.weights[event], 20.0)
+            weight = share * min(chains.weights[event], MOST_REPEATS)
             totals.tie_slope += weight * widening
             totals.tie_curvature += weight * widening * widening
     root, row = spread(math.sqrt(share)), (c * out.rows.shape[1] + out.filled[c, 1]) * width

@@ -19,7 +19,9 @@ _KNEE = 0.5
 """Past this, an eigenvalue of B costs in proportion to its size and no longer to its square."""
 _CAUTION = 0.25
 """The share of EM's curvature, a safe bound, that is mixed into an estimate of the true one."""
-_RANGE = math.log(1e3)
+_LOWEST, _HIGHEST = math.log(1e-3), math.log(30)
+"""Bounds on a log variance, from its usual value. Choices without noise would raise it for ever."""
+_MOST_BEND = 4.0
 
 
 def fit_variation(
@@ -43,7 +45,8 @@ def fit_variation(
     values, vectors = np.linalg.eigh(unroot * old.prior_variances(PERSONAL) @ unroot.T)
     bends = -np.log(values.clip(1e-12))
     softening = np.sqrt(1 + (bends / _KNEE) ** 2)
-    bend, stiffness = vectors * (bends / softening) @ vectors.T, _PRIOR_USERS / 2
+    pulls = bends / softening + 10 * (bends - bends.clip(-_MOST_BEND, _MOST_BEND))
+    bend, stiffness = vectors * pulls @ vectors.T, _PRIOR_USERS / 2
     each = np.sqrt(known * (_CAUTION + (1 - _CAUTION) * np.minimum(known / people, 1)))
     give = 1 / (np.outer(each, each) / 2 + stiffness)
     step = give * (axes.T @ excess @ axes / 2 - stiffness * bend)
@@ -57,7 +60,7 @@ def fit_variation(
         stiffness * scalings @ (scalings - follows).T + np.eye(KINDS),
         stiffness * scalings @ (bend + step).ravel() - _pull(logs),
     )
-    moves = (logs + moves.clip(-1, 1)).clip(-_RANGE, _RANGE) - logs
+    moves = (logs + moves.clip(-1, 1)).clip(_LOWEST, _HIGHEST) - logs
     values, vectors = np.linalg.eigh(step + (moves @ follows).reshape(step.shape))
     variances = old.variances.copy()
     variances[PERSONAL] *= np.exp(moves)
@@ -65,7 +68,7 @@ def fit_variation(
     log_quirk = math.log(old.quirk / old.usual.quirk)
     slope = (found.quirk_square - (1 - leverage) * found.quirk_known) / 2 - _pull(log_quirk)
     move = min(max(slope / (_CAUTION * found.quirk_known / 2 + 1), -1), 1)
-    quirk = old.usual.quirk * math.exp(min(max(log_quirk + move, -_RANGE), _RANGE))
+    quirk = old.usual.quirk * math.exp(min(max(log_quirk + move, _LOWEST), _HIGHEST))
 
     freedom = np.log1p(np.outer(known, known) / (people * _PRIOR_USERS)).sum() / 4
     logs = np.append(logs, log_quirk)

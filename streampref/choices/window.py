@@ -14,6 +14,7 @@ from streampref.core.ids import NOBODY
 from streampref.core.types import State
 
 _SAMPLED_LENGTH = 16
+_MOST_STRANGERS = 1000.0
 
 
 class Settings(NamedTuple):
@@ -141,6 +142,10 @@ def chains_of(
         starts = np.repeat(starts, pieces) + piece * np.repeat(lengths, pieces) // np.repeat(pieces, pieces)
     owners, weights = users[starts], comparisons["weight"].astype(float)
     counts = np.where(owners == NOBODY, weights[starts], 1.0)
+    if counts.max() > _MOST_STRANGERS:
+        # Vote totals keep their ratios, but no one answer outweighs a whole stream.
+        usual = np.median(counts[owners == NOBODY])
+        counts[owners == NOBODY] = np.minimum(counts[owners == NOBODY] / max(usual / 10, 1), _MOST_STRANGERS)
     weights[users == NOBODY] = 1
     recent = (np.append(owners[1:] != owners[:-1], True) & (owners != NOBODY)).astype(float)
     a, b = number[comparisons["a"]], number[comparisons["b"]]

@@ -89,14 +89,8 @@ def whiten_row(
 @subkernel
 def make_ready(items: Items, profile: int, scratch: np.ndarray) -> None:
     if not items.ready[profile]:
-        whiten_row(
-            items,
-            items.sparse,
-            np.int64(profile),
-            np.int64(items.profiles[profile].home),
-            scratch,
-            items.vectors[profile],
-        )
+        home = items.profiles[profile].home
+        whiten_row(items, items.sparse, profile, home, scratch, items.vectors[profile])
         items.ready[profile] = True
 
 

@@ -57,3 +57,8 @@ def bind(compiled: Any, *example: Any) -> Callable[..., Any]:
     check of the arrays' types.
     """
     return compiled.compile(tuple(numba.typeof(argument) for argument in example))
+
+
+def intrinsic(typer: Callable[..., Any]) -> Any:
+    """numba's own decorator, typed so that a call need not pass the typer's first argument."""
+    return numba.extending.intrinsic(typer)

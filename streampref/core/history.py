@@ -80,7 +80,7 @@ def _interleave(log: Log, source: int, target: int) -> None:
 
 @kernel
 def trim_user(log: Log, user: int, since: int, keep: int) -> None:
-    """Drop the events up to time `since` that are not among the user's last `keep`. There must be some event."""
+    """Drop the events up to time `since` that are not among the last `keep` of a user who has some."""
     last, count = log.users[user].newest, 1
     event = log.events[last].older
     while event and (count < keep or log.events[event].time > since):

@@ -4,6 +4,8 @@ import numpy as np
 
 from streampref.core.types import State
 
+_CHEAP_COPY = 64 << 20
+
 
 def grown(array: np.ndarray, length: int) -> np.ndarray:
     """`array` if it has `length` rows, else a longer copy that ends in zeros.
@@ -12,7 +14,9 @@ def grown(array: np.ndarray, length: int) -> np.ndarray:
     """
     if length <= len(array):
         return array
-    longer = np.zeros((max(length, 4 * len(array)), *array.shape[1:]), array.dtype)
+    # Copying a large array stalls a call, so the last cheap copy makes room for a long time.
+    factor = 4 if array.nbytes < _CHEAP_COPY // 4 else 16 if array.nbytes < _CHEAP_COPY else 2
+    longer = np.zeros((max(length, factor * len(array)), *array.shape[1:]), array.dtype)
     longer[: len(array)].view(np.uint8)[...] = array.view(np.uint8)
     return longer
 

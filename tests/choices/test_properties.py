@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streampref import GPPref, HPref
-from streampref.choices import serving
+from streampref.choices import fitting, serving
 from streampref.core import schedule
 from tests.choices.streams import flattened, part, simulated, trained
 
@@ -163,3 +163,15 @@ def test_adverse_streams_leave_every_answer_finite(adverse, user):
     assert ((chances > 0) & (chances < 1)).all()
     assert np.isfinite([score for _, score in model.rank(user, scores=True)]).all()
     assert np.isfinite([line.high for line in model.leaderboard()]).all()
+
+
+def test_a_refresh_that_breaks_down_does_not_stop_the_stream(monkeypatch, caplog):
+    def broken(*_):
+        raise np.linalg.LinAlgError("no convergence")
+
+    model, columns, _ = simulated(answers=3000, users=50)
+    model.process_pairs(*part(columns, 0, 1500))
+    monkeypatch.setattr(fitting, "fit_variation", broken)
+    chances, _ = model.process_pairs(*part(columns, 1500))
+    assert np.mean((chances > 0.5) == (columns[3][1500:] > 0)) > 0.9
+    assert "no convergence" in caplog.text
