@@ -85,9 +85,7 @@ def covariance_times(state: np.ndarray, dials: np.ndarray, vector: np.ndarray, b
 
 
 @subkernel
-def project(
-    state: np.ndarray, dials: np.ndarray, vector: np.ndarray, gain: np.ndarray
-) -> tuple[float, float]:
+def project(state: np.ndarray, dials: np.ndarray, vector: np.ndarray, gain: np.ndarray) -> tuple[Any, Any]:
     """The polynomial's mean and variance at `vector`. Overwrites `gain` with the covariance times it."""
     mean = variance = spread(0)
     for block in range(0, len(vector), LANES):

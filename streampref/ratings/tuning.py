@@ -31,7 +31,7 @@ _FIRST_VARIANCES = 0.1, 0.03, 0.03, 0.1, 0.012, 0.05, 0.1, 0.05, 0.02
 _LEAST_VARIANCE, _MOST_VARIANCE = 1e-3, 3.0
 _MOOD_FADES = 0.7, 0.97
 _LEAST_DRIFT, _MOST_DRIFT = 1e-4, 0.05
-_LARGEST_STEP = 0.5
+_LARGEST_STEP, _NOISE_DAMPING = 0.5, 0.7
 # How much evidence, in ratings, halves a step.
 _GROUP_INERTIA, _TERM_INERTIA, _NOISE_INERTIA, _HEAD_INERTIA, _AFFINITY_INERTIA = (
     30.0,
@@ -74,12 +74,15 @@ class Tuner:
         tallies = model.tallies.astype(np.float64)
         self._tune_priors(tallies[SLOPE], tallies[CURVATURE])
         self._tune_correction(model.head_tallies, tallies[AFFINITY_SLOPE], tallies[AFFINITY_CURVATURE])
-        step = _step(knobs["bias_slope"], knobs["bias_curvature"] + _GROUP_INERTIA)
+        misfit = (knobs["misfit"] + _NOISE_INERTIA) / (knobs["tallied"] + _NOISE_INERTIA)
+        noise_step = _NOISE_DAMPING * np.log(misfit)
+        knobs["noise"] = np.clip(knobs["noise"] * np.exp(noise_step), LEAST_NOISE, _MOST_VARIANCE)
+        # Until subjects are rated again, their biases cannot be told from noise, and so move with it.
+        inertia = _GROUP_INERTIA + knobs["bias_curvature"]
+        step = _step(knobs["bias_slope"], inertia) + noise_step * _GROUP_INERTIA / inertia
         knobs["bias_variance"] = np.clip(
             knobs["bias_variance"] * np.exp(step), _LEAST_VARIANCE, _MOST_VARIANCE
         )
-        misfit = (knobs["misfit"] + _NOISE_INERTIA) / (knobs["tallied"] + _NOISE_INERTIA)
-        knobs["noise"] = np.clip(knobs["noise"] * misfit**0.7, LEAST_NOISE, _MOST_VARIANCE)
         _discard_tallies(model)
 
     def set_dials(self, dials: np.ndarray, head: np.ndarray) -> None:
