@@ -8,7 +8,7 @@ import numpy as np
 from streampref.choices.filter import MOST_CLUSTERS
 from streampref.choices.fitting import Fit, Step, fit_round
 from streampref.choices.grouping import group_means, groupings, metric_of, one_more
-from streampref.choices.population import BETWEEN, KINDS, TIGHT, Population
+from streampref.choices.population import BETWEEN, PERSONAL, Population
 from streampref.choices.window import Data
 from streampref.core.schedule import Work
 
@@ -38,37 +38,40 @@ def search(data: Data, last: Step, fit: Fit, effort: Effort, random: np.random.G
     if fixed in (None, 1) and fit.population.clusters <= 2 and broad.score > 1.1 * start.score:
         other = broad.fit.population if fit.population.tight else fit.population.restarted(tight=True)
         best = yield from _challenge(sample, best, other, effort.rounds)
-    tastes = broad.tastes()
-    points, failures = tastes @ metric_of(data.spread), 0
+    tastes, failures = broad.tastes(), 0
     while failures < effort.tries and fixed != 1:
-        now = best.fit.population.clusters
-        most = fixed or min(max(now + 4, 8), MOST_CLUSTERS, len(points) // _USERS_A_CLUSTER)
-        grouped = groupings(points, most, random)
-        yield 300 * most + 0.3 * most * len(points)
-        starts = [
-            (count, grouped[count])
-            for count in ([fixed] if fixed else [*grouped][: effort.breadth])
-            if count in grouped
-        ]
-        if 1 < now < most:
-            centres, _ = group_means(points, best.sweep.memberships.argmax(1), now)
-            starts.append((now + 1, one_more(points, centres, random)[1]))
-        for count, groups in starts:
-            if count != now or effort.breadth > 1 or fixed:
-                best = yield from _challenge(
-                    sample, best, _regrouped(best.fit.population, tastes, groups, count), effort.rounds
-                )
+        before = best.fit.population.clusters
+        starts = _starts(sample, best, tastes, effort.breadth, random)
+        yield 3000 + 3 * len(tastes)
+        for population in starts:
+            best = yield from _challenge(sample, best, population, effort.rounds)
         while not fixed and (count := best.fit.population.clusters) > 1:
             best = yield from _challenge(sample, best, _merged(data, best.fit.population), effort.rounds)
             if best.fit.population.clusters == count:
                 break
-        failures += best.fit.population.clusters <= now
+        failures += best.fit.population.clusters <= before
     if best is start:
         return None
     # The winner has had more rounds than the holder, and perhaps only a sample to please.
     holder = yield from _settle(data, fit, effort.rounds)
     winner = yield from _challenge(data, holder, best.fit.population, effort.rounds)
     return None if winner is holder else winner.fit
+
+
+def _starts(
+    data: Data, best: Step, tastes: np.ndarray, breadth: int, random: np.random.Generator
+) -> list[Population]:
+    """Other clusterings worth a try: k-means' best, and the present one with a group added."""
+    old, fixed, points = best.fit.population, data.settings.clusters, tastes @ metric_of(data.spread)
+    most = fixed or min(max(old.clusters + 4, 8), MOST_CLUSTERS, len(points) // _USERS_A_CLUSTER)
+    grouped = groupings(points, most, random)
+    # Fewer clusters are reached by merging, so a search that can try only one count tries more.
+    counts = [fixed] if fixed else [count for count in grouped if count > old.clusters or breadth > 1]
+    starts = [(grouped[count], count) for count in counts[:breadth]]
+    if 1 < old.clusters < most:
+        centres, _ = group_means(points, best.sweep.memberships.argmax(1), old.clusters)
+        starts.append((one_more(points, centres, random)[1], old.clusters + 1))
+    return [_regrouped(old, tastes, groups, count) for groups, count in starts]
 
 
 def _challenge(data: Data, holder: Step, population: Population, rounds: int) -> Work[Step]:
@@ -80,7 +83,7 @@ def _challenge(data: Data, holder: Step, population: Population, rounds: int) ->
         lead += _TIGHT_LEAD
     bar = holder.score + lead
     # Only new groups start far from where they will end.
-    hope = 0.3 if population.clusters >= max(now, 2) else 0.1
+    hope = 0.5 if population.clusters >= max(now, 2) else 0.1
     if fixed not in (None, now) or (not fixed and population.clusters < now and not _distinct(holder)):
         bar = -np.inf
     step = yield from _settle(data, replace(holder.fit, population=population), rounds, bar, hope)
@@ -124,11 +127,9 @@ def _regrouped(old: Population, tastes: np.ndarray, groups: np.ndarray, count: i
     # What looked like personal variation is put down to the clusters, until the users show otherwise.
     old = old.restarted(tight=True)
     # Posterior tastes are shrunk towards each other, so the clusters lie further apart than they do.
-    apart = np.bincount(old.kinds, sizes @ np.square(means - tastes.mean(0)) / sizes.sum(), KINDS)
+    apart = old.by_kind(sizes @ np.square(means - tastes.mean(0)) / sizes.sum())
     variances = old.variances.copy()
-    variances[BETWEEN] = np.maximum(
-        4 * apart / np.bincount(old.kinds, minlength=KINDS).clip(1), TIGHT.kernels[BETWEEN]
-    )
+    variances[BETWEEN] = np.maximum(4 * apart, variances[BETWEEN])
     return replace(
         old,
         means=means,
@@ -142,10 +143,10 @@ def _regrouped(old: Population, tastes: np.ndarray, groups: np.ndarray, count: i
 def _pooled(old: Population) -> Population:
     """One cluster, whose users vary as widely as all of these clusters' did."""
     single = replace(old.only(np.array([old.shares.argmax()])), means=old.mean[None]).restarted(tight=False)
-    apart = (old.means - old.mean) * np.sqrt(old.shares)[:, None]
-    return replace(
-        single, root=np.linalg.cholesky(single.root @ single.root.T + old.root @ old.root.T + apart.T @ apart)
-    )
+    spread = np.square(old.root).sum(1) + old.shares @ np.square(old.means - old.mean)
+    variances = single.variances.copy()
+    variances[PERSONAL] = np.maximum(variances[PERSONAL], old.by_kind(spread))
+    return replace(single, variances=variances, root=np.diag(np.sqrt(variances[PERSONAL, old.kinds])))
 
 
 def _merged(data: Data, old: Population) -> Population:

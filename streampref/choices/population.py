@@ -91,6 +91,10 @@ class Population:
         """(dims,)"""
         return self.variances[level, self.kinds]
 
+    def by_kind(self, values: np.ndarray) -> np.ndarray:
+        """(kinds,) the mean of values (dims,) over the coordinates of each kind."""
+        return np.bincount(self.kinds, values, KINDS) / np.bincount(self.kinds, minlength=KINDS).clip(1)
+
     def spread(self) -> np.ndarray:
         """The Cholesky factor of a stranger's covariance within a cluster.
 
@@ -120,9 +124,7 @@ class Population:
         means = aligned_zeros(self.clusters + 1, width)
         means[:-1, :dims] = self.means @ unroot.T
         # Someone whose taste has changed may now be like anyone, anyone's opposite, or no one so far.
-        strengths = np.bincount(self.kinds, self.shares @ np.square(self.means)) / np.bincount(
-            self.kinds
-        ).clip(1)
+        strengths = self.by_kind(self.shares @ np.square(self.means))
         wide = aligned_zeros(width, width)
         wide[:] = np.eye(width, dtype=np.float32) + (means[:-1].T * self.shares) @ means[:-1] / 2
         wide[:dims, :dims] += unroot * strengths[self.kinds] @ unroot.T / 2

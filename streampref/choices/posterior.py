@@ -59,7 +59,7 @@ def shares_of(engine: Engine, user: int, vectors: np.ndarray, homes: np.ndarray)
     moments = np.zeros((len(engine.world.prior.means), 2, len(homes), len(homes)))
     out = np.empty(len(homes))
     engine.call(pick_shares, user, vectors, homes, moments, np.empty((RIVALS + 1, RIVALS)), out)
-    return out.tolist()
+    return (out / out.sum()).tolist()
 
 
 def crowd_utilities(engine: Engine, vectors: np.ndarray, homes: np.ndarray) -> Utilities:
