@@ -146,16 +146,18 @@ def test_ninety_percent_intervals_cover_ninety_percent(stream):
 
 def test_shared_biases_teach_another_model_and_are_given_only_once():
     users, items, ratings = stars(3000)
-    giver, taker = PolynomialRater(), trained(300)
+    giver, taker = PolynomialRater(), trained()
     giver.process_ratings(users, items, ratings)
     taker.update_item("new")
     giver.process_ratings(users[:100], ["new"] * 100, np.full(100, 1.0))
     taker.take_biases()
+    x = {"item": "new"}
+    assert taker.predict_one(x) > giver.predict_one(x) + 1
     taker.add_biases(*giver.take_biases())
     assert giver.take_biases()[0] == taker.take_biases()[0] == []
-    assert taker.predict_one({"item": "new"}) < 1.8
+    assert taker.predict_one(x) == pytest.approx(giver.predict_one(x), abs=0.15)
     taker.refresh()
-    assert taker.predict_one({"item": "new"}) < 1.8
+    assert taker.predict_one(x) == pytest.approx(giver.predict_one(x), abs=0.15)
 
 
 @pytest.mark.parametrize(
