@@ -6,8 +6,7 @@ The shards' reports of biases come here too.
 """
 
 import zlib
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Mapping
 
 import msgspec
 from kafka import TopicPartition
@@ -71,13 +70,14 @@ class Reader:
         for partition, offset in offsets.items():
             self._client.seek(partition, offset)
 
-    def poll(self, timeout_ms: int) -> Iterator[Messages]:
+    def poll(self, timeout_ms: int) -> list[Messages]:
         """What has come, and then each partition's position, which may have passed transaction markers."""
-        polled: dict[TopicPartition, Any] = self._client.poll(timeout_ms)
-        for partition, records in polled.items():
-            yield batches.unpack(partition, records, with_keys=True)
-        for partition in self._client.assignment():
-            yield Messages(partition, [], [], [], self._client.position(partition, timeout_ms=0) or 0)
+        polled = self._client.poll(timeout_ms)
+        positions = {p: self._client.position(p, timeout_ms=0) or 0 for p in self._client.assignment()}
+        unpacked = [
+            batches.unpack(partition, records, with_keys=True) for partition, records in polled.items()
+        ]
+        return unpacked + [Messages(partition, [], [], [], offset) for partition, offset in positions.items()]
 
     def close(self) -> None:
         self._client.close()

@@ -65,6 +65,7 @@ def producer(connection: Connection) -> KafkaProducer:
         request_timeout_ms=min(30_000, patience // 2),
         delivery_timeout_ms=patience,
         max_block_ms=patience,
+        bootstrap_timeout_ms=patience,  # it connects on first use, which may fall in an outage
     )
 
 

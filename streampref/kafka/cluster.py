@@ -1,11 +1,13 @@
 """What the brokers know of topics, and a watch on whether they still answer."""
 
+import copy
 import logging
 import threading
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from kafka import TopicPartition, errors
 from kafka.protocol.consumer import OffsetSpec
@@ -34,16 +36,25 @@ class Topic:
 
 
 class Cluster:
+    """Its calls wait out a lost broker, unless it is `hasty`."""
+
     def __init__(self, connection: Connection) -> None:
         self.address = connection.bootstrap_servers
         self._admin = clients.admin(connection)
+        self._patience = connection.broker_timeout
+
+    def hasty(self) -> "Cluster":
+        """The same connection, for a caller that has its own way to wait."""
+        other = copy.copy(self)
+        other._patience = 0
+        return other
 
     def close(self) -> None:
         self._admin.close()
 
     def describe(self, names: Sequence[str]) -> list[Topic]:
         with clients.explained(f"describe {', '.join(names)}"):
-            found = {entry["name"]: entry for entry in self._admin.describe_topics(list(names))}
+            found = {entry["name"]: entry for entry in self._ask(self._admin.describe_topics, list(names))}
             return [self._topic(found[name]) for name in names]
 
     def offsets(
@@ -52,7 +63,7 @@ class Cluster:
         """The offsets at "earliest", "latest" or Unix milliseconds; the end where nothing is that late."""
         spec = OffsetSpec[when.upper()] if isinstance(when, str) else when
         with clients.explained("list offsets"):
-            found = self._admin.list_partition_offsets(dict.fromkeys(partitions, spec), isolation)
+            found = self._ask(self._admin.list_partition_offsets, dict.fromkeys(partitions, spec), isolation)
         offsets = {partition: entry.offset for partition, entry in found.items()}
         past_the_end = [partition for partition, offset in offsets.items() if offset < 0]
         return offsets | (self.offsets(past_the_end, "latest") if past_the_end else {})
@@ -63,10 +74,21 @@ class Cluster:
             return self.describe([name])[0]
         with clients.explained(f"create the topic {name}"):
             with suppress(errors.TopicAlreadyExistsError):
-                self._admin.create_topics({name: {"num_partitions": partitions, "configs": configs or {}}})
+                topics = {name: {"num_partitions": partitions, "configs": configs or {}}}
+                self._ask(self._admin.create_topics, topics)
                 log.info("Created the topic %s.", name)
             self._admin.wait_for_topics([name])
         return self.describe([name])[0]
+
+    def _ask(self, call: Callable[..., Any], *arguments: Any) -> Any:
+        deadline = time.monotonic() + self._patience
+        while True:
+            try:
+                return call(*arguments)
+            except errors.RetriableError as error:
+                if isinstance(error, errors.UnknownTopicOrPartitionError) or time.monotonic() >= deadline:
+                    raise
+                time.sleep(SURVEY_SECONDS)
 
     def _topic(self, entry: dict) -> Topic:
         name, error = entry["name"], errors.for_code(entry["error_code"])
@@ -97,9 +119,10 @@ class Watch:
         self._names = names
         self._patience = patience
         self._closed = threading.Event()
-        self._failure: tuple[float, SourceError] | None = None
+        self._failure: tuple[float, Exception] | None = None
         self._reported = False
         self.survey = self._take_survey()
+        self._cluster = cluster.hasty()
         threading.Thread(target=self._run, name="streampref-watch", daemon=True).start()
 
     def close(self) -> None:
@@ -121,7 +144,7 @@ class Watch:
             if time.monotonic() - since > self._patience:
                 raise SourceError(
                     f"no broker has answered at {self._cluster.address} for {self._patience:g} s "
-                    f"({error.__cause__}). Start again once Kafka is back, or raise broker_timeout."
+                    f"({error.__cause__ or error}). Start again once Kafka is back, or raise broker_timeout."
                 )
         if (lost := bool(failure and self.problem())) and not self._reported:
             log.warning("Waiting for Kafka: %s.", self.problem())
@@ -134,11 +157,8 @@ class Watch:
             try:
                 self.survey = self._take_survey()
                 self._failure = None
-            except SourceError as error:
+            except Exception as error:  # `check` reports it; the watch itself must not end
                 self._failure = (self._failure[0] if self._failure else time.monotonic(), error)
-            except RuntimeError:  # kafka-python's word for a client that was closed under it
-                if not self._closed.is_set():
-                    raise
 
     def _take_survey(self) -> Survey:
         taken = time.monotonic()

@@ -92,15 +92,22 @@ class Member(ConsumerRebalanceListener):
         return polled
 
     def resume(self, offsets: Mapping[TopicPartition, int]) -> None:
-        for partition in self.offered or ():
-            self._client.seek(partition, offsets[partition])
-            self._client.resume(partition)
         self.offered, self.settled = None, True
+        self.seek(offsets)
+        self._client.resume(*self._client.assignment())
+
+    def seek(self, offsets: Mapping[TopicPartition, int]) -> None:
+        for partition in self._client.assignment() if self.settled else ():
+            self._client.seek(partition, offsets[partition])
 
     def positions(self) -> dict[TopicPartition, int]:
         """Unlike the last offset plus one, these pass transaction markers and aborted messages."""
         partitions = self._client.assignment() if self.settled else ()
-        return {partition: self._client.position(partition, timeout_ms=0) or 0 for partition in partitions}
+        with suppress(errors.RetriableError):
+            return {
+                partition: self._client.position(partition, timeout_ms=0) or 0 for partition in partitions
+            }
+        return {}
 
     def commit(self, offsets: Mapping[TopicPartition, int], wait: bool = False) -> None:
         """Tell lag monitors. A restart never reads these, so a failure does no harm."""
@@ -112,7 +119,7 @@ class Member(ConsumerRebalanceListener):
                 self._client.commit_async(entries)
 
     def committed(self, partition: TopicPartition) -> int | None:
-        with suppress(errors.KafkaTimeoutError):
+        with suppress(errors.RetriableError):
             return self._client.committed(partition, timeout_ms=_BRIEF_MS)
         return None
 
@@ -144,5 +151,6 @@ class Member(ConsumerRebalanceListener):
         self.offered, self.settled = set(assigned), False
 
     def _subscribe(self) -> None:
-        self._client.partitions_for_topic(self._topics[0])  # or the first assignment is made without metadata
+        with suppress(errors.RetriableError):  # without metadata, the first assignment would be empty
+            self._client.partitions_for_topic(self._topics[0])
         self._client.subscribe(self._topics, listener=self)

@@ -97,7 +97,7 @@ class Worker:
             self._commit(wait=True)
 
     def _step(self, on_tick: Callable[[], None]) -> None:
-        polled = self._member.poll(self._batches.size)
+        polled = self._poll()
         if self._member.offered is not None:
             self._take(self._member.offered)
         if tick := time.monotonic() - self._ticked_at >= _TICK_SECONDS:
@@ -115,6 +115,20 @@ class Worker:
                 self._rest()
             self._save_due()
             self._commit()
+
+    def _poll(self) -> dict[TopicPartition, list[Any]]:
+        try:
+            return self._member.poll(self._batches.size)
+        except errors.RetriableError:
+            # The watch decides how long to wait. A poll that fails may have passed messages that it dropped.
+            self._member.seek(self._offsets())
+            time.sleep(_TICK_SECONDS)
+            return {}
+
+    def _offsets(self) -> dict[TopicPartition, int]:
+        return {
+            p: offset for shard in self._held.shards.values() for p, offset in shard.stream.offsets.items()
+        }
 
     def _check(self) -> None:
         self._ticked_at = time.monotonic()
@@ -152,11 +166,21 @@ class Worker:
     def _read_catalogue(self, timeout_ms: int) -> None:
         if self._catalogue is None or not self._held.shards:
             return
-        for messages in self._catalogue.poll(timeout_ms):
+        try:
+            polled = self._catalogue.poll(timeout_ms)
+        except errors.RetriableError:
+            self._catalogue.seek(self._catalogue_offsets())
+            return
+        for messages in polled:
             for shard in self._held.shards.values():
                 offset = shard.catalogue.offsets[messages.partition]
                 self._intake.learn_catalogue(shard, messages.since(offset))
                 shard.catalogue.offsets[messages.partition] = max(offset, messages.next_offset)
+
+    def _catalogue_offsets(self) -> dict[TopicPartition, int]:
+        """Those of the shard that is furthest behind."""
+        places = [shard.catalogue.offsets for shard in self._held.shards.values()]
+        return {partition: min(offsets[partition] for offsets in places) for partition in places[0]}
 
     def _pass_markers(self) -> None:
         """Only when all that was polled has been learned."""
@@ -217,18 +241,16 @@ class Worker:
         self._rehearsed = self._uncommitted = True
         self._save_changed()  # fixes where a new state begins, and finds a folder that cannot be written
         self._catch_up_on_catalogue()
-        shards = self._held.shards.values()
-        self._member.resume({p: offset for shard in shards for p, offset in shard.stream.offsets.items()})
+        self._member.resume(self._offsets())
         self._active_at = time.monotonic()
 
     def _catch_up_on_catalogue(self) -> None:
         """Items first, so that a backlog of choices is learned with their features."""
-        places = [shard.catalogue.offsets for shard in self._held.shards.values()]
-        if self._catalogue is None or not places:
+        if self._catalogue is None or not self._held.shards:
             return
-        self._catalogue.seek({p: min(offsets[p] for offsets in places) for p in places[0]})
-        ends = self._cluster.offsets(places[0], "latest")
-        while not self._held.stopping and any(offsets[p] < ends[p] for offsets in places for p in ends):
+        self._catalogue.seek(self._catalogue_offsets())
+        ends = self._cluster.offsets(self._catalogue_offsets(), "latest")
+        while not self._held.stopping and any(at < ends[p] for p, at in self._catalogue_offsets().items()):
             self._read_catalogue(POLL_MS)
             self.watch.check()
 

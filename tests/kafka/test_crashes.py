@@ -6,6 +6,8 @@ import threading
 import time
 
 import pytest
+from kafka import KafkaConsumer
+from kafka.errors import KafkaConnectionError
 
 from streampref import SourceError
 from tests.kafka.site import learned, mixed, ratings, wait_for
@@ -123,6 +125,22 @@ def test_a_broker_restart_is_noticed_and_survived(site):
             thread.join()
     assert site.state.newest().learner.summary() == learned(stream).summary()
     assert ["Start again once Kafka is back" in failure for failure in failures] == [True]
+
+
+def test_a_poll_that_fails_after_taking_messages_loses_none(site, monkeypatch):
+    """kafka-python does so now and then as a broker goes down."""
+    real_poll, dropped = KafkaConsumer.poll, set()
+
+    def poll(client, *arguments):
+        if (polled := real_poll(client, *arguments)) and client not in dropped:
+            dropped.add(client)
+            raise KafkaConnectionError("the broker went down")
+        return polled
+
+    site.send(mixed(500), catalogue_topic=f"{site.topic}-items")
+    monkeypatch.setattr(KafkaConsumer, "poll", poll)
+    assert site.consume(catalogue_topic=f"{site.topic}-items")["events"] == 500
+    assert len(dropped) == 2
 
 
 def test_a_damaged_checkpoint_is_made_up_from_kafka(site, caplog):

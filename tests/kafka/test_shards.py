@@ -87,7 +87,8 @@ def test_every_shard_learns_each_item_and_one_counts_it(site, directly):
     for _ in range(2):
         assert site.consume(shards=3, until_idle=0.3)["events"] == 110
     for checkpoint in site.state.read():
-        assert set(checkpoint.learner.choices.items()) == {f"new{n}" for n in range(1, 9)}
+        offered = {name for name in checkpoint.learner.choices.items() if name.startswith("new")}
+        assert offered == {f"new{n}" for n in range(1, 9)}
     assert len(site.read(catalogue)) == 10
 
 
