@@ -3,6 +3,7 @@
 import math
 import reprlib
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any
 
@@ -89,12 +90,23 @@ def check_list(values: Any, role: str) -> Sequence[Any]:
     return list(values)
 
 
+@lru_cache(maxsize=64)
+def _are_names(names: tuple[Any, ...]) -> bool:
+    return all(type(name) is str and 0 < len(name) <= MAX_ID_LENGTH for name in names)
+
+
 def check_features(features: Any) -> dict[str, float | str | None]:
     """Numbers become floats and strings are labels. None stands for a missing value."""
     if not isinstance(features, dict | Mapping):
         raise EventError(f"features must be a mapping from names to values, not {brief(features)}")
     if len(features) > MAX_FEATURES:
         raise EventError(f"{len(features)} features are more than the limit of {MAX_FEATURES}")
+    if (
+        set(map(type, features.values())) == {float}
+        and math.isfinite(sum(features.values()))
+        and _are_names(tuple(features))
+    ):
+        return dict(features)
     plain: dict[str, float | str | None] = {}
     for name, value in features.items():
         if type(name) is not str or not 0 < len(name) <= MAX_ID_LENGTH:

@@ -42,6 +42,12 @@ class Shown(NamedTuple):
         return str(self.id) == str(other.id) and self.features == other.features
 
 
+def _without_missing(features: Described) -> Described:
+    if None in features.values():
+        return {name: value for name, value in features.items() if value is not None}
+    return features
+
+
 def _profile_key(home: int, entries: np.ndarray) -> str:
     """A key that is all but impossible for a user's id to equal."""
     return "\0" + blake2b(home.to_bytes(4) + entries.tobytes(), digest_size=12).hexdigest()
@@ -78,9 +84,7 @@ class Catalogue:
         id_ = item.get("id")
         given = dict(item)
         given.pop("id", None)
-        features = self.check_features(given)
-        if None in features.values():
-            features = {name: value for name, value in features.items() if value is not None}
+        features = _without_missing(self.check_features(given))
         if id_ is None and not features:
             raise EventError(f"the {role} has neither an id nor features: {brief(item)}")
         return Shown(None if id_ is None else check_id(id_, role), features)
@@ -141,7 +145,7 @@ class Catalogue:
         self.profiles["described"][home] = True
         current = self.profiles["current"].item(home)
         before = self.features.get(current)
-        after = {name: value for name, value in {**before, **features}.items() if value is not None}
+        after = _without_missing({**before, **features})
         if after == before:
             return NOBODY
         if current == home and before.items() <= after.items():

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import lru_cache
 from hashlib import blake2b
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -30,14 +30,27 @@ def key_of(name: str, label: str | None) -> int:
     return int.from_bytes(blake2b(ascii((name, label)).encode(), digest_size=8).digest(), signed=True)
 
 
+@lru_cache(maxsize=256)
+def _layout(names: tuple[str, ...], labels: tuple[str | None, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Entries with their keys filled in, and which feature each one is. Most rows share a few layouts."""
+    keys = np.array(list(map(key_of, names, labels)), np.int64)
+    entries, order = np.zeros(len(keys), ENTRY), np.argsort(keys)
+    entries["key"] = keys[order]
+    return entries, order
+
+
 def entries_of(features: Described) -> np.ndarray:
-    entries = [
-        (key_of(name, value), 1.0) if isinstance(value, str) else (key_of(name, None), value)
-        for name, value in features.items()
-        if value is not None
-    ]
-    entries.sort()
-    return np.array(entries, ENTRY)
+    values: list[Any] = list(features.values())
+    if set(map(type, values)) == {float}:
+        layout, order = _layout(tuple(features), (None,) * len(values))
+    else:
+        given = {name: value for name, value in features.items() if value is not None}
+        labels = tuple(value if isinstance(value, str) else None for value in given.values())
+        values = [1.0 if isinstance(value, str) else value for value in given.values()]
+        layout, order = _layout(tuple(given), labels)
+    entries = np.frombuffer(bytearray(layout.tobytes()), ENTRY)
+    entries["value"] = np.array(values)[order]
+    return entries
 
 
 def sparse_of(rows: list[np.ndarray]) -> Sparse:
