@@ -2,23 +2,32 @@
 
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 
 class FairLock:
-    """A lock that a busy thread cannot take again ahead of one that is already waiting."""
+    """A lock that is given in order of asking, so that every waiting query precedes the next slice."""
 
     def __init__(self) -> None:
-        self._turn = threading.Lock()
-        self._lock = threading.Lock()
+        self._changed = threading.Condition()
+        self._queue: deque[int] = deque()
 
     def __enter__(self) -> None:
-        with self._turn:
-            self._lock.acquire()
+        me = threading.get_ident()
+        with self._changed:
+            self._queue.append(me)
+            try:
+                self._changed.wait_for(lambda: self._queue[0] == me)
+            except BaseException:  # Ctrl-C must not leave a place that nobody will give up
+                self.__exit__()
+                raise
 
     def __exit__(self, *exception: object) -> None:
-        self._lock.release()
+        with self._changed:
+            self._queue.remove(threading.get_ident())
+            self._changed.notify_all()
 
 
 class Pace:

@@ -1,0 +1,20 @@
+import threading
+
+from streampref.kafka.pacing import FairLock
+from tests.kafka.site import wait_for
+
+
+def test_all_who_wait_go_before_the_holder_s_next_turn():
+    lock, order = FairLock(), []
+
+    def take(name):
+        with lock:
+            order.append(name)
+
+    with lock:
+        for name in range(4):
+            threading.Thread(target=take, args=[name]).start()
+            wait_for(lambda waiting=name + 1: len(lock._queue) == 1 + waiting, pause=0.001)
+        assert order == []
+    take("holder")
+    assert order == [0, 1, 2, 3, "holder"]
