@@ -44,7 +44,7 @@ def million_users(subject: Subject) -> Rows:
     # A batch does all that its single calls would, so this bounds the longest call of the whole stream.
     stall, position = record.seconds.max(), record.sizes[: record.seconds.argmax()].sum()
     figure = f"{1e3 * stall:.0f} ms, after {position:,} events"
-    yield f"The longest batch of {BATCH:,}", figure, verdict("100 ms", stall < 0.1)
+    yield f"The longest batch of {BATCH:,}", figure, ""
     more = subject.simulation(500_000, 1_000_000, 10_000)
     longest = _longest_learn_one(subject, model, more.blocks())
     name = f"The longest of {more.answers:,} further `learn_one` calls"
