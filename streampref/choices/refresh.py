@@ -11,7 +11,7 @@ from streampref.choices.clusters import Effort, search
 from streampref.choices.fitted import Fitted
 from streampref.choices.fitting import Fit, Step, fit_round
 from streampref.choices.offsets import fit_offsets
-from streampref.choices.population import FACTORS, QUALITY
+from streampref.choices.population import FACTORS, QUALITY, Population
 from streampref.choices.segments import segment
 from streampref.choices.ties import with_ties
 from streampref.choices.window import Data, Settings, chains_of, renumbered
@@ -24,11 +24,9 @@ from streampref.items.store import Sparse, sparse_from
 
 _PART = 400_000
 """Feature values and coordinates that one part embeds."""
-_BACKOFF, _YOUNG_BACKOFF, _YOUNG = 2.0, 1.25, 10_000
-"""After a fruitless search for other clusters, the stream grows by this factor before the next.
-
-A young stream that has shown clusters is searched again sooner, since more of them soon come to light.
-"""
+_YOUNG = 10_000
+_SETTLED_SHARE = 0.05
+"""Clusters within which less than this share of all disagreement remains can hardly hide others."""
 _MOST_ROUNDS = 30
 
 
@@ -83,13 +81,9 @@ def _refit(inputs: State) -> Work[Refreshed]:
     fit, step = yield from _converge(data, fit, _MOST_ROUNDS if thorough else 1)
     if _should_search(fitted, data, inputs):
         better = yield from search(data, step, fit, _effort(len(chains.a), inputs), random)
-        young = fit.population.clusters > 1 and inputs["clock"] < _YOUNG
-        patience = _YOUNG_BACKOFF if young else _BACKOFF
-        fitted = replace(
-            fitted, search_at=0 if better or inputs["upheaval"] else _grown(inputs["clock"], patience, inputs)
-        )
         if better:
             fit, step = yield from _converge(data, better, _MOST_ROUNDS if thorough else 2)
+        fitted = replace(fitted, search_at=_next_search(fit.population, data, inputs, bool(better)))
     segmentation = segment(
         data, step, fitted.segmentation, rebase or step.before.clusters != old.population.clusters, random
     )
@@ -132,6 +126,20 @@ def _effort(comparisons: int, inputs: State) -> Effort:
     if inputs["thorough"]:
         return Effort(8000, rounds=20, tries=min(1 + 1500 // comparisons, 6), breadth=3)
     return Effort(min(2500 + inputs["clock"] // 50, 20_000), rounds=8, tries=1, breadth=1)
+
+
+def _next_search(population: Population, data: Data, inputs: State, improved: bool) -> int:
+    """The clock from which to search again: soon while clusters are coming to light, else much later."""
+    apart = population.means - population.mean
+    between = population.shares @ (apart @ data.spread * apart).sum(1)
+    within = (data.spread @ population.root * population.root).sum() + population.quirk
+    if inputs["upheaval"]:
+        return 0
+    if within < _SETTLED_SHARE * between:
+        return _grown(inputs["clock"], 4, inputs)
+    if improved or (population.clusters > 1 and inputs["clock"] < _YOUNG):
+        return 0
+    return _grown(inputs["clock"], 2, inputs)
 
 
 def _should_search(fitted: Fitted, data: Data, inputs: State) -> bool:
