@@ -41,7 +41,8 @@ def with_columns(
     known = np.flatnonzero(homes == np.arange(len(homes)))[1:]
     small = len(known) <= (_MOST_DIMS - dims_of(kernels) if dims_of(kernels) else _MOST_DIMS_WITHOUT_FEATURES)
     singled = known if small else np.flatnonzero(shown > max(OFTEN * shown.sum(), _FEW))
-    blocks = [Block(IDENTITY, singled, np.eye(len(singled)))]
+    # Where all items have a column, they are centred, so that an unknown item is an average one.
+    blocks = [Block(IDENTITY, singled, np.eye(len(singled)) - small / max(len(singled), 1))]
     if borrowed and len(borrowed["homes"]):
         quality, factors = np.split(borrowed["columns"].copy(), [1], 1)
         even = np.full(len(quality), 1 / len(quality))

@@ -14,16 +14,17 @@ from streampref.choices.world import OFFSET
 from streampref.core.history import History
 from streampref.core.ids import NOBODY
 from streampref.core.limits import MAX_ALTERNATIVES
-from streampref.core.schedule import Job, next_refresh
+from streampref.core.schedule import SLICE_COST, Job, next_refresh
 from streampref.core.tables import require_within
 from streampref.core.types import Id, State
-from streampref.items.catalogue import Catalogue, Shown
+from streampref.items.catalogue import NONE_KEY, Catalogue, Shown
 from streampref.items.store import Described, Sparse, sparse_from, sparse_state, take
 
 _GROWTH, _SETTLED_GROWTH, _SETTLED = 1.3, 1.6, 16_000
 """The stream grows by this factor between refreshes, and by more once it has this many comparisons."""
 _UPHEAVAL = 10
 """This many recent changes of taste bring the next refresh forward."""
+_URGENT_SHARE = 20
 _TICK = 2048
 """Comparisons between checks that the arrays have room."""
 _JOB_TICK = 16
@@ -42,6 +43,7 @@ class Engine(Served):
         self.refresh_every = refresh_every or (history.size and max(history.size // 3, 1))
         self.borrowed: State = {}
         self.refreshes = 0
+        self._urgent = False
         self.until_tick = self._refresh_at = self._hurry_at = 1
         self._job: Job[Refreshed] | None = None
 
@@ -71,7 +73,7 @@ class Engine(Served):
         catalogue = self.catalogue
         known = [catalogue.peek(item)[:2] for item in items]
         needed = sum(
-            (not home) + (not profile and bool(item.features) and item.id is not None)
+            (not home) + (not profile and bool(item.features))
             for item, (home, profile) in zip(items, known, strict=True)
         )
         spared = np.array(known).ravel()
@@ -95,9 +97,11 @@ class Engine(Served):
         weight: float,
     ) -> None:
         """Learn (winner, loser, kind) comparisons between places in `items`."""
+        first_none = not self.catalogue.ids.find(NONE_KEY) and any(item.id == NONE_KEY for item in items)
         profiles, row = self.profiles_of(items), self.user_row(user)
         for winner, loser, kind in comparisons:
             self.call(stream.learn, row, profiles[winner], profiles[loser], kind, weight, False)
+        self._urge(user, weight, at_once=first_none)
         self.advance(len(comparisons))
 
     def learn_pair(
@@ -105,6 +109,7 @@ class Engine(Served):
     ) -> tuple[float, float]:
         first, second = self.profiles_of((a, b))
         chances = self.call(stream.learn, self.user_row(user), first, second, outcome, weight, False)
+        self._urge(user, weight)
         self.advance(1)
         return chances
 
@@ -125,6 +130,8 @@ class Engine(Served):
             sides[::2], sides[1::2] = a[at:stop], b[at:stop]
             rows, homes = people.find_many(who), catalogue.ids.find_many(sides)
             count = min(people.fitting(rows), catalogue.ids.fitting(homes) // 2)
+            if self.awaits_users:
+                count = next((index for index in range(count) if who[index] is not None), count)
             if count == 0:
                 out[at] = self.learn_pair(
                     users[at], Shown(a[at], {}), Shown(b[at], {}), int(outcomes[at]), weights[at]
@@ -146,7 +153,7 @@ class Engine(Served):
             self._make_room_for([Shown(id_, features)])
         rewritten = self.catalogue.update(id_, features, available, self.history.clock)
         self.follow_growth()
-        if rewritten and self.world.items.ready[rewritten]:
+        if any(self.world.items.ready[row] for row in rewritten):
             self.world.items.ready[rewritten] = False
             self.clear_desks()
 
@@ -171,6 +178,12 @@ class Engine(Served):
 
     def forget(self, row: int) -> None:
         self._finish_job()
+        # No refresh revisits an item that only this user compared, so offsets that rest on them go now.
+        events = self.history.latest(row)
+        homes, counts = np.unique(
+            self.catalogue.profiles["home"][np.append(events["a"], events["b"])], return_counts=True
+        )
+        self.offsets[homes[counts > self.offsets["precision"][homes]]] = np.zeros(1, OFFSET)
         self.history.forget(row)
         self.user_features.clear(np.array([row]))
         self.clear_desks()
@@ -192,6 +205,19 @@ class Engine(Served):
 
     # Refreshes
 
+    def _urge(self, user: Id | None, weight: float, at_once: bool = False) -> None:
+        """Bring forward a refresh of many rounds, after an answer that one step cannot take in.
+
+        Those are a total of many votes, the first "none of these", and the first answer that has a user.
+        """
+        at_once |= self.awaits_users and user is not None
+        if at_once or (weight > stream.HEAVY and (user is None or not self.settings.personal)):
+            if at_once and self._job and not self._job.inputs["urgent"]:
+                self._job = None
+            wait = 0 if at_once else self.history.clock // _URGENT_SHARE
+            self._urgent, self._refresh_at = True, min(self._refresh_at, self.history.clock + wait)
+            self.until_tick = min(self.until_tick, wait)
+
     def advance(self, count: int) -> None:
         self.until_tick -= count
         if self.until_tick <= 0:
@@ -203,7 +229,9 @@ class Engine(Served):
             clock >= self._refresh_at or (clock >= self._hurry_at and self._upheaval())
         ):
             self._start_job(thorough=False)
-        if self._job is not None and (result := self._job.advance()):
+        if self._job is not None and (
+            result := self._job.advance(SLICE_COST * (10 if self._job.inputs["urgent"] else 1))
+        ):
             self._publish(result)
         self.until_tick = _JOB_TICK if self._job else min(max(self._refresh_at - clock, 1), _TICK)
         self._make_room_for_events()
@@ -234,7 +262,7 @@ class Engine(Served):
         )
         self._hurry_at = self.history.clock + (self._refresh_at - self.history.clock) // 6
         self.history.trim()
-        inputs = self._inputs(thorough)
+        inputs, self._urgent = self._inputs(thorough), False
         if len(inputs["comparisons"]["a"]):
             self._job = Job(refresh, inputs)
 
@@ -249,11 +277,12 @@ class Engine(Served):
             embedding=self.fitted.embedding._replace(places=self.fitted.embedding.places.copy()),
             population=self.population(),
         )
-        comparisons = comparisons_of(window, catalogue.profiles[:size])
+        comparisons = comparisons_of(window, catalogue.profiles[:size], catalogue.ids.find(NONE_KEY))
         return {
             "settings": self.settings._asdict(),
             "clock": history.clock,
             "thorough": thorough,
+            "urgent": self._urgent,
             "turnover": history.size or _UNBORN,
             "upheaval": self._upheaval(),
             "fitted": fitted.to_state(),
@@ -295,6 +324,7 @@ class Engine(Served):
             "until_tick": self.until_tick,
             "refresh_at": self._refresh_at,
             "hurry_at": self._hurry_at,
+            "urgent": self._urgent,
             "job": job,
         }
 
@@ -306,6 +336,7 @@ class Engine(Served):
             state["until_tick"],
         )
         self._refresh_at, self._hurry_at = state["refresh_at"], state["hurry_at"]
+        self._urgent = state["urgent"]
         require_within("schedule", np.array(self.until_tick - 1), _TICK - 1)
         self._make_room_for_events()
         if job := state["job"]:

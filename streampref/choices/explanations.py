@@ -10,8 +10,7 @@ from streampref.choices.grouping import nearest
 from streampref.choices.posterior import Posterior, whitened_rows
 from streampref.choices.results import Segment, Worth
 from streampref.core.ids import NOBODY
-from streampref.items.embedding import mean_gradient
-from streampref.items.features import dense, encode
+from streampref.items.features import dense
 from streampref.items.store import Sparse, take
 
 Z_95 = 1.959964
@@ -26,14 +25,13 @@ class Effects(NamedTuple):
 
 
 def effects_of(engine: Engine) -> Effects:
-    """How each feature moves an item's vector, averaged over the catalogue."""
+    """How each feature moves the linear block. The smooth block has no linear part over the items."""
     embedding, catalogue = engine.fitted.embedding, engine.catalogue
-    encoder, (spans, entries) = embedding.encoder, catalogue.features.sparse
+    encoder, spans = embedding.encoder, catalogue.features.sparse.spans
     rows = np.flatnonzero(spans["stop"][: len(catalogue)] > spans["start"][: len(catalogue)])
     if not len(rows) or not len(encoder.keys):
         return Effects([], np.zeros((0, engine.fitted.population.dims)), np.zeros(0))
     rows = rows[:: 1 + len(rows) // _SAMPLE]
-    gradient = mean_gradient(embedding, encode(encoder, Sparse(spans, entries), rows))
     found: dict[str, tuple[np.ndarray, float]] = {}
     labels: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
     for column, key in enumerate(encoder.keys.tolist()):
@@ -57,8 +55,9 @@ def effects_of(engine: Engine) -> Effects:
             if presence.any()
         }
     names = sorted(found)
-    directions = np.array([found[name][0] for name in names]).reshape(len(names), len(gradient))
-    return Effects(names, directions @ gradient, np.array([found[name][1] for name in names]))
+    directions = np.array([found[name][0] for name in names]).reshape(len(names), len(encoder.base))
+    directions = np.pad(directions, ((0, 0), (0, engine.fitted.population.dims - len(encoder.base))))
+    return Effects(names, directions, np.array([found[name][1] for name in names]))
 
 
 def _dummy_sets(sample: Sparse, names: dict[int, tuple[str, str | None]]) -> list[list[str]]:

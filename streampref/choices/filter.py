@@ -197,6 +197,12 @@ def _has_base(prior: Prior, length: int, component: int) -> bool:
 
 
 @subkernel
+def _fresh_variance(prior: Prior, component: int, index: int) -> float:
+    """The prior variance of a slot."""
+    return prior.wide[index, index] if component == len(prior.means) - 1 else 1.0
+
+
+@subkernel
 def _slot_of(bench: Bench, desk: int, holder: int) -> int:
     for slot in range(min(bench.desks[desk].opened, OWN_SLOTS)):
         if bench.desks[desk].holder[slot] == holder:
@@ -233,10 +239,9 @@ def project(
                     unopened += prior.quirk**2
                 else:
                     x[prior.dims + slot] = sign * prior.quirk
-    if kind >= FIRST:
-        unopened += 1.0 if kind == FIRST else 0.5
-        if kind > FIRST:
-            x[prior.dims + OWN_SLOTS + (state.winner_slot ^ (kind == NEXT_WINNER))] = _HALF_NOISE
+    noise = 1.0 if kind == FIRST else 0.5 if kind > FIRST else 0.0
+    if kind > FIRST:
+        x[prior.dims + OWN_SLOTS + (state.winner_slot ^ (kind == NEXT_WINNER))] = _HALF_NOISE
     for c in range(components):
         if state.membership[c] > 0:
             at, gain = place_of(prior, desk, c), c * width
@@ -249,8 +254,9 @@ def project(
                 row_at = at + (FIRST_ROW + row) * width
                 add_scaled(bench.gains, gain, -dot(memory, row_at, x, 0, width), memory, row_at, width)
             bench.steps[c].mean = dot(memory, at, x, 0, width)
-            bench.steps[c].variance = max(dot(bench.gains, gain, x, 0, width), 0.0) + unopened
-    return unopened
+            fresh = unopened * _fresh_variance(prior, c, prior.dims) + noise
+            bench.steps[c].variance = max(dot(bench.gains, gain, x, 0, width), 0.0) + fresh
+    return unopened + noise
 
 
 @subkernel
@@ -261,7 +267,7 @@ def _open(prior: Prior, bench: Bench, desk: int, index: int, value: float, used:
     bench.x[index] = value
     for c in range(components):
         if state.membership[c] > 0:
-            bench.gains[c, index] = value
+            bench.gains[c, index] = value * _fresh_variance(prior, c, index)
             if used:
                 at = place_of(prior, desk, c)
                 if index < prior.dims + OWN_SLOTS:
@@ -275,7 +281,7 @@ def _open(prior: Prior, bench: Bench, desk: int, index: int, value: float, used:
                         store(memory, base + index * width + k, spread(0.0))
                     for k in range(width):
                         memory[base + k * width + index] = 0
-                    memory[base + index * width + index] = 1
+                    memory[base + index * width + index] = _fresh_variance(prior, c, index)
 
 
 @subkernel

@@ -1,12 +1,12 @@
 """All that a refresh replaces, but for the offsets."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from streampref.choices.filter import MOST_CLUSTERS
-from streampref.choices.population import PERSONAL, Population
+from streampref.choices.population import Population
 from streampref.choices.segments import Segmentation
 from streampref.core.tables import require
 from streampref.core.types import State
@@ -33,12 +33,8 @@ class Fitted:
     search_at: int = 0  # the clock from which other clusterings are tried again
 
     @classmethod
-    def blank(cls, personal: bool) -> Self:
-        population = Population.blank()
-        if not personal:
-            population.variances[PERSONAL] *= 1e-4
-            population = replace(population, quirk=0.0)
-        return cls(empty_embedding(), empty_encoder(), population, Segmentation.blank())
+    def blank(cls) -> Self:
+        return cls(empty_embedding(), empty_encoder(), Population.blank(), Segmentation.blank())
 
     def to_state(self) -> State:
         return {

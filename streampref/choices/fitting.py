@@ -16,8 +16,8 @@ from streampref.core.schedule import Work
 
 _LOG_SPREAD = 1.3
 """The prior standard deviation of the logarithm of a learned variance."""
-_TRUST = 25.0
-"""The most that one step moves the means, as a mean squared change in the telling comparisons."""
+_TRUST = 2.0
+"""The most that one step moves the means, in variances of the telling comparisons."""
 _ROWS_A_PART = 50_000
 
 
@@ -43,10 +43,15 @@ class Step:
 
 
 def tuned(variance: Any, seen: Any, expected: Any, usual: Any) -> Any:
-    """A damped Newton step on log variances, where the evidence has the slope `(seen - expected) / 2`."""
-    slope = (seen - expected) / 2 - np.log(variance / usual) / _LOG_SPREAD**2
-    step = np.minimum(np.maximum(slope / ((seen + expected) / 4 + 1 / _LOG_SPREAD**2), -1), 1)
-    return np.minimum(np.maximum(variance * np.exp(step), 1e-3 * usual), 1e2 * usual)
+    """A damped Newton step on log variances, where the evidence has the slope `(seen - expected) / 2`.
+
+    The prior's pull levels off, so that a handful of items can show a variance to be far from usual.
+    """
+    pull = np.minimum(np.maximum(np.log(variance / usual) / _LOG_SPREAD, -1), 1) / _LOG_SPREAD
+    step = ((seen - expected) / 2 - pull) / ((seen + expected) / 4 + 1 / _LOG_SPREAD**2)
+    return np.minimum(
+        np.maximum(variance * np.exp(np.minimum(np.maximum(step, -1), 1)), 1e-3 * usual), 1e2 * usual
+    )
 
 
 def fit_round(data: Data, fit: Fit) -> Work[Step]:
@@ -62,7 +67,7 @@ def fit_round(data: Data, fit: Fit) -> Work[Step]:
     found = yield from sweep(old.as_prior(unroot, data.settings.by_margin), chains, profiles)
     new, gain, cost = _fit_clusters(old, found, unroot, chains.counts @ found.memberships)
     new = fit_tie_width(_fit_traits(_fit_shares(new, found, data), found, chains), found)
-    if data.settings.personal:
+    if old.quirk:
         new, variation_cost = fit_variation(new, found, unroot, chains, profiles)
         cost += variation_cost
     # Each cluster has a share to be learned, and they can be labelled in any order.
@@ -120,7 +125,8 @@ def _fit_clusters(
         *((moved[:, None] @ each @ moved[..., None]).ravel() for each in (found.information, found.scatter)),
     )
     share = (bend + 1) / (np.maximum(bend, scatter - rise**2 / np.maximum(sizes, 1)) + 1)
-    share /= np.sqrt(np.maximum(share**2 * bend / (found.curvatures.sum() * _TRUST + 1), 1))
+    telling = found.curvatures.sum() + np.einsum("cii->", found.information) + found.quirk_known
+    share /= np.sqrt(np.maximum(share**2 * bend / (_TRUST * telling + 1), 1))
     means = old.means + share[:, None] * (means - old.means)
     gain = share @ (rise - bend / 2)
     return (

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Mapping, Sequence
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from streampref.choices.filter import HISTORY
 from streampref.choices.likelihoods import FIRST, NEXT_WINNER, SAME_WINNER
 from streampref.choices.posterior import shares_of, whitened
 from streampref.choices.results import Forecast
+from streampref.choices.stream import HEAVY
 from streampref.choices.window import Settings
 from streampref.choices.world import EVENT_FIELDS, USER_FIELDS
 from streampref.core.checks import (
@@ -32,11 +34,11 @@ from streampref.core.history import History
 from streampref.core.ids import checked_ids
 from streampref.core.limits import MAX_ALTERNATIVES
 from streampref.core.types import Id, Item, State
-from streampref.items.catalogue import Catalogue, Shown
+from streampref.items.catalogue import NONE_KEY, Catalogue, Shown
 from streampref.items.recommender import Recommender
 from streampref.items.store import Described
 
-NONE_OF_THESE = Shown(None, {"(none of these)": "chosen"})
+NONE_OF_THESE = Shown(NONE_KEY, {})
 _BORROWED_FACTORS = 4
 
 
@@ -68,6 +70,7 @@ class ChoiceLearner(Recommender, base.Classifier):
             self.max_items,
             check_names_option("categorical", self.categorical),
             check_names_option("controls", self.controls),
+            pool_unnamed=True,
         )
         self._engine = Engine(settings, self._history, self._catalogue, self.refresh_every)
         self._forget_shortcuts()
@@ -125,7 +128,12 @@ class ChoiceLearner(Recommender, base.Classifier):
         if type(weight) is not float or weight != 1.0:
             weight = check_weight(weight)
         engine, rows = self._engine, self._known_rows(x)
-        if rows and weight and self._learn_known:
+        if (
+            rows
+            and 0 < weight <= HEAVY
+            and self._learn_known
+            and not (engine.awaits_users and x.get("user") is not None)
+        ):
             user, first, second = rows
             if not user:
                 user = engine.user_row(_check_user(x.get("user")))
@@ -192,7 +200,7 @@ class ChoiceLearner(Recommender, base.Classifier):
     ) -> tuple[np.ndarray, np.ndarray]:
         """`process_pair` on columns. If any row is bad, none is learned."""
         users, first, second, bare, outcomes, weights = self.check_pairs(users, a, b, outcomes, weights)
-        if bare and weights.all():
+        if bare and weights.all() and weights.max(initial=0) <= HEAVY:
             out = self._engine.learn_ids(users, first, second, outcomes, weights)
         else:
             out = np.empty((len(users), 2))
@@ -232,7 +240,7 @@ class ChoiceLearner(Recommender, base.Classifier):
             outcomes = [
                 1 if label is True else -1 if label is False else _outcome_of(label) for label in labels
             ]
-        weights = w if w is None or isinstance(w, int | float) else values_of(w)
+        weights = w if w is None or isinstance(w, Real) else values_of(w)
         self.process_pairs(*_columns_of(dataframe.into_frame(X)), outcomes, weights)
 
     def predict_proba_many(self, X: Any) -> Any:

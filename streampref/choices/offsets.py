@@ -5,55 +5,78 @@ from dataclasses import replace
 import numpy as np
 
 from streampref.choices.fitting import Fit, Step, tuned
-from streampref.choices.population import COMMON, Population
+from streampref.choices.likelihoods import FIRST
+from streampref.choices.population import COMMON
+from streampref.choices.sweep import Chains
 from streampref.choices.window import Data
+from streampref.core.schedule import Work
 
 _DAMPING = 0.8
 _BLOCK = 8192
 
 
-def fit_offsets(data: Data, before: Fit, step: Step) -> Fit:
+def fit_offsets(data: Data, before: Fit, step: Step) -> Work[Fit]:
     """A Newton step on each offset, then the best split of each item's utility between it and the vector.
 
     Offsets and vectors can stand in for each other, so steps on one at a time would hardly move that split.
     """
     chains, population, count = data.chains, step.fit.population, len(before.offsets)
-    a, b, curvatures = data.homes[chains.a], data.homes[chains.b], step.sweep.curvatures
-    moved = data.vectors @ (before.population.shares @ (population.means - before.population.means)).astype(
-        np.float32
-    )
+    if count == 1:
+        return Fit(replace(population, split_precision=np.eye(population.dims) * 1e12), before.offsets)
+    # A comparison within a pick or a ranking also bears on those after it, which its curvature leaves out.
+    curvatures = step.sweep.curvatures * (1 + (chains.kinds >= FIRST))
+    moved = data.vectors @ (yield from _move_of_means(data, step, curvatures)).astype(np.float32)
     slopes = step.sweep.slopes - curvatures * (moved[chains.a] - moved[chains.b])
+    a, b, old = data.homes[chains.a], data.homes[chains.b], before.offsets[:, 0]
     slope = np.bincount(a, slopes, count) - np.bincount(b, slopes, count)
     apart = curvatures * (a != b)
     precision = np.bincount(a, apart, count) + np.bincount(b, apart, count) + 1 / population.offset
-    means = before.offsets[:, 0] + _DAMPING * (slope - before.offsets[:, 0] / population.offset) / precision
-    pull, hardness = _split_system(data, population, slopes, curvatures)
-    shift = np.linalg.solve(hardness, pull + means @ data.centres / population.offset)
+    means = old + _DAMPING * (slope - old / population.offset) / precision
+    yield 200 + 0.03 * len(a)
+
+    # Shift all the means, and have the offsets make up for it. The choices feel that only where one item
+    # was shown with different features.
+    common = population.prior_variances(COMMON)
+    pull = means @ data.centres / population.offset - population.mean / common
+    hardness = np.diag(1 / common) + data.centre_gram / population.offset
+    if count < len(data.vectors):
+        within = data.vectors - data.centres[data.homes]
+        pull += (
+            np.bincount(chains.a, slopes, len(within)) - np.bincount(chains.b, slopes, len(within))
+        ) @ within
+        hardness += yield from _gram(within, chains, curvatures)
+    shift = np.linalg.solve(hardness, pull)
     means -= data.centres @ shift
+
     seen, expected = means @ means / population.offset, (1 - 1 / (precision * population.offset)).sum()
     offset = float(tuned(population.offset, seen, expected, population.usual.offset))
     variances = 1 / (precision - 1 / population.offset + 1 / offset)
-    return Fit(
-        replace(population, means=population.means + shift, offset=offset, split_precision=hardness),
-        np.column_stack([means, variances]),
-    )
+    population = replace(population, means=population.means + shift, offset=offset, split_precision=hardness)
+    return Fit(population, np.column_stack([means, variances]))
 
 
-def _split_system(
-    data: Data, population: Population, slopes: np.ndarray, curvatures: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Slope and precision along a shift of all the means that the offsets make up for.
+def _move_of_means(data: Data, step: Step, curvatures: np.ndarray) -> Work[np.ndarray]:
+    """(dims,) how far the round has moved the means, as independent comparisons would feel it.
 
-    The choices feel such a shift only where one item was shown with different features.
+    One user's comparisons hold the means less firmly than as many strangers' would. Where the split feels
+    the choices, taking the move at face value would have it undo the round's step, and then some.
     """
-    common = population.prior_variances(COMMON)
-    pull = -population.mean / common
-    hardness = np.diag(1 / common) + data.centre_gram / population.offset
-    if len(data.centres) < len(data.vectors):
-        within = data.vectors - data.centres[data.homes]
-        for at in range(0, len(slopes), _BLOCK):
-            part = slice(at, at + _BLOCK)
-            differences = within[data.chains.a[part]] - within[data.chains.b[part]]
-            pull += slopes[part] @ differences
-            hardness += (differences.T * curvatures[part].astype(np.float32)) @ differences
-    return pull, hardness
+    moves = step.fit.population.means - step.before.means
+    if len(data.centres) == len(data.vectors):
+        return step.before.shares @ moves
+    unroot = np.linalg.inv(step.before.root)
+    released = (step.sweep.information @ (moves @ unroot.T)[..., None]).sum(0)[:, 0] @ unroot
+    gram = yield from _gram(data.vectors, data.chains, curvatures)
+    return np.linalg.solve(gram + (1e-3 + 1e-6 * np.trace(gram)) * np.eye(len(gram)), released)
+
+
+def _gram(vectors: np.ndarray, chains: Chains, curvatures: np.ndarray) -> Work[np.ndarray]:
+    gram = np.zeros((vectors.shape[1],) * 2)
+    for at in range(0, len(curvatures), _BLOCK):
+        part = slice(at, at + _BLOCK)
+        rows = (vectors[chains.a[part]] - vectors[chains.b[part]]) * np.sqrt(
+            curvatures[part], dtype=np.float32
+        )[:, None]
+        gram += rows.T @ rows
+        yield 0.15 * len(rows)
+    return gram + 3e-7 * np.trace(gram) * np.eye(len(gram))

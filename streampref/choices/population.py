@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from streampref.choices.filter import Prior, width_for
+from streampref.choices.filter import OWN_SLOTS, Prior, width_for
 from streampref.choices.likelihoods import Ties
 from streampref.core.lanes import aligned_zeros
 from streampref.core.types import State
@@ -109,6 +109,12 @@ class Population:
         root = np.diag(np.sqrt(scales.kernels[PERSONAL, self.kinds]))
         return replace(self, tight=tight, variances=scales.kernels.copy(), quirk=scales.quirk, root=root)
 
+    def without_variation(self) -> Self:
+        """Everyone is alike. A quirk of zero marks such a population, in which variation is not fitted."""
+        variances = BROAD.kernels * [[1], [1], [1e-4]]
+        root = np.diag(np.sqrt(variances[PERSONAL, self.kinds]))
+        return replace(self, tight=False, variances=variances, quirk=0.0, root=root)
+
     def only(self, clusters: np.ndarray) -> Self:
         return replace(
             self,
@@ -124,10 +130,13 @@ class Population:
         means = aligned_zeros(self.clusters + 1, width)
         means[:-1, :dims] = self.means @ unroot.T
         # Someone whose taste has changed may now be like anyone, anyone's opposite, or no one so far.
-        strengths = self.by_kind(self.shares @ np.square(self.means))
+        strengths = self.by_kind(self.shares @ np.square(self.means)) + BROAD.kernels[PERSONAL]
+        strengths[IDENTITY] += 4 * self.offset
         wide = aligned_zeros(width, width)
         wide[:] = np.eye(width, dtype=np.float32) + (means[:-1].T * self.shares) @ means[:-1] / 2
         wide[:dims, :dims] += unroot * strengths[self.kinds] @ unroot.T / 2
+        quirks = np.arange(dims, dims + OWN_SLOTS)
+        wide[quirks, quirks] = 1 + (BROAD.quirk + 2 * self.offset) / (self.quirk + 1e-3)
         by_trait = aligned_zeros(len(self.mean_by_trait), width)
         by_trait[:, :dims] = self.mean_by_trait @ unroot.T
         share_by_trait = np.zeros((len(by_trait), self.clusters + 1))

@@ -8,6 +8,7 @@ import numpy as np
 from streampref.choices import stream
 from streampref.choices.engine import Engine
 from streampref.choices.filter import posterior_at
+from streampref.choices.population import COMMON, IDENTITY
 from streampref.choices.seating import seat
 from streampref.choices.shares import RIVALS, pick_shares
 from streampref.choices.world import Items
@@ -125,6 +126,11 @@ class Posterior:
         x[:, prior.dims : prior.dims + held.shape[1]] = prior.quirk * held
         unheld = ~held.any(1) & ~is_singled(embedding, homes)
         own_variance = 1 / (world.offset_precision + offsets["precision"]) + unheld * prior.quirk**2
+        if embedding.singled:
+            # An item without a column lacks that part of the population's prior too.
+            own_variance += (
+                ~is_singled(embedding, homes) * self._engine.fitted.population.variances[COMMON, IDENTITY]
+            )
         same = ((homes[:, None] == homes) & known) | np.eye(len(homes), dtype=bool)
         return Utilities(
             self.weights, self.means @ x.T + offsets["mean"], x @ self.covariances @ x.T + same * own_variance

@@ -73,7 +73,10 @@ class ChoiceModel(ChoiceLearner):
                 Posterior(self._engine, row).utilities(vectors, homes),
                 self._answered(row, homes),
             )
-        first, second = most_telling_pair(belief, repeats.astype(float))
+        alike = (
+            np.array([[one.same_as(other) for other in shown] for one in shown]) if items is not None else 0
+        )
+        first, second = most_telling_pair(belief, repeats + 1e9 * alike)
         return labels[first], labels[second]
 
     def _candidates(self, user: int, count: int) -> list[int]:

@@ -25,9 +25,11 @@ from streampref.items.store import Sparse, sparse_from
 _PART = 400_000
 """Feature values and coordinates that one part embeds."""
 _YOUNG = 10_000
+_FEW_USERS = 12
+_SMALL = 200
 _SETTLED_SHARE = 0.05
 """Clusters within which less than this share of all disagreement remains can hardly hide others."""
-_MOST_ROUNDS = 30
+_MOST_ROUNDS, _URGENT_ROUNDS = 30, 10
 
 
 class Refreshed(NamedTuple):
@@ -48,7 +50,9 @@ def refresh(inputs: State) -> Work[Refreshed]:
     except (ValueError, ArithmeticError) as error:
         logging.getLogger(__name__).warning("a refresh failed (%s), so self-tuning starts over", error)
         old = Fitted.from_state(inputs["fitted"])
-        population = old.population.restarted(old.population.tight)
+        population = (
+            old.population.restarted(old.population.tight) if old.population.quirk else old.population
+        )
         return Refreshed(replace(old, population=population), np.zeros(0, int), np.zeros((0, 2)))
     return result
 
@@ -77,8 +81,13 @@ def _refit(inputs: State) -> Work[Refreshed]:
         lost -= vectors @ fitted.population.mean
         offsets[:, 0] += np.bincount(data.homes, lost - lost.mean()) / np.bincount(data.homes)
 
-    fit = Fit(with_ties(fitted.population, chains), offsets)
-    fit, step = yield from _converge(data, fit, _MOST_ROUNDS if thorough else 1)
+    fit = Fit(with_ties(_fit_for_users(fitted.population, data), chains), offsets)
+    if inputs["urgent"] and len(chains.a) < _SMALL:
+        # A fit that heavy answers have made too sure would take their contradiction for slips.
+        fit = Fit(replace(fit.population, means=fit.population.means / 4), offsets * [0.25, 1])
+    fit, step = yield from _converge(
+        data, fit, _MOST_ROUNDS if thorough else _URGENT_ROUNDS if inputs["urgent"] else 1
+    )
     if _should_search(fitted, data, inputs):
         better = yield from search(data, step, fit, _effort(len(chains.a), inputs), random)
         if better:
@@ -128,6 +137,15 @@ def _effort(comparisons: int, inputs: State) -> Effort:
     return Effort(min(2500 + inputs["clock"] // 50, 20_000), rounds=8, tries=1, breadth=1)
 
 
+def _fit_for_users(population: Population, data: Data) -> Population:
+    """Answers without users cannot show how people vary, and a prior on that would only distort them."""
+    if not data.recent.any():
+        return (
+            population if not population.quirk or population.clusters > 1 else population.without_variation()
+        )
+    return population if population.quirk else population.restarted(tight=False)
+
+
 def _next_search(population: Population, data: Data, inputs: State, improved: bool) -> int:
     """The clock from which to search again: soon while clusters are coming to light, else much later."""
     apart = population.means - population.mean
@@ -145,7 +163,7 @@ def _next_search(population: Population, data: Data, inputs: State, improved: bo
 def _should_search(fitted: Fitted, data: Data, inputs: State) -> bool:
     fixed, users = data.settings.clusters, data.recent.sum()
     population = fitted.population
-    if not data.settings.personal or (population.kinds == QUALITY).all():
+    if not population.quirk or (population.kinds == QUALITY).all():
         return False
     if fixed and fixed != population.clusters:
         return users >= fixed
@@ -154,20 +172,26 @@ def _should_search(fitted: Fitted, data: Data, inputs: State) -> bool:
     # Clusters cannot be told from one broad crowd by users who have made only a choice or two.
     lengths = np.diff(data.chains.starts)[data.recent > 0]
     telling = lengths[lengths >= (2 if inputs["thorough"] else 4)]
-    return (len(telling) >= 12 and 3 * telling.sum() > lengths.sum()) or (
-        population.clusters > 1 and users >= 12
+    return (len(telling) >= _FEW_USERS and 3 * telling.sum() > lengths.sum()) or (
+        population.clusters > 1 and users >= _FEW_USERS
     )
 
 
 def _converge(data: Data, fit: Fit, rounds: int) -> Work[tuple[Fit, Step]]:
-    last = -np.inf
-    for _ in range(rounds):
-        step = yield from fit_round(data, fit)
-        fit = fit_offsets(data, fit, step)
-        yield 200 + 0.03 * len(data.chains.a)
-        if abs(step.score - last) < 0.05 + 1e-4 * abs(step.score):
+    """Run rounds until the evidence settles. A step after which it falls far is halved."""
+    good, step = fit, (yield from fit_round(data, fit))
+    fit = yield from fit_offsets(data, fit, step)
+    for _ in range(rounds - 1):
+        trial = yield from fit_round(data, fit)
+        fall = data.chains.counts @ (step.sweep.evidence - trial.sweep.evidence)
+        if fall > 5 + 0.1 * abs(step.score):
+            means = (good.population.means + fit.population.means) / 2
+            fit = Fit(replace(good.population, means=means), (good.offsets + fit.offsets) / 2)
+            continue
+        rise, good, step = trial.score - step.score, fit, trial
+        fit = yield from fit_offsets(data, fit, step)
+        if abs(rise) < 0.05 + 1e-4 * abs(step.score):
             break
-        last = step.score
     return fit, step
 
 

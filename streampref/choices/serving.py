@@ -33,7 +33,7 @@ class Served:
         self.offsets = np.zeros(len(catalogue.profiles), OFFSET)
         self.calibration = np.array([(1.0, LAPSE, 0.0, 0.0, 0.0)], CALIBRATION)
         self._desk_memory = aligned_zeros(0)
-        self.serve(Fitted.blank(settings.personal).to_state())
+        self.serve(Fitted.blank().to_state())
 
     def call(self, kernel: Any, *arguments: Any) -> Any:
         """Run a kernel on the world. Its arguments must have the same types on every call."""
@@ -56,6 +56,7 @@ class Served:
         population = self.fitted.population
         dims, width, rows = population.dims, width_for(population.dims), len(self.catalogue.profiles)
         self.root = population.spread()
+        self.awaits_users = self.settings.personal and not population.quirk
         unroot = np.linalg.inv(self.root)
         prior = population.as_prior(unroot, self.settings.by_margin)
         covariances = aligned_zeros(population.clusters, padded(dims), padded(dims))

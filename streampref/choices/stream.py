@@ -23,7 +23,7 @@ from streampref.choices.forecast import (
     live_mean,
     pooled_forecast,
 )
-from streampref.choices.likelihoods import FIRST, LOSS, MOST_REPEATS, WIN, observe
+from streampref.choices.likelihoods import FIRST, LOSS, WIN, observe
 from streampref.choices.seating import HOP, own_desk, seat
 from streampref.choices.world import (
     SCOUTS,
@@ -40,6 +40,8 @@ from streampref.core.ids import NOBODY
 from streampref.core.prefetch import prefetch
 from streampref.items.store import Sparse
 
+HEAVY = 10.0
+"""The most weight that the population takes in at once. The rest waits for a refresh."""
 _ALARM = 6.0
 """The log odds for a coin against the model at which a user's taste counts as changed."""
 _SLIGHT = 0.02
@@ -55,7 +57,7 @@ def _teach_population(
     width, span = shape_of(prior)[1], min(live.covariances.shape[1], MOST_WIDTH)
     shift, shift_variance = live_shift(world, home_a, home_b)
     noise, pull, firmness = noise_of(kind) + shift_variance, 0.0, 0.0
-    weight = weight if strangers else min(weight, MOST_REPEATS)
+    weight = min(weight, HEAVY)
     for c in range(len(prior.means)):
         share = bench.desks[desk].membership[c]
         if share > _SLIGHT:
@@ -144,7 +146,7 @@ def learn(
     _teach_population(world, desk, home_a, home_b, kind, weight, learner == NOBODY)
 
     chance, pooled = chance_of(world.live, wins, losses), chance_of(world.live, pooled_wins, pooled_losses)
-    if kind == WIN:
+    if kind == WIN and 1 / HEAVY <= weight <= HEAVY:
         calibrate(world.live, wins, losses)
     bench.desks[desk].time = _record(world, user, a, b, kind, weight)
     bench.desks[desk].replayed += 1

@@ -7,14 +7,14 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from streampref.choices.filter import HISTORY
-from streampref.choices.likelihoods import FIRST
+from streampref.choices.likelihoods import FIRST, NEXT_WINNER, SAME_WINNER
 from streampref.choices.sweep import Chains
 from streampref.core.history import Window
 from streampref.core.ids import NOBODY
 from streampref.core.types import State
 
 _SAMPLED_LENGTH = 16
-_MOST_STRANGERS = 1000.0
+_MOST_STRANGERS = 10_000.0
 
 
 class Settings(NamedTuple):
@@ -24,14 +24,29 @@ class Settings(NamedTuple):
     seed: int
 
 
-def comparisons_of(window: Window, profiles: np.ndarray) -> State:
-    """The window as columns, without the comparisons whose item has been evicted."""
+def comparisons_of(window: Window, profiles: np.ndarray, none: int = NOBODY) -> State:
+    """The window as columns, without the comparisons whose item has been evicted.
+
+    `none` is the profile of "none of these". Each pick from before it was first taken is made to beat it.
+    """
     events = window.events
-    columns = {name: np.array(events[name]) for name in ("a", "b", "kind", "weight", "restart")}
+    columns = {name: np.array(events[name]) for name in ("a", "b", "kind", "weight", "restart", "time")}
     columns["user"] = np.repeat(window.users.astype(np.int32), np.diff(window.starts))
     born = np.where(profiles["home"] > 0, profiles["born"], np.iinfo(np.int64).max)
-    valid = np.maximum(born[columns["a"]], born[columns["b"]]) < events["time"]
-    return columns if valid.all() else {name: column[valid] for name, column in columns.items()}
+    valid = np.maximum(born[columns["a"]], born[columns["b"]]) < columns["time"]
+    if not valid.all():
+        columns = {name: column[valid] for name, column in columns.items()}
+    times, kinds = columns.pop("time"), columns["kind"]
+    if none:
+        picks = np.flatnonzero(
+            (kinds == FIRST) & (np.append(kinds[1:], 0) != NEXT_WINNER) & (times <= born[none])
+        )
+        added = {"b": none, "kind": SAME_WINNER, "restart": False}
+        columns = {
+            name: np.insert(column, picks + 1, added.get(name, column[picks]))
+            for name, column in columns.items()
+        }
+    return columns
 
 
 def renumbered(rows: np.ndarray, bound: int) -> tuple[np.ndarray, np.ndarray]:
@@ -145,7 +160,7 @@ def chains_of(
     if counts.max() > _MOST_STRANGERS:
         # Vote totals keep their ratios, but no one answer outweighs a whole stream.
         usual = np.median(counts[owners == NOBODY])
-        counts[owners == NOBODY] = np.minimum(counts[owners == NOBODY] / max(usual / 10, 1), _MOST_STRANGERS)
+        counts[owners == NOBODY] = np.minimum(counts[owners == NOBODY] / max(usual / 100, 1), _MOST_STRANGERS)
     weights[users == NOBODY] = 1
     recent = (np.append(owners[1:] != owners[:-1], True) & (owners != NOBODY)).astype(float)
     a, b = number[comparisons["a"]], number[comparisons["b"]]

@@ -30,7 +30,7 @@ def command(state: Path, refresh: bool, report: Path | None, as_json: bool) -> N
     learners = [checkpoint.learner for checkpoint in checkpoints]
     holdings = _holdings(checkpoints)
     for learner in learners:
-        if refresh and learner.ranker is learner.choices:
+        if refresh and learner.scores.parts != ["ratings"]:
             learner.refresh()
     if report:
         from streampref.web.report import write_report

@@ -67,7 +67,7 @@ def command(
         replay.learn(files, replace(reading, stamp=order_by))
         # Saved first: the closing refresh must not make a resumed stream differ from an unbroken one.
         replay.save()
-        if test or report or (learner.ranker is learner.choices and not scores_only):
+        if test or report or (learner.scores.parts != ["ratings"] and not scores_only):
             replay.refresh()
         summary: dict[str, Any] = learner.summary() | {"events_per_second": replay.events_per_second}
         if test:

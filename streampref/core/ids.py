@@ -19,8 +19,8 @@ _MOST_EVICTED = 8192
 
 def checked_ids(values: Sequence[Any], role: str, optional: bool = False) -> Sequence[Any]:
     """A column of valid ids, or None where `optional`. Columns of plain strings are not copied."""
-    if isinstance(values, np.ndarray):
-        values = values.tolist()
+    if type(values) is not list:
+        values = values.tolist() if isinstance(values, np.ndarray) else list(values)
     kinds = set(map(type, values))
     if kinds == {str} and all(values) and max(map(len, values)) <= MAX_ID_LENGTH:
         return values

@@ -15,7 +15,7 @@ Work: TypeAlias = Generator[float, None, Result]
 The cost is computed from sizes and never read from a clock, so that replays are deterministic.
 """
 
-SLICE_COST = 20_000.0
+SLICE_COST = 4000.0
 """The nominal cost of the parts that one call runs."""
 
 

@@ -28,8 +28,12 @@ PROFILE = np.dtype(
         ("named", "?"),  # a home that has a user's id
         ("described", "?"),  # `update` has given it features
         ("withdrawn", "?"),
+        ("varied", "?"),  # a home that has had other profiles
     ]
 )
+
+NONE_KEY, _POOL_KEY = "\0none", "\0unnamed"
+"""Homes that are no user's item: "none of these", and that of all items without an id."""
 
 
 class Shown(NamedTuple):
@@ -61,7 +65,10 @@ class Catalogue:
         max_items: int,
         categorical: frozenset[str] = frozenset(),
         controls: frozenset[str] = frozenset(),
+        pool_unnamed: bool = False,
     ) -> None:
+        """With `pool_unnamed`, items without an id share one home, and differ by their features alone."""
+        self._unnamed = _POOL_KEY if pool_unnamed else None
         self.categorical, self.controls = categorical, controls
         self.ids = IdTable(max_items)
         self.profiles = np.zeros(256, PROFILE)
@@ -98,23 +105,25 @@ class Catalogue:
 
         The home or the profile is `NOBODY` if it has not been seen.
         """
-        home = self.ids.find(item.id)
+        id_ = self._unnamed if item.id is None else item.id
+        home = self.ids.find(id_)
         if not item.features:
             profile = self.profiles["current"].item(home)
             return home, profile, self.features.entries(profile)
         entries = entries_of(self._in_full(home, item.features))
-        if item.id is not None and home == NOBODY:
+        if id_ is not None and home == NOBODY:
             return NOBODY, NOBODY, entries
         profile = self.ids.find(_profile_key(home, entries))
         return home or profile, profile, entries
 
     def admit(self, item: Shown, now: int) -> int:
         """The profile of an item in an event after time `now`. It may take up to three new rows."""
-        home = NOBODY if item.id is None else self._home(item.id, now)
+        id_ = self._unnamed if item.id is None else item.id
+        home = NOBODY if id_ is None else self._home(id_, now)
         if not item.features:
             return self.profiles["current"].item(home)
         profile = self._profile(home, self._in_full(home, item.features), now)
-        if home and not self.profiles["described"][home]:
+        if item.id is not None and not self.profiles["described"][home]:
             # The catalogue knows nothing better of this item than how it was last shown.
             lasting = {name: value for name, value in item.features.items() if name not in self.controls}
             latest = profile if len(lasting) == len(item.features) else self._profile(home, lasting, now)
@@ -132,28 +141,43 @@ class Catalogue:
             self.profiles["born"][rows] = self.profiles["last_seen"][rows] = now
         return self.profiles["current"][homes]
 
-    def update(self, id_: Id, features: Described, available: bool, now: int) -> int:
+    def update(self, id_: Id, features: Described, available: bool, now: int) -> list[int]:
         """Merge features into an item; None removes one. It may take up to two new rows.
 
         New features describe the item's past events too, while a changed value starts a new profile.
-        Returns the row whose features were rewritten, or `NOBODY`.
+        Returns the rows whose features were rewritten.
         """
         home = self._home(id_, now)
         self.profiles["withdrawn"][home], self.profiles["last_seen"][home] = not available, now
         if not features:
-            return NOBODY
-        self.profiles["described"][home] = True
+            return []
         current = self.profiles["current"].item(home)
-        before = self.features.get(current)
-        after = _without_missing({**before, **features})
-        if after == before:
-            return NOBODY
-        if current == home and before.items() <= after.items():
-            self.features.put(home, after)
-            return home
-        profile = self._profile(home, after, now)
-        self.profiles["current"][home] = profile
-        return NOBODY
+        known = self.features.get(current) if self.profiles["described"][home] else {}
+        self.profiles["described"][home] = True
+        added = _without_missing(
+            {name: features[name] for name in features if name not in known} if known else features
+        )
+        rewritten = self._fill_in(home, added) if added else []
+        if known or current != home:
+            before = self.features.get(current)
+            if (after := _without_missing({**before, **features})) != before:
+                profile = self._profile(home, after, now)
+                self.profiles["current"][home] = profile
+        return rewritten
+
+    def _fill_in(self, home: int, added: Described) -> list[int]:
+        """Give each of an item's profiles those of the features that it lacks."""
+        varied = self.profiles["varied"][home]
+        rows = np.flatnonzero(self.profiles["home"][: len(self)] == home).tolist() if varied else [home]
+        for row in rows:
+            features = {**added, **self.features.get(row)}
+            self.features.put(row, features)
+            if row != home:
+                key = _profile_key(home, entries_of(features))
+                self.ids.remove(row)
+                # The row is taken again at once. Should it now equal another, it needs a key of its own.
+                self.ids.add(f"\0{row}" if self.ids.find(key) else key)
+        return rows
 
     def make_room(self, spared: Sequence[int] | np.ndarray = ()) -> np.ndarray:
         """Evict the longest idle rows but `spared`, each home with all its profiles, and return them."""
@@ -184,7 +208,16 @@ class Catalogue:
         if home == NOBODY:
             home = self.ids.add(id_)
             self._reserve()
-            self.profiles[home] = (now, now, home, home, True, False, False)
+            self.profiles[home] = (
+                now,
+                now,
+                home,
+                home,
+                id_ not in (NONE_KEY, _POOL_KEY),
+                False,
+                False,
+                False,
+            )
         return home
 
     def _profile(self, home: int, features: Described, now: int) -> int:
@@ -193,7 +226,8 @@ class Catalogue:
         if row == NOBODY:
             row = self.ids.add(key)
             self._reserve()
-            self.profiles[row] = (now, now, home or row, row, False, False, False)
+            self.profiles[row] = (now, now, home or row, row, False, False, False, False)
+            self.profiles["varied"][home] = home != NOBODY
             self.features.put(row, features)
         return row
 

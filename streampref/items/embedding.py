@@ -25,6 +25,7 @@ class Embedding(NamedTuple):
     encoder: Encoder
     landmarks: np.ndarray  # (landmarks, linear)
     smooth: np.ndarray  # (landmarks, smooth) maps kernel values to the smooth block
+    trend: np.ndarray  # (linear, smooth) the linear part of that block, which is taken out
     table: np.ndarray  # (1 + tabled items, columns) float32; row 0 is for all other items
     places: np.ndarray  # (homes,) int32: each home's row of the table
     singled: int  # rows 1 to this are of items that have a column to themselves
@@ -46,6 +47,8 @@ def embed_row(embedding: Embedding, sparse: Sparse, row: int, home: int, out: np
     linear, smooth = len(embedding.encoder.base), embedding.smooth.shape[1]
     for j in range(smooth):
         out[linear + j] = 0
+        for k in range(linear):
+            out[linear + j] -= out[k] * embedding.trend[k, j]
     for mark in range(len(embedding.landmarks)):
         distance = 0.0
         for j in range(linear):
@@ -76,22 +79,9 @@ def is_singled(embedding: Embedding, homes: np.ndarray) -> np.ndarray:
     return (places > 0) & (places <= embedding.singled)
 
 
-def mean_gradient(embedding: Embedding, points: np.ndarray) -> np.ndarray:
-    """(linear, dims): the derivative of a vector in its linear block, averaged over encoded points."""
-    closeness = _rbf(points, embedding.landmarks) / len(points)
-    smooth = (embedding.landmarks.T * closeness.sum(0) - points.T @ closeness) @ embedding.smooth
-    return np.hstack([np.eye(len(smooth)), smooth, np.zeros((len(smooth), embedding.table.shape[1]))])
-
-
 def empty_embedding() -> Embedding:
-    return Embedding(
-        empty_encoder(),
-        np.zeros((0, 0)),
-        np.zeros((0, 0)),
-        np.zeros((1, 0), np.float32),
-        np.zeros(0, np.int32),
-        0,
-    )
+    nothing, table = np.zeros((0, 0)), np.zeros((1, 0), np.float32)
+    return Embedding(empty_encoder(), nothing, nothing, nothing, table, np.zeros(0, np.int32), 0)
 
 
 def fit_kernels(sample: Sparse, random: np.random.Generator) -> Embedding:
@@ -106,11 +96,12 @@ def fit_kernels(sample: Sparse, random: np.random.Generator) -> Embedding:
     # Only differences between items matter, and the linear block already has the linear ones.
     features = _rbf(points, landmarks) @ whiten
     features -= features.mean(0)
-    features -= points @ np.linalg.solve(points.T @ points + np.eye(points.shape[1]), points.T @ features)
+    trend = np.linalg.solve(points.T @ points + 1e-4 * np.eye(points.shape[1]), points.T @ features)
+    features -= points @ trend
     spreads, axes = np.linalg.eigh(features.T @ features / len(points))
-    smooth = whiten @ axes[:, spreads > 1e-4][:, ::-1][:, :MOST_SMOOTH]
+    axes = np.ascontiguousarray(axes[:, spreads > 1e-4][:, ::-1][:, :MOST_SMOOTH])
     return empty_embedding()._replace(
-        encoder=encoder, landmarks=landmarks, smooth=np.ascontiguousarray(smooth)
+        encoder=encoder, landmarks=landmarks, smooth=whiten @ axes, trend=trend @ axes
     )
 
 
@@ -123,10 +114,17 @@ def embedding_state(embedding: Embedding) -> State:
 
 
 def embedding_from(state: State) -> Embedding:
-    types = {"landmarks": np.float64, "smooth": np.float64, "table": np.float32, "places": np.int32}
+    types = {
+        "landmarks": np.float64,
+        "smooth": np.float64,
+        "trend": np.float64,
+        "table": np.float32,
+        "places": np.int32,
+    }
     arrays = {name: np.array(state[name], dtype, order="C") for name, dtype in types.items()}
     embedding = Embedding(encoder_from(state["encoder"]), **arrays, singled=int(state["singled"]))
     require("landmarks", embedding.landmarks.shape == (len(embedding.smooth), len(embedding.encoder.base)))
+    require("landmarks", embedding.trend.shape == (embedding.landmarks.shape[1], embedding.smooth.shape[1]))
     require_within("places of items", embedding.places, len(embedding.table) - 1)
     return embedding
 

@@ -9,7 +9,10 @@ from streampref.items.store import Sparse
 
 _MOST_COLUMNS = 1024
 _FENCE = 10.0
-"""Values are clipped this many typical deviations from the median, so that a wild one does no harm."""
+"""Values are clipped this many typical deviations from the median, so that a wild one does no harm.
+
+A feature with a long tail gets more room.
+"""
 _FEW_ROWS = 32
 """Among more rows than this, a label that only one row has says nothing about any other."""
 _LARGEST = 1e150
@@ -101,16 +104,18 @@ def dense(sample: Sparse) -> tuple[np.ndarray, np.ndarray]:
     return keys, values
 
 
-def _lower_median(values: np.ndarray) -> np.ndarray:
+def _lower_quantile(values: np.ndarray, share: float) -> np.ndarray:
     """By column, leaving out NaN."""
-    middle = np.maximum((~np.isnan(values)).sum(0) - 1, 0) // 2
+    middle = (np.maximum((~np.isnan(values)).sum(0) - 1, 0) * share).astype(int)
     return np.sort(values, 0)[middle, np.arange(values.shape[1])]
 
 
 def _scaling(values: np.ndarray, present: np.ndarray) -> np.ndarray:
-    median = _lower_median(values)
+    median = _lower_quantile(values, 0.5)
     deviation = np.abs(values - median)
-    reach = _FENCE * np.nan_to_num(_lower_median(np.where(deviation > 0, deviation, np.nan)))
+    deviation = np.where(deviation > 0, deviation, np.nan)
+    typical, large = (np.nan_to_num(_lower_quantile(deviation, share)) for share in (0.5, 0.85))
+    reach = np.clip(_FENCE / 2 * large, _FENCE * typical, _FENCE**3 * typical)
     centred = np.where(present, np.clip(values - median, -reach, reach), 0)
     shift = centred.sum(0) / present.sum(0)
     spread = np.sqrt(np.square((centred - shift) * present).sum(0) / present.sum(0))

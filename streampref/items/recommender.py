@@ -54,6 +54,11 @@ class Recommender(abc.ABC):
         """The ids of the available items."""
         return [self._catalogue.ids.ids[home] for home in self._catalogue.offered().tolist()]
 
+    def answers_of(self, user: Id | None) -> int:
+        """How many of a user's answers are held."""
+        row = self._user_row(user)
+        return int(self._history.log.users["count"][row]) if row else 0
+
     def counts(self) -> dict[str, int]:
         return {
             "users": len(self._history.ids),

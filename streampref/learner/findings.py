@@ -38,6 +38,7 @@ def findings(learners: Sequence[Learner]) -> dict[str, Any]:
             for shard, model in choosing.items()
             if isinstance(model, HPref)
             for segment in model.segments()
+            if segment.size
         ],
         "top_rated": _top_rated([one for one, has in zip(learners, parts, strict=True) if "ratings" in has]),
     }

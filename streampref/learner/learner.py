@@ -126,10 +126,13 @@ class Learner:
         self.choices.forget_user(user)
         self.ratings.forget_user(user)
 
-    @property
-    def ranker(self) -> GPPref | HPref | PolynomialRater:
-        """The model of choices, unless there have been ratings only."""
-        return self.ratings if self.scores.parts == ["ratings"] else self.choices
+    def _ranker_for(self, user: Id | None) -> GPPref | HPref | PolynomialRater:
+        chosen, rated = self.choices.answers_of(user), self.ratings.answers_of(user)
+        if chosen == rated:
+            counts = self.summary()
+            rated = counts.get("ratings", {}).get("n", 0)
+            chosen = sum(counts[part]["n"] for part in self.scores.parts) - rated
+        return self.ratings if rated > chosen else self.choices
 
     def rank(
         self,
@@ -140,8 +143,8 @@ class Learner:
         exclude: Iterable[Id] = (),
         scores: bool = False,
     ) -> list[Any]:
-        """Items for a user, best first, according to `ranker`."""
-        return self.ranker.rank(user, items, k=k, exclude=exclude, scores=scores)
+        """Items for a user, best first, by the model with more of their answers, or else of everyone's."""
+        return self._ranker_for(user).rank(user, items, k=k, exclude=exclude, scores=scores)
 
     def refresh(self) -> None:
         """Refit both models now, to convergence."""

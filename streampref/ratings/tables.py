@@ -160,8 +160,8 @@ class Tables:
         self._make_room(home == NOBODY or bool(features), home)
         rewritten = self.catalogue.update(id_, features, available, self.owners.clock)
         self.sync()
-        if rewritten:
-            self._redescribe(rewritten)
+        for row in rewritten:
+            self._redescribe(row)
 
     def forget(self, user: int) -> None:
         self.users.forget(user)
@@ -208,11 +208,11 @@ class Tables:
     def _join(self, source: int, target: int) -> None:
         self.uncache(np.array([target]))
 
-    def _redescribe(self, home: int) -> None:
+    def _redescribe(self, row: int) -> None:
         """New features count at once, or from the next refresh if histories depend on the old vector."""
         subjects = self.model.filters.subjects
-        if subjects["count"][home] == 0:
-            subjects["home"][home], subjects["shift"][home] = NOBODY, subjects["offset"][home]
+        if self.catalogue.profiles["home"][row] == row and subjects["count"][row] == 0:
+            subjects["home"][row], subjects["shift"][row] = NOBODY, subjects["offset"][row]
 
 
 class ItemCentredTables(Tables):
@@ -280,7 +280,7 @@ class ItemCentredTables(Tables):
             subjects[target], filters.vectors[target] = subjects[source], filters.vectors[source]
         subjects["born"][target], subjects["home"][target] = 0, target
 
-    def _redescribe(self, home: int) -> None:
+    def _redescribe(self, row: int) -> None:
         """Items' features play no part."""
 
 

@@ -251,10 +251,94 @@ def test_one_off_users_and_items_are_evicted():
         )
         if event in (999, 2999):
             sizes.append(
-                sum(len(value[1]) for value in flattened(model.to_state()).values() if type(value) is tuple)
+                sum(
+                    len(value[1])
+                    for value in flattened(model.to_state() | {"job": None}).values()
+                    if type(value) is tuple
+                )
             )
     counts = model.counts()
     assert counts["users"] <= 50 < counts["evicted_users"]
     assert counts["evicted_items"] > 5000
     assert sizes[1] < 1.3 * sizes[0]
     assert chance(model, "regular", {"price": 0.1}, {"price": 0.9}) > 0.9
+
+
+@pytest.mark.parametrize("make", [HPref, GPPref])
+@pytest.mark.parametrize("unit", [10, 1000])
+def test_vote_totals_as_weights_give_their_ratio(make, unit):
+    model = make()
+    model.learn_one({"a": "x", "b": "y"}, True, w=7 * unit)
+    model.learn_one({"a": "x", "b": "y"}, False, w=3 * unit)
+    assert chance(model, None, "x", "y") == pytest.approx(0.7, abs=0.03)
+
+
+def test_the_first_user_after_anonymous_votes_is_learned():
+    model, (_, a, b, outcomes), _ = simulated(answers=2000, clusters=1, noise=0.5)
+    model.process_pairs([None] * 2000, a, b, outcomes)
+    best, worst = model.rank(None)[20], model.rank(None)[30]
+    model.process_pairs(["ann"] * 4, [worst] * 4, [best] * 4, [1] * 4)
+    assert chance(model, "ann", worst, best) > 0.5 > chance(model, None, worst, best)
+
+
+def test_a_dissenter_among_like_minded_users_is_learned():
+    model, random = HPref(), np.random.default_rng(0)
+    a, b = np.array([random.choice(10, 2, replace=False) for _ in range(5000)]).T
+    model.process_pairs(
+        random.integers(100, size=5000), a, b, np.where((a - b) / 5 > random.normal(size=5000), 1, -1)
+    )
+    model.process_pairs(["odd"] * 20, [0] * 20, [9] * 20, [1] * 20)
+    assert chance(model, "odd", 0, 9) > 0.8 > 0.2 > chance(model, None, 0, 9)
+
+
+def test_late_features_describe_every_way_an_item_was_shown():
+    model, random = GPPref(controls=["position"]), np.random.default_rng(0)
+    for _ in range(1500):
+        a, b = random.choice(20, 2, replace=False)
+        x = {"a": {"id": a, "position": 0}, "b": {"id": b, "position": 1}}
+        model.learn_one(x, -0.1 * (a - b) > random.normal())
+    for item in range(20):
+        model.update_item(item, {"price": item})
+    model.refresh()
+    assert model.part_worths()["price"].mean == pytest.approx(-0.1, abs=0.02)
+
+
+def test_a_rare_none_keeps_a_small_share():
+    model = HPref()
+    for user in range(300):
+        model.learn_pick(user % 30, "xy"[user % 7 % 2], ["x", "y"])
+    model.learn_pick(0, None, ["x", "y"])
+    assert model.shares(["x", "y"])[None] < 0.05
+
+
+def test_an_item_that_only_a_forgotten_user_liked_falls_back():
+    model = trained(answers=2000, clusters=1, noise=1.0)
+    for vote in range(200):
+        model.learn_one({"user": "spammer", "a": "spam", "b": f"i{vote % 50}"}, True)
+    model.refresh()
+    model.forget_user("spammer")
+    model.refresh()
+    assert model.utility(None, "spam")[0] == pytest.approx(model.utility(None, "unknown")[0], abs=0.05)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_repeated_refreshes_on_picks_stay_put(seed):
+    model, random, skills = HPref(controls=["place"]), np.random.default_rng(seed), np.array([0.5, 0, -0.5])
+    for event in range(1000):
+        shown = random.permutation(3)
+        best = shown[np.argmax(skills[shown] + [1, 0, 0] + random.normal(0, 0.7, 3))]
+        model.learn_pick(
+            event % 50, best, [{"id": item, "place": str(place)} for place, item in enumerate(shown)]
+        )
+    for _ in range(3):
+        model.refresh()
+    scores = np.array([model.utility(None, item)[0] for item in range(3)])
+    assert scores - scores.mean() == pytest.approx(skills, abs=0.2)
+
+
+def test_a_long_tailed_feature_keeps_its_tail():
+    model, random, prices = GPPref(), np.random.default_rng(0), np.logspace(0, 3.9, 40)
+    for _ in range(1500):
+        a, b = random.choice(prices, 2, replace=False)
+        model.learn_one({"a": {"price": a}, "b": {"price": b}}, (b - a) / 3000 > random.normal())
+    assert chance(model, None, {"price": 1000}, {"price": 7900}) > 0.93

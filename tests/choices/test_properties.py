@@ -175,3 +175,18 @@ def test_a_refresh_that_breaks_down_does_not_stop_the_stream(monkeypatch, caplog
     chances, _ = model.process_pairs(*part(columns, 1500))
     assert np.mean((chances > 0.5) == (columns[3][1500:] > 0)) > 0.9
     assert "no convergence" in caplog.text
+
+
+def test_series_with_any_index_are_columns():
+    (listed, columns), (framed, _) = mixed(0, HPref, 100), mixed(0, HPref, 100)
+    series = [pd.Series(column, index=range(300, 200, -1)) for column in columns]
+    np.testing.assert_array_equal(framed.process_pairs(*series), listed.process_pairs(*columns))
+
+
+def test_batches_equal_single_calls_when_users_follow_anonymous_votes():
+    (single, (users, *rest)), (batched, _) = mixed(0, HPref), mixed(0, HPref)
+    users[:300] = [None] * 300
+    for user, a, b, outcome in zip(users, *rest, strict=True):
+        single.process_pair(user, a, b, outcome)
+    batched.process_pairs(users, *rest)
+    assert flattened(batched.to_state()) == flattened(single.to_state())

@@ -211,3 +211,14 @@ def test_options_are_checked_against_those_of_the_models():
         learner.require_options({"choices": {"window": 5000}})
     with pytest.raises(OptionError, match="no option 'size'"):
         Learner.from_options({"ratings": {"size": 1}})
+
+
+def test_rank_asks_the_model_that_knows_the_user():
+    learner = Learner()
+    for user in range(60):
+        for item in range(4):
+            learner.process({"type": "rating", "user": user, "item": item, "rating": 1 + item})
+    for _ in range(5):
+        learner.process({"type": "choice", "user": "chooser", "a": 0, "b": 3, "choice": "a"})
+    assert learner.rank(7) == learner.rank(None) == [3, 2, 1, 0]
+    assert learner.rank("chooser", [0, 3]) == [0, 3]
