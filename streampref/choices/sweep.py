@@ -114,7 +114,7 @@ def _forward(prior: Prior, bench: Bench, chains: Chains, profiles: Profiles, cha
         )
         project(prior, bench, 0, profiles.vectors, a, b, own_a, own_b, kind)
         evidence *= absorb(prior, bench, 0, own_a, own_b, kind, chains.weights[event], shift, shift_variance)
-        if evidence < 1e-50:
+        if not 1e-50 < evidence < 1e50:
             log_evidence, evidence = log_evidence + math.log(evidence), 1.0
         for k in range(0, width, LANES):
             store(out.xs, j * width + k, load(bench.x, k))

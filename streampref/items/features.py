@@ -13,6 +13,8 @@ _FENCE = 10.0
 
 A feature with a long tail gets more room.
 """
+_WILD = 100.0
+"""A value this many times the fenced range from the mean is a mistake, and counts as the mean."""
 _FEW_ROWS = 32
 """Among more rows than this, a label that only one row has says nothing about any other."""
 _LARGEST = 1e150
@@ -46,6 +48,7 @@ def encode_row(encoder: Encoder, sparse: Sparse, row: int, out: np.ndarray) -> N
         if column < len(encoder.keys) and encoder.keys[column] == entry.key:
             scaling = encoder.scaling[column]
             z = (min(max(entry.value, scaling[0]), scaling[1]) - scaling[2]) * scaling[3]
+            z *= abs(entry.value - scaling[2]) <= _WILD * (scaling[1] - scaling[0])
             for j in range(width):
                 out[j] += z * encoder.by_value[column, j] + encoder.by_presence[column, j]
 
@@ -75,7 +78,8 @@ def fit_encoder(sample: Sparse, most_width: int) -> Encoder:
         return empty_encoder()
     present = ~np.isnan(values)
     scaling = _scaling(values, present)
-    z = np.where(present, (np.clip(values, scaling[:, 0], scaling[:, 1]) - scaling[:, 2]) * scaling[:, 3], 0)
+    sane = np.abs(values - scaling[:, 2]) <= _WILD * (scaling[:, 1] - scaling[:, 0])
+    z = np.where(sane, (np.clip(values, scaling[:, 0], scaling[:, 1]) - scaling[:, 2]) * scaling[:, 3], 0)
     share = present.mean(0)
     presence_scale = 1 / np.sqrt(share * (1 - share) + 0.03)
     columns = np.hstack([z, (present - share) * presence_scale])
@@ -116,6 +120,7 @@ def _scaling(values: np.ndarray, present: np.ndarray) -> np.ndarray:
     deviation = np.where(deviation > 0, deviation, np.nan)
     typical, large = (np.nan_to_num(_lower_quantile(deviation, share)) for share in (0.5, 0.85))
     reach = np.clip(_FENCE / 2 * large, _FENCE * typical, _FENCE**3 * typical)
+    present = present & ~(deviation > 2 * _WILD * reach)
     centred = np.where(present, np.clip(values - median, -reach, reach), 0)
     shift = centred.sum(0) / present.sum(0)
     spread = np.sqrt(np.square((centred - shift) * present).sum(0) / present.sum(0))

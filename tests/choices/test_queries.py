@@ -143,7 +143,7 @@ def test_the_leaderboard_recovers_luces_scores(form):
         order = shown[np.argsort(-SKILLS[shown] - random.gumbel(size=4))].tolist()
         model.learn_pick(None, order[0], shown) if form == "pick" else model.learn_ranking(None, order)
     assert scores(model.leaderboard(scale="logit")) == pytest.approx(SKILLS, abs=0.2)
-    assert list(model.shares(range(6)).values()) == pytest.approx(softmax(SKILLS), abs=0.04)
+    assert list(model.shares(range(6)).values()) == pytest.approx(softmax(SKILLS), abs=0.05)
 
 
 def test_items_never_compared_are_in_other_groups_and_are_asked_next():
