@@ -99,7 +99,7 @@ class ChoiceLearner(Recommender, base.Classifier):
         """`{True: P(a wins), False: P(b wins)}` for `x = {"user": ..., "a": ..., "b": ...}`, given no tie."""
         rows = self._known_rows(x)
         if rows and self._predict_known:
-            chance = self._predict_known(self._engine.world, *rows)
+            chance = self._predict_known(self._engine.packed.address, *rows)
         else:
             user, a, b = _parts_of(x)
             chance = self._predict(_check_user(user), *self._check_sides(a, b))
@@ -137,7 +137,7 @@ class ChoiceLearner(Recommender, base.Classifier):
             user, first, second = rows
             if not user:
                 user = engine.user_row(_check_user(x.get("user")))
-            chances = self._learn_known(engine.world, user, first, second, outcome, weight, True)
+            chances = self._learn_known(engine.packed.address, user, first, second, outcome, weight, True)
             engine.until_tick -= 1
             if engine.until_tick <= 0:
                 engine.tick()
@@ -173,7 +173,7 @@ class ChoiceLearner(Recommender, base.Classifier):
             return engine.call(stream.predict_vectors, row, vectors, 0, 1, *homes.tolist())
         self._predict_known = engine.entry_point(stream.predict_pair, 0, 0, 0)
         return self._predict_known(
-            engine.world, row, self._catalogue.ids.find(a.id), self._catalogue.ids.find(b.id)
+            engine.packed.address, row, self._catalogue.ids.find(a.id), self._catalogue.ids.find(b.id)
         )
 
     # Many pairs

@@ -13,7 +13,7 @@ from streampref.choices.filter import (
 )
 from streampref.choices.margin import add_margins, clear_margins, widest_margin
 from streampref.choices.world import World, frozen_shift, make_ready, own_of
-from streampref.core.compiled import kernel, subkernel
+from streampref.core.compiled import inlined_kernel, subkernel
 from streampref.items.features import encode_row
 
 HOP = HISTORY // 4
@@ -55,7 +55,7 @@ def _assign(world: World, count: int) -> int:
     return widest_margin(world.bench)
 
 
-@kernel
+@inlined_kernel
 def seat(world: World, user: int) -> int:
     """Bring a user's filter up to date, and return its desk."""
     prior, bench, items, person = world.prior, world.bench, world.items, world.log.users[user]

@@ -15,6 +15,7 @@ from streampref.choices.world import CALIBRATION, OFFSET, SCOUTS, Items, Live, W
 from streampref.core.compiled import bind
 from streampref.core.history import History
 from streampref.core.lanes import aligned_zeros, padded
+from streampref.core.packed import Packed
 from streampref.core.tables import columns_of, grown, records_from, require_within
 from streampref.core.types import State
 from streampref.items.catalogue import Catalogue
@@ -37,11 +38,11 @@ class Served:
 
     def call(self, kernel: Any, *arguments: Any) -> Any:
         """Run a kernel on the world. Its arguments must have the same types on every call."""
-        return self.entry_point(kernel, *arguments)(self.world, *arguments)
+        return self.entry_point(kernel, *arguments)(self.packed.address, *arguments)
 
     def entry_point(self, kernel: Any, *example: Any) -> Any:
         if kernel not in _ENTRY_POINTS:
-            _ENTRY_POINTS[kernel] = bind(kernel, self.world, *example)
+            _ENTRY_POINTS[kernel] = bind(kernel, self.packed, *example)
         return _ENTRY_POINTS[kernel]
 
     def population(self) -> Population:
@@ -64,7 +65,7 @@ class Served:
         root = aligned_zeros(dims, width)
         root[:, :dims] = self.root
         sparse, vectors = self.catalogue.features.sparse, aligned_zeros(rows, width)
-        self.world = World(
+        world = World(
             self.history.log,
             Items(
                 self.catalogue.profiles, sparse, self.fitted.embedding, root, vectors, np.zeros(rows, bool)
@@ -80,6 +81,10 @@ class Served:
             1 / population.offset,
             self.settings.personal,
         )
+        self._show(world)
+
+    def _show(self, world: World) -> None:
+        self.world, self.packed = world, Packed(world)
 
     def _memory_for(self, desk: int) -> np.ndarray:
         """A desk for every user and as many to spare, up to a limit. Unused desks take no memory."""
@@ -105,7 +110,7 @@ class Served:
             items = items._replace(vectors=vectors, ready=np.zeros(len(profiles), bool))
         self.offsets = grown(self.offsets, len(profiles))
         live = world.live._replace(offsets=self.offsets)
-        self.world = world._replace(log=log, items=items, live=live, user_features=people)
+        self._show(world._replace(log=log, items=items, live=live, user_features=people))
 
     def clear_desks(self, *users: int) -> None:
         """Have these users' filters, or else everyone's, rebuilt on their next use."""

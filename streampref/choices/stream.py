@@ -34,7 +34,7 @@ from streampref.choices.world import (
     own_of,
     whiten_row,
 )
-from streampref.core.compiled import kernel, subkernel
+from streampref.core.compiled import inlined_kernel, kernel, subkernel
 from streampref.core.history import Log, append
 from streampref.core.ids import NOBODY
 from streampref.core.prefetch import prefetch
@@ -114,7 +114,7 @@ def _record(world: World, user: int, a: int, b: int, kind: int, weight: float) -
     return clock
 
 
-@kernel
+@inlined_kernel
 def learn(
     world: World, user: int, a: int, b: int, kind: int, weight: float, bare: bool
 ) -> tuple[float, float]:
@@ -185,7 +185,7 @@ def learn_pairs(
         out[i, 0], out[i, 1] = learn(world, users[i], a, b, outcomes[i], weights[i], True)
 
 
-@kernel
+@inlined_kernel
 def predict_vectors(
     world: World, user: int, vectors: np.ndarray, a: int, b: int, home_a: int, home_b: int
 ) -> float:
@@ -198,7 +198,7 @@ def predict_vectors(
     return chance_of(world.live, wins, losses)
 
 
-@kernel
+@inlined_kernel
 def predict_pair(world: World, user: int, home_a: int, home_b: int) -> float:
     items = world.items
     a, b = items.profiles[home_a].current, items.profiles[home_b].current

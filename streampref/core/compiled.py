@@ -30,6 +30,11 @@ def kernel(function: Callable[..., Any]) -> Any:
     return _widening(numba.njit(**_OPTIONS)(function))
 
 
+def inlined_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel that is inlined wherever it is called, because passing its arguments would cost too much."""
+    return _widening(numba.njit(**_OPTIONS, forceinline=True)(function))
+
+
 def subkernel(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call, to be inlined into them."""
     return _widening(numba.njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)(function))
