@@ -8,7 +8,7 @@ import numba
 
 # Without numba's runtime a kernel cannot allocate, and in return it does no reference counting,
 # which would otherwise cost more than the arithmetic of one event.
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 def _can_cache() -> bool:
@@ -27,29 +27,30 @@ _OPTIONS["cache"] = _can_cache()
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls. It may not allocate or return an array."""
-    return _widening(numba.njit(**_OPTIONS)(function))
+    return _compiled(function)
 
 
 def inlined_kernel(function: Callable[..., Any]) -> Any:
     """A kernel that is inlined wherever it is called, because passing its arguments would cost too much."""
-    return _widening(numba.njit(**_OPTIONS, forceinline=True)(function))
+    return _compiled(function, forceinline=True)
 
 
 def subkernel(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call, to be inlined into them."""
-    return _widening(numba.njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)(function))
+    return _compiled(function, no_cpython_wrapper=True, forceinline=True)
 
 
-def _widening(compiled: Any) -> Any:
-    """Have kernels pass each signed integer as an int64.
+def _compiled(function: Callable[..., Any], **options: Any) -> Any:
+    """Compile so that kernels pass each signed integer as an int64.
 
     numba would otherwise compile the function again for every width and every literal that it is given.
     """
 
     def widened(kind: Any) -> Any:
         kind = numba.types.unliteral(kind)
-        return numba.int64 if isinstance(kind, numba.types.Integer) and kind.signed else kind
+        return numba.int64 if kind in numba.types.signed_domain else kind
 
+    compiled: Any = numba.njit(**_OPTIONS, **options)(function)
     template_for = compiled.get_call_template
     compiled.get_call_template = lambda kinds, named: template_for(tuple(map(widened, kinds)), named)
     return compiled

@@ -64,7 +64,8 @@ def _fill(targets: State, sources: State) -> None:
 
 def _check_links(tables: Tables) -> None:
     filters, rows = tables.model.filters, tables.subject_rows
-    require_within("history lengths", filters.log.users["count"], HISTORY)
-    require_within("rated rows", filters.log.events["subject"][: filters.log.pool["used"][0] + 1], rows - 1)
+    log = filters.log
+    require_within("lengths of histories", log.users["count"], HISTORY)
+    require_within("rows of ratings", log.events["subject"][: log.pool["used"][0] + 1], rows - 1)
     require_within("homes", filters.subjects["home"][:rows], rows - 1)
     require_within("levels", filters.scale.fields["distinct"], MAX_LEVELS + 1)
