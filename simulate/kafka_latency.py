@@ -34,6 +34,7 @@ BAR_MILLISECONDS = 25
 USERS, ITEMS = 20_000, 1000
 QUERIES_A_SECOND, CLIENTS = 50, 16
 BATCH = 500
+_HELD: list[bytes] = []
 
 
 def _batches(events: int, seed: int) -> list[bytes]:
@@ -60,6 +61,15 @@ def _send(address: str, topic: str, batches: Sequence[bytes], rate: float) -> No
             request.with_header()
             broker.sendall(request.encode(header=True, framed=True))
             replies.read(int.from_bytes(replies.read(4)))
+
+
+def _hold(batches: list[bytes]) -> None:
+    """Hand the stream to the sender's process beforehand, as doing so stalls the process that is timing."""
+    _HELD.extend(batches)
+
+
+def _send_held(address: str, rate: float) -> None:
+    _send(address, "live", _HELD, rate)
 
 
 def _due_times(rate: float) -> Iterator[float]:
@@ -112,13 +122,13 @@ def _query_while_sending(address: str, batches: list[bytes], rate: float) -> tup
     produce([], "live", Connection(bootstrap_servers=address), partitions=1)
     with (
         _consuming(address, "live", "--http", "0") as process,
-        ProcessPoolExecutor(1, get_context("spawn")) as pool,
+        ProcessPoolExecutor(1, get_context("spawn"), _hold, (batches,)) as pool,
     ):
         served = next(found[1] for line in process.stderr if (found := re.search(r"http://(\S+)", line)))
         pool.submit(_send, address, "live", [], rate).result()  # starts the sender's process
         while _get(served, "/rank")[0] != 200:
             time.sleep(0.1)
-        sending, start = pool.submit(_send, address, "live", batches, rate), time.perf_counter()
+        sending, start = pool.submit(_send_held, address, rate), time.perf_counter()
         with ThreadPoolExecutor(CLIENTS) as clients:
             times = takewhile(lambda _: not sending.done(), _due_times(QUERIES_A_SECOND))
             queries = [

@@ -27,7 +27,7 @@ _UPHEAVAL = 10
 _URGENT_SHARE = 20
 _TICK = 2048
 """Comparisons between checks that the arrays have room."""
-_JOB_TICK = 16
+_LEAST_PACE, _MOST_PACE = 16, 512
 """Comparisons between the slices of a refresh."""
 _UNBORN = 1 << 62
 """A birth time that the kernel lowers to that of the item's first event, whatever the batch size."""
@@ -229,11 +229,17 @@ class Engine(Served):
             clock >= self._refresh_at or (clock >= self._hurry_at and self._upheaval())
         ):
             self._start_job(thorough=False)
-        if self._job is not None and (
-            result := self._job.advance(SLICE_COST * (10 if self._job.inputs["urgent"] else 1))
-        ):
-            self._publish(result)
-        self.until_tick = _JOB_TICK if self._job else min(max(self._refresh_at - clock, 1), _TICK)
+        if self._job is not None:
+            result = self._job.advance(SLICE_COST * (10 if self._job.inputs["urgent"] else 1))
+            if result is not None:
+                self._publish(result)
+        ahead = self._refresh_at - clock
+        if self._job is None:
+            self.until_tick = min(max(ahead, 1), _TICK)
+        else:
+            # Slices far apart leave room for queries, but a stream in upheaval cannot wait.
+            slices = 1024 if self._job.inputs["upheaval"] or self._job.inputs["urgent"] else 256
+            self.until_tick = min(max(ahead // slices, _LEAST_PACE), _MOST_PACE)
         self._make_room_for_events()
 
     def _make_room_for_events(self) -> None:

@@ -71,9 +71,21 @@ def command(
             require_http()
             from streampref.web.service import start
 
+            _load_kernels()
             stack.enter_context(start(consumer, host, port, os.environ.get("STREAMPREF_TOKEN")))
         summary = consumer.run()
     show_summary(summary, as_json)
+
+
+def _load_kernels() -> None:
+    """Learn a little now. The first real events would otherwise keep queries waiting while kernels load."""
+    from streampref.learner import Learner
+    from streampref.simulation import simulate
+
+    learner, events = Learner(), list(simulate("mixed", events=600, users=20, items=20))
+    learner.process_many(events)
+    for event in events[-20:]:
+        learner.process(event)
 
 
 def _import_function(name: str) -> Any:

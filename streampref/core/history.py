@@ -11,9 +11,11 @@ import numpy as np
 
 from streampref.core.compiled import kernel
 from streampref.core.ids import NOBODY, IdTable
+from streampref.core.prefetch import prefetch
 from streampref.core.tables import columns_of, grown, records_from, require, require_within
 from streampref.core.types import Id, State
 
+_SCOUTS = 32
 _POOL = np.dtype([("clock", "i8"), ("used", "i8"), ("free", "i8")])
 
 
@@ -96,13 +98,35 @@ def _trim(log: Log, users: np.ndarray, since: int, keep: int) -> None:
 
 
 @kernel
-def _gather(log: Log, users: np.ndarray, since: int, out: np.ndarray, starts: np.ndarray) -> None:
+def _fetch(log: Log, users: np.ndarray, since: int, scouts: np.ndarray) -> None:
+    """Walk these users' chains side by side, so that their waits for memory overlap."""
+    for place in range(len(users)):
+        scouts[place] = log.users[users[place]].newest
+    walking = len(users)
+    while walking > 1:
+        kept = 0
+        for place in range(walking):
+            event = log.events[scouts[place]]
+            if event.time > since:
+                scouts[kept] = event.older
+                prefetch(log.events, event.older)
+                kept += 1
+        walking = kept
+
+
+@kernel
+def _gather(
+    log: Log, users: np.ndarray, since: int, out: np.ndarray, starts: np.ndarray, scouts: np.ndarray
+) -> None:
     """Copy the events after time `since` into `out`, from its end backwards.
 
     users (n,); out (enough,) records, overwritten; starts (n + 1,), overwritten with each user's first place.
+    scouts (_SCOUTS,) is scratch.
     """
     place = starts[len(users)] = len(out)
     for index in range(len(users) - 1, -1, -1):
+        if (len(users) - 1 - index) % _SCOUTS == 0:
+            _fetch(log, users[max(index + 1 - _SCOUTS, 0) : index + 1], since, scouts)
         event = log.users[users[index]].newest
         while log.events[event].time > since:
             place -= 1
@@ -205,7 +229,7 @@ class History:
         users = np.flatnonzero(records["last_seen"] > since)
         users = users[records["count"][users] > 0]
         events, starts = np.empty(self.clock - since, self.log.events.dtype), np.empty(len(users) + 1, int)
-        _gather(self.log, users, since, events, starts)
+        _gather(self.log, users, since, events, starts, np.empty(_SCOUTS, int))
         active = np.append(np.diff(starts) > 0, True)
         return Window(users[active[:-1]], starts[active] - starts[0], events[starts[0] :])
 
