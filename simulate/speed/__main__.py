@@ -14,6 +14,7 @@ from simulate import online
 from simulate.speed import learning, queries, replay, service, startup
 from simulate.streams import Stream, read_streams, simulated
 from simulate.tables import DATA_FOLDER
+from streampref import HPref, PolynomialRater
 from streampref.simulation import simulate
 
 SECTIONS = ["choices", "ratings", "replay", "queries", "http", "start-up"]
@@ -31,6 +32,8 @@ def _load_kernels() -> None:
     """That is start-up, which is timed on its own."""
     for scenario, features, delay in product(("mixed", "ratings"), (True, False), (0, 1)):
         online.run(simulated(scenario, simulate(scenario, 3000, show_features=features)), delay)
+    HPref().predict_pairs([None], [0], [1])
+    PolynomialRater().predict_ratings([None], [0])
 
 
 @click.command(help=__doc__)
