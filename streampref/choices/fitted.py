@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 
 from streampref.choices.filter import MOST_CLUSTERS
-from streampref.choices.population import Population
+from streampref.choices.population import KINDS, Population
 from streampref.choices.segments import Segmentation
-from streampref.core.tables import require
+from streampref.core.tables import require, require_within
 from streampref.core.types import State
 from streampref.items.embedding import (
     Embedding,
@@ -52,6 +52,7 @@ class Fitted:
         clusters, dims, traits = population.clusters, dims_of(embedding), len(encoder.base)
         require("clusters", clusters <= MOST_CLUSTERS and population.means.shape == (clusters, dims))
         require("clusters", population.dims == dims and population.mean_by_trait.shape == (traits, dims))
+        require_within("kernels", population.kinds, KINDS - 1)
         segmentation = Segmentation(**_plain(state["segmentation"]))
         parts: State = {
             "embedding": embedding,
