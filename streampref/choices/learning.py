@@ -1,7 +1,7 @@
-"""River's calls, and the other forms of choice: checking what comes in and handing it to the engine."""
+"""Pairs, River's calls and upkeep: checking what comes in and handing it to the engine."""
 
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any, Self
 
@@ -12,19 +12,16 @@ from river.utils import dataframe
 from streampref.choices import stream
 from streampref.choices.engine import Engine
 from streampref.choices.filter import HISTORY
-from streampref.choices.likelihoods import FIRST, NEXT_WINNER, SAME_WINNER
-from streampref.choices.posterior import shares_of, whitened
-from streampref.choices.results import Forecast
+from streampref.choices.posterior import whitened
 from streampref.choices.stream import HEAVY
 from streampref.choices.window import Settings
 from streampref.choices.world import EVENT_FIELDS, USER_FIELDS
 from streampref.core.checks import (
     brief,
-    check_count_option,
     check_id,
     check_lengths,
-    check_list,
     check_names_option,
+    check_user,
     check_weight,
     check_weights,
 )
@@ -32,13 +29,11 @@ from streampref.core.errors import EventError
 from streampref.core.frames import column_of, values_of
 from streampref.core.history import History
 from streampref.core.ids import checked_ids
-from streampref.core.limits import MAX_ALTERNATIVES
 from streampref.core.types import Id, Item, State
-from streampref.items.catalogue import NONE_KEY, Catalogue, Shown
+from streampref.items.catalogue import Catalogue, Shown
 from streampref.items.recommender import Recommender
 from streampref.items.store import Described
 
-NONE_OF_THESE = Shown(NONE_KEY, {})
 _BORROWED_FACTORS = 4
 
 
@@ -53,12 +48,7 @@ class ChoiceLearner(Recommender, base.Classifier):
     max_items: int
 
     def _start(self, settings: Settings) -> None:
-        for name in ("window", "refresh_every"):
-            if getattr(self, name) is not None:
-                check_count_option(name, getattr(self, name))
-        check_count_option("max_users", self.max_users)
-        check_count_option("max_items", self.max_items, least=2)
-        check_count_option("seed", settings.seed, least=0)
+        self._check_shared_options()
         self._history = History(
             EVENT_FIELDS,
             USER_FIELDS,
@@ -102,7 +92,7 @@ class ChoiceLearner(Recommender, base.Classifier):
             chance = self._predict_known(self._engine.packed.address, *rows)
         else:
             user, a, b = _parts_of(x)
-            chance = self._predict(_check_user(user), *self._check_sides(a, b))
+            chance = self._predict(check_user(user), *self._check_sides(a, b))
         return {True: chance, False: 1 - chance}
 
     def learn_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> None:
@@ -136,18 +126,20 @@ class ChoiceLearner(Recommender, base.Classifier):
         ):
             user, first, second = rows
             if not user:
-                user = engine.user_row(_check_user(x.get("user")))
+                user = engine.user_row(check_user(x.get("user")))
             chances = self._learn_known(engine.packed.address, user, first, second, outcome, weight, True)
-            engine.until_tick -= 1
-            if engine.until_tick <= 0:
-                engine.tick()
+            engine.advance(1)
             return chances
         who, a, b = _parts_of(x)
-        who, sides = _check_user(who), self._check_sides(a, b)
+        return self._process_checked(check_user(who), *self._check_sides(a, b), outcome, weight)
+
+    def _process_checked(
+        self, user: Id | None, a: Shown, b: Shown, outcome: int, weight: float
+    ) -> tuple[float, float]:
         if not weight:
-            return self._predict(who, *sides), self._predict(None, *sides)
-        self._learn_known = engine.entry_point(stream.learn, 0, 0, 0, 0, 1.0, True)
-        return engine.learn_pair(who, *sides, outcome, weight)
+            return self._predict(user, a, b), self._predict(None, a, b)
+        self._learn_known = self._engine.entry_point(stream.learn, 0, 0, 0, 0, 1.0, True)
+        return self._engine.learn_pair(user, a, b, outcome, weight)
 
     def _known_rows(self, x: Any) -> tuple[int, int, int] | None:
         """The rows of a choice between two known ids, which need no checks. An unknown user's is NOBODY."""
@@ -203,16 +195,10 @@ class ChoiceLearner(Recommender, base.Classifier):
         if bare and weights.all() and weights.max(initial=0) <= HEAVY:
             out = self._engine.learn_ids(users, first, second, outcomes, weights)
         else:
-            out = np.empty((len(users), 2))
-            for index, (user, *pair, outcome, weight) in enumerate(
-                zip(users, first, second, outcomes.tolist(), weights.tolist(), strict=True)
-            ):
-                sides = [Shown(id_, {}) for id_ in pair] if bare else pair
-                out[index] = (
-                    self._engine.learn_pair(user, sides[0], sides[1], outcome, weight)
-                    if weight
-                    else (self._predict(user, *sides), self._predict(None, *sides))
-                )
+            if bare:
+                first, second = ([Shown(id_, {}) for id_ in side] for side in (first, second))
+            rows = zip(users, first, second, outcomes.tolist(), weights.tolist(), strict=True)
+            out = np.array([self._process_checked(*row) for row in rows]).reshape(-1, 2)
         return out[:, 0], out[:, 1]
 
     def predict_pairs(self, users: Any, a: Any, b: Any) -> np.ndarray:
@@ -254,91 +240,6 @@ class ChoiceLearner(Recommender, base.Classifier):
             self.predict_pairs(*_columns_of(frame)) >= 0.5, name=None, like=frame
         )
 
-    # Picks and rankings
-
-    def _check_alternatives(self, items: Iterable[Item], role: str, least: int) -> list[Shown]:
-        listed = check_list(items, role)
-        if not least <= len(listed) <= MAX_ALTERNATIVES:
-            raise EventError(f"{role} must hold from {least} to {MAX_ALTERNATIVES} items, not {len(listed)}")
-        shown, seen = [self._catalogue.check(item) for item in listed], set()
-        for item in shown:
-            key = (str(item.id), frozenset(item.features.items()))
-            # Two alternatives with no id may well look the same.
-            if item.id is not None and key in seen:
-                raise EventError(f"{role} holds the item {brief(item.id)} twice")
-            seen.add(key)
-        return shown
-
-    def check_pick(self, user: Any, chosen: Any, among: Any, w: Any = 1.0) -> tuple[Any, ...]:
-        """Raise what `learn_pick` would, changing nothing."""
-        shown = self._check_alternatives(among, "among", least=1)
-        place = None if chosen is None else _place_among(self._catalogue.check(chosen, "chosen item"), shown)
-        return _check_user(user), place, shown, check_weight(w)
-
-    def learn_pick(self, user: Id | None, chosen: Item | None, among: Iterable[Item], w: float = 1.0) -> None:
-        """Learn that the user picked `chosen` from `among`, or with None that they took none of them.
-
-        Once anyone has taken none, every pick also says that the chosen item beat taking none.
-        """
-        self._learn_order(*self._pick_as_order(*self.check_pick(user, chosen, among, w)))
-
-    def process_pick(
-        self, user: Id | None, chosen: Item | None, among: Iterable[Item], w: float = 1.0
-    ) -> Forecast:
-        """Predict, then learn, a pick. None comes after the items, with a share once it has been picked."""
-        user, place, shown, weight = self.check_pick(user, chosen, among, w)
-        shares = self._shares([*shown, NONE_OF_THESE] if self._offers_none() else shown, user, None)
-        forecast = Forecast(shares[0], shares[1], len(shown) if place is None else place)
-        self._learn_order(*self._pick_as_order(user, place, shown, weight))
-        return forecast
-
-    def _pick_as_order(
-        self, user: Id | None, place: int | None, shown: list[Shown], weight: float
-    ) -> tuple[Any, ...]:
-        offered = [*shown, NONE_OF_THESE] if place is None or self._offers_none() else shown
-        return user, [len(shown) if place is None else place], offered, weight
-
-    def _shares(self, shown: Sequence[Shown], *users: Id | None) -> list[list[float]]:
-        vectors, homes = whitened(self._engine, shown, with_controls=True)
-        return [shares_of(self._engine, self._user_row(user), vectors, homes) for user in users]
-
-    def _offers_none(self) -> bool:
-        return bool(self._catalogue.peek(NONE_OF_THESE)[0])
-
-    def check_ranking(self, user: Any, items: Any, among: Any = None, w: Any = 1.0) -> tuple[Any, ...]:
-        """Raise what `learn_ranking` would, changing nothing."""
-        ranked = self._check_alternatives(items, "a ranking", least=2 if among is None else 1)
-        if among is None:
-            return _check_user(user), list(range(len(ranked))), ranked, check_weight(w)
-        shown = self._check_alternatives(among, "among", least=2)
-        order = [_place_among(item, shown) for item in ranked]
-        if len(set(order)) < len(order):
-            raise EventError("a ranking holds the same item twice")
-        return _check_user(user), order, shown, check_weight(w)
-
-    def learn_ranking(
-        self, user: Id | None, items: Iterable[Item], among: Iterable[Item] | None = None, w: float = 1.0
-    ) -> None:
-        """Learn an order, best first. The rest of `among`, if given, were shown too and rank below."""
-        self._learn_order(*self.check_ranking(user, items, among, w))
-
-    def process_ranking(
-        self, user: Id | None, items: Iterable[Item], among: Iterable[Item] | None = None, w: float = 1.0
-    ) -> Forecast:
-        """Predict which item comes first, then learn the ranking."""
-        user, order, shown, weight = self.check_ranking(user, items, among, w)
-        own, pooled = self._shares(shown, user, None)
-        self._learn_order(user, order, shown, weight)
-        return Forecast(own, pooled, order[0])
-
-    def _learn_order(self, user: Id | None, order: list[int], shown: list[Shown], weight: float) -> None:
-        rest = sorted(set(range(len(shown))) - set(order))
-        chain = order + rest[:1]
-        comparisons = [(chain[i], chain[i + 1], NEXT_WINNER if i else FIRST) for i in range(len(chain) - 1)]
-        comparisons += [(order[-1], loser, SAME_WINNER) for loser in rest[1:]]
-        if comparisons and weight:
-            self._engine.learn(user, shown, comparisons, weight)
-
     # Upkeep
 
     def refresh(self) -> None:
@@ -366,11 +267,7 @@ class ChoiceLearner(Recommender, base.Classifier):
         self._engine.update_item(id_, features, available)
 
     def to_state(self) -> State:
-        options = {
-            name: sorted(value) if isinstance(value, tuple | set | frozenset) else value
-            for name, value in self._get_params().items()
-        }
-        return {"options": options, **self._engine.to_state()}
+        return {"options": self._options(), **self._engine.to_state()}
 
     @classmethod
     def from_state(cls, state: State) -> Self:
@@ -393,10 +290,6 @@ def _columns_of(frame: Any) -> tuple[list[Any], list[Any], list[Any]]:
     return column_of(frame, "user", optional=True), column_of(frame, "a"), column_of(frame, "b")
 
 
-def _check_user(user: Any) -> Id | None:
-    return None if user is None else check_id(user, "user")
-
-
 def _outcome_of(label: Any) -> int:
     if isinstance(label, int | float | np.bool_ | np.number) and label in (0, 1):
         return 1 if label else -1
@@ -410,20 +303,3 @@ def _check_outcomes(outcomes: Any) -> np.ndarray:
     ):
         raise EventError(f"an outcome must be 1 (a won), -1 (b won) or 0 (a tie), not {brief(outcomes)}")
     return values.astype(np.int64)
-
-
-def _place_among(item: Shown, among: list[Shown]) -> int:
-    """Where an item stands in a list. A bare id also finds the one entry that has it with features."""
-    places = [place for place, other in enumerate(among) if item.same_as(other)][:1]
-    if not places and item.id is not None:
-        places = [
-            place
-            for place, other in enumerate(among)
-            if other.id is not None
-            and str(other.id) == str(item.id)
-            and not (item.features and other.features)
-        ]
-    if len(places) != 1:
-        name = brief(item.features if item.id is None else item.id)
-        raise EventError(f"the item {name} is {'more than once' if places else 'not'} among those shown")
-    return places[0]

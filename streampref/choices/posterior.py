@@ -125,13 +125,12 @@ class Posterior:
         held = (homes[:, None] == self._holders) & known[:, None]
         x = vectors.astype(float)
         x[:, prior.dims : prior.dims + held.shape[1]] = prior.quirk * held
-        unheld = ~held.any(1) & ~is_singled(embedding, homes)
+        columnless = ~is_singled(embedding, homes)
+        unheld = ~held.any(1) & columnless
         own_variance = 1 / (world.offset_precision + offsets["precision"]) + unheld * prior.quirk**2
         if embedding.singled:
             # An item without a column lacks that part of the population's prior too.
-            own_variance += (
-                ~is_singled(embedding, homes) * self._engine.fitted.population.variances[COMMON, IDENTITY]
-            )
+            own_variance += columnless * self._engine.fitted.population.variances[COMMON, IDENTITY]
         same = ((homes[:, None] == homes) & known) | np.eye(len(homes), dtype=bool)
         return Utilities(
             self.weights, self.means @ x.T + offsets["mean"], x @ self.covariances @ x.T + same * own_variance

@@ -7,7 +7,7 @@ import numpy as np
 
 from streampref.choices.explanations import part_worths_of
 from streampref.choices.leaderboard import groups_of, standings
-from streampref.choices.learning import NONE_OF_THESE, ChoiceLearner
+from streampref.choices.orders import NONE_OF_THESE, OrderLearner
 from streampref.choices.posterior import Posterior, crowd_utilities, whitened
 from streampref.choices.questions import most_telling_pair
 from streampref.choices.results import Standing, Worth
@@ -20,7 +20,7 @@ _CANDIDATES = 40
 """`next_pair` weighs every pair of this many items."""
 
 
-class ChoiceModel(ChoiceLearner):
+class ChoiceModel(OrderLearner):
     """What `GPPref` and `HPref` share. No query changes what has been learned."""
 
     def _score_profiles(self, user: int, profiles: np.ndarray) -> np.ndarray:

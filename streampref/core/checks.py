@@ -38,6 +38,11 @@ def check_id(value: Any, role: str) -> Id:
     raise EventError(f"the {role} id must be a string or an integer, not {brief(value)}")
 
 
+def check_user(value: Any) -> Id | None:
+    """None is the population."""
+    return None if value is None else check_id(value, "user")
+
+
 def check_number(value: Any, role: str) -> float:
     if type(value) is float or (isinstance(value, Real) and not isinstance(value, bool)):
         try:

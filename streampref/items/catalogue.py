@@ -42,6 +42,10 @@ class Shown(NamedTuple):
     id: Id | None
     features: Described
 
+    def key(self) -> tuple[str, frozenset[Any]]:
+        """Equal for items that are `same_as` each other."""
+        return str(self.id), frozenset(self.features.items())
+
     def same_as(self, other: "Shown") -> bool:
         return str(self.id) == str(other.id) and self.features == other.features
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from streampref.core.checks import brief, check_count_option, check_id, check_list
+from streampref.core.checks import brief, check_count_option, check_id, check_list, check_user
 from streampref.core.errors import EventError
 from streampref.core.history import History
 from streampref.core.types import Features, Id, Item, State
@@ -19,6 +19,7 @@ class Recommender(abc.ABC):
 
     _catalogue: Catalogue
     _history: History
+    _get_params: Any  # River's
     refreshes: int
 
     @abc.abstractmethod
@@ -42,6 +43,18 @@ class Recommender(abc.ABC):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self).from_state, (self.to_state(),)
+
+    def _check_shared_options(self) -> None:
+        options = self._get_params()
+        for name in ("window", "refresh_every"):
+            if options[name] is not None:
+                check_count_option(name, options[name])
+        for name, least in (("max_users", 1), ("max_items", 2), ("seed", 0)):
+            check_count_option(name, options[name], least)
+
+    def _options(self) -> State:
+        """The constructor's arguments, as a snapshot holds them."""
+        return {name: _plain(value) for name, value in self._get_params().items()}
 
     def update_item(self, id: Id, features: Features | None = None, available: bool = True) -> None:
         """Merge features into an item, at any time. An unavailable item is not offered."""
@@ -99,7 +112,7 @@ class Recommender(abc.ABC):
         return list(zip(ranked, values[best].tolist(), strict=True)) if scores else ranked
 
     def _user_row(self, user: Any) -> int:
-        return self._history.ids.find(None if user is None else check_id(user, "user"))
+        return self._history.ids.find(check_user(user))
 
     def _on_offer(self, items: Iterable[Item], excluded: Sequence[Id] = ()) -> tuple[list[Any], list[Shown]]:
         """The available ones of `items`, each once: what to call them, and their checked form."""
@@ -109,13 +122,19 @@ class Recommender(abc.ABC):
         for item in check_list(items, "items"):
             shown = catalogue.check(item)
             if shown.id is not None:
-                key = (str(shown.id), frozenset(shown.features.items()))
+                key = shown.key()
                 if key in seen or key[0] in skipped or withdrawn[catalogue.ids.find(shown.id)]:
                     continue
                 seen.add(key)
             labels.append(item if shown.id is None else shown.id)
             kept.append(shown)
         return labels, kept
+
+
+def _plain(option: Any) -> Any:
+    if isinstance(option, tuple | set | frozenset):
+        return sorted(option)
+    return option.item() if isinstance(option, np.generic) else option
 
 
 def _best_first(values: np.ndarray, k: int | None) -> np.ndarray:

@@ -16,6 +16,7 @@ from streampref.core.checks import (
     check_names_option,
     check_number,
     check_numbers,
+    check_user,
     check_weight,
     check_weights,
     check_word_option,
@@ -135,12 +136,9 @@ class PolynomialRater(Recommender, base.Regressor):
         check_word_option("basis", self.basis, list(BASES))
         check_word_option("centre", self.centre, list(_CENTRES))
         check_word_option("decision", self.decision, ["mean", "mode", *RULES])
-        check_count_option("seed", self.seed, 0)
-        check_count_option("max_users", self.max_users)
-        check_count_option("max_items", self.max_items, 2)
-        for name in ("window", "refresh_every", "leading"):
-            if getattr(self, name) is not None:
-                check_count_option(name, getattr(self, name))
+        self._check_shared_options()
+        if self.leading is not None:
+            check_count_option("leading", self.leading)
 
     def _link(self) -> None:
         """The ids that may take the short way to the kernels: all known ones, if predictions are means."""
@@ -179,8 +177,8 @@ class PolynomialRater(Recommender, base.Regressor):
         if row and home and weight:
             return self._engine.learn(row, home, rating, weight)
         if home and weight and self._history.ids.room > 0:
-            return self._engine.learn(self._tables.admit_user(_check_user(user)), home, rating, weight)
-        return self._process(_check_user(user), self._catalogue.check(item), rating, weight)
+            return self._engine.learn(self._tables.admit_user(check_user(user)), home, rating, weight)
+        return self._process(check_user(user), self._catalogue.check(item), rating, weight)
 
     def predict_one(self, x: Mapping[Any, Any]) -> float:
         """The rating that `x["user"]` would give `x["item"]`, within the range seen so far."""
@@ -291,8 +289,11 @@ class PolynomialRater(Recommender, base.Regressor):
             self._engine.checkpoint()
 
     def to_state(self) -> State:
-        options = {name: _plain(value) for name, value in self._get_params().items()}
-        return {"options": options, **self._engine.to_state(), "rule": self._rule and self._rule.to_state()}
+        return {
+            "options": self._options(),
+            **self._engine.to_state(),
+            "rule": self._rule and self._rule.to_state(),
+        }
 
     @classmethod
     def from_state(cls, state: State) -> Self:
@@ -372,10 +373,6 @@ def _key(id_: Any) -> str:
     return str(id_) if type(id_) is int and id_.bit_length() < 64 else ""
 
 
-def _check_user(user: Any) -> Id | None:
-    return None if user is None else check_id(user, "user")
-
-
 def _are_ids(checked_items: Sequence[Any]) -> bool:
     return not any(isinstance(item, Shown) for item in checked_items[:1])
 
@@ -390,12 +387,6 @@ def _column(values: Any, role: str) -> Any:
 
 def _columns(frame: Any) -> tuple[list[Any], list[Any]]:
     return column_of(frame, "user", optional=True), column_of(frame, "item")
-
-
-def _plain(option: Any) -> Any:
-    if isinstance(option, tuple | set | frozenset):
-        return sorted(option)
-    return option.item() if isinstance(option, np.generic) else option
 
 
 def _malformed(x: Any) -> EventError:
