@@ -1,6 +1,6 @@
 """What the choice models report."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from streampref.core.types import Id
@@ -29,6 +29,8 @@ class Standing:
     high: float
     count: int
     group: int
+    best_rank: int = 1  # the range of its ranks within its group, from 1
+    worst_rank: int = 1
 
 
 @dataclass(frozen=True)
@@ -55,3 +57,6 @@ class Segment:
     top_items: list[Id]
     favoured_items: list[Id]
     features: dict[str, float]
+    found: bool = False  # by the evidence; else it is a slice of one crowd
+    user_features: dict[str, tuple[float, float]] = field(default_factory=dict)  # its mean, and everyone's
+    none_share: float | None = None  # of its members' picks that took nothing, where anyone did
