@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from streampref.core.errors import EventError, OptionError
-from streampref.core.limits import MAX_FEATURES, MAX_ID_LENGTH, MAX_WEIGHT
-from streampref.core.types import Id
+from streampref.core.limits import MAX_FEATURES, MAX_ID_LENGTH, MAX_LISTED_VALUES, MAX_WEIGHT
+from streampref.core.types import Id, Value
 
 _LARGEST_EXACT_FLOAT = 2**53
 USER_NAME = (
@@ -119,8 +119,8 @@ def _are_names(names: tuple[Any, ...]) -> bool:
     return all(type(name) is str and 0 < len(name) <= MAX_ID_LENGTH for name in names)
 
 
-def check_features(features: Any) -> dict[str, float | str | None]:
-    """Numbers become floats and strings are labels. None stands for a missing value."""
+def check_features(features: Any) -> dict[str, Value]:
+    """Numbers become floats, strings are labels, and lists become tuples. None stands for a missing value."""
     if not isinstance(features, dict | Mapping):
         raise EventError(f"features must be a mapping from names to values, not {brief(features)}")
     if len(features) > MAX_FEATURES:
@@ -131,7 +131,8 @@ def check_features(features: Any) -> dict[str, float | str | None]:
         and _are_names(tuple(features))
     ):
         return dict(features)
-    plain: dict[str, float | str | None] = {}
+    plain: dict[str, Value] = {}
+    room = MAX_LISTED_VALUES
     for name, value in features.items():
         if type(name) is not str or not 0 < len(name) <= MAX_ID_LENGTH:
             name = str(check_id(name, "feature"))
@@ -147,9 +148,34 @@ def check_features(features: Any) -> dict[str, float | str | None]:
             plain[name] = float(value)
         elif isinstance(value, int | Real):
             plain[name] = check_number(value, f"feature {brief(name)}")
+        elif isinstance(value, list | tuple | set | frozenset) or len(getattr(value, "shape", ())) == 1:
+            if (room := room - len(value)) < 0:
+                raise EventError(
+                    f"the features' lists hold more than the limit of {MAX_LISTED_VALUES} values"
+                )
+            plain[name] = _check_listed(name, value)
         else:
-            raise EventError(f"the feature {brief(name)} must be a number or a string, not {brief(value)}")
+            raise EventError(
+                f"the feature {brief(name)} must be a number, a string or a list, not {brief(value)}"
+            )
     return plain
+
+
+def _check_listed(name: str, given: Any) -> tuple[float, ...] | tuple[str, ...]:
+    """An embedding, or tags without their order and their repeats."""
+    values = given.tolist() if isinstance(given, np.ndarray) else list(given)
+    kinds = set(map(type, values))
+    if all(issubclass(kind, str) for kind in kinds):
+        if max(map(len, values), default=0) > MAX_ID_LENGTH:
+            raise EventError(f"a tag of the feature {brief(name)} is longer than {MAX_ID_LENGTH} characters")
+        return tuple(sorted(set(map(str, values))))
+    if isinstance(given, set | frozenset) or any(issubclass(kind, str) for kind in kinds):
+        raise EventError(
+            f"the feature {brief(name)} must list only numbers, in order, or only strings, not {brief(given)}"
+        )
+    if not kinds.isdisjoint((bool, np.bool_)):
+        values = [float(value) if isinstance(value, bool | np.bool_) else value for value in values]
+    return tuple(check_numbers(values, f"value in the feature {brief(name)}").tolist())
 
 
 def check_count_option(name: str, value: Any, least: int = 1, most: float = math.inf) -> None:

@@ -7,5 +7,7 @@ MAX_ID_LENGTH = 1024
 MAX_ALTERNATIVES = 1000
 """Items in one ranking or one pick."""
 MAX_FEATURES = 4096
-"""Features of one item or one user."""
+"""Features of one item or one user. An embedding, or a list of tags, is one."""
+MAX_LISTED_VALUES = 16_384
+"""Numbers and tags in all the lists of one set of features."""
 MAX_WEIGHT = 1e6

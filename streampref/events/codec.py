@@ -24,7 +24,15 @@ _USER_ID_FIELD = re.compile(rb'"(?:%s)"' % _USER_ID.pattern.encode(), re.IGNOREC
 
 _decode = msgspec.json.Decoder(Event).decode
 raw_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
-_encode = msgspec.json.Encoder().encode
+
+
+def _from_numpy(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    raise TypeError(f"an event cannot hold a value of type {type(value).__name__}")
+
+
+_encode = msgspec.json.Encoder(enc_hook=_from_numpy).encode
 
 
 def encode(event: Event) -> bytes:

@@ -2,7 +2,8 @@
 
 A row is a *variant*: an item together with one set of features. An item's first row is its *item row*,
 where a model keeps what it knows of the item itself. Events refer to variants, so that a later change of
-price does not rewrite them. A dict of features with no id is an item named by those features.
+price does not rewrite them. A variant stores only what it does not share with the item's others.
+A dict of features with no id is an item named by those features.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,8 +18,9 @@ from streampref.core.codec import dump, records_from, require_within
 from streampref.core.errors import EventError
 from streampref.core.ids import NOBODY, IdTable
 from streampref.core.limits import MAX_ID_LENGTH
-from streampref.core.types import Id, State
-from streampref.items.store import Described, FeatureStore, entries_of
+from streampref.core.types import Described, Id, State
+from streampref.items.names import entries_of
+from streampref.items.pool import FeatureStore
 
 
 class _Variant(NamedTuple):
@@ -61,9 +63,8 @@ def _without_missing(features: Described) -> Described:
     return features
 
 
-def _variant_key(item_row: int, entries: np.ndarray) -> str:
-    """A key that is all but impossible for a user's id to equal."""
-    return "\0" + blake2b(item_row.to_bytes(4) + entries.tobytes(), digest_size=12).hexdigest()
+def _as_label(number: float) -> str:
+    return str(int(number) if number.is_integer() else number)[:MAX_ID_LENGTH]
 
 
 class Catalogue:
@@ -88,11 +89,12 @@ class Catalogue:
         return len(self.ids.ids)
 
     def labelled(self, features: Described) -> Described:
-        """Checked features, with the numbers that are categorical as labels."""
+        """Checked features, with the numbers that are categorical as labels, or in a list as tags."""
         for name in self.categorical:
             if isinstance(value := features.get(name), float):
-                label = str(int(value) if value.is_integer() else value)
-                features = {**features, name: label[:MAX_ID_LENGTH]}
+                features = {**features, name: _as_label(value)}
+            elif isinstance(value, tuple) and value and isinstance(value[0], float):
+                features = {**features, name: tuple(sorted(set(map(_as_label, map(float, value)))))}
         return features
 
     def check(self, item: Any, role: str = "item") -> Shown:
@@ -110,21 +112,25 @@ class Catalogue:
         """Whether the item has one beside its variant."""
         return item.id is not None or self._unnamed is not None
 
-    def peek(self, item: Shown) -> tuple[int, int, np.ndarray]:
-        """The item row, the variant and the feature entries of an item, changing nothing.
-
-        The item row or the variant is `NOBODY` if it has not been seen.
-        """
+    def find(self, item: Shown) -> tuple[int, int]:
+        """The item row and the variant. Either is `NOBODY` if it has not been seen."""
         id_ = self._unnamed if item.id is None else item.id
         item_row = self.ids.find(id_)
         if not item.features:
-            variant = self.variants["current"].item(item_row)
-            return item_row, variant, self.features.entries(variant)
-        entries = entries_of(self._in_full(item_row, item.features))
+            return item_row, self.variants["current"].item(item_row)
         if id_ is not None and item_row == NOBODY:
-            return NOBODY, NOBODY, entries
-        variant = self.ids.find(_variant_key(item_row, entries))
-        return item_row or variant, variant, entries
+            return NOBODY, NOBODY
+        variant = self.ids.find(self._key(item_row, item.features, self._under(item_row)))
+        return item_row or variant, variant
+
+    def peek(self, item: Shown) -> tuple[int, int, np.ndarray]:
+        """What `find` gives, and the item's entries in full."""
+        item_row, variant = self.find(item)
+        if not item.features:
+            return item_row, variant, self.features.entries(variant)
+        if under := self._under(item_row):
+            return item_row, variant, self.features.entries_with(under, item.features)
+        return item_row, variant, entries_of(item.features)
 
     def admit(self, item: Shown, now: int) -> int:
         """The variant of an item in an event after time `now`. It may take up to three new rows."""
@@ -132,8 +138,8 @@ class Catalogue:
         item_row = NOBODY if id_ is None else self._item_row(id_, now)
         if not item.features:
             return self.variants["current"].item(item_row)
-        variant = self._variant(item_row, self._in_full(item_row, item.features), now)
-        if item.id is not None and not self.variants["described"][item_row]:
+        variant = self._variant(item_row, item.features, now, under := self._under(item_row))
+        if item.id is not None and not under:
             # The catalogue knows nothing better of this item than how it was last shown.
             lasting = {name: value for name, value in item.features.items() if name not in self.controls}
             latest = variant if len(lasting) == len(item.features) else self._variant(item_row, lasting, now)
@@ -162,6 +168,7 @@ class Catalogue:
             self.variants["withdrawn"][item_row] = not available
         if not features:
             return []
+        features = {name: None if value == () else value for name, value in features.items()}
         current = self.variants["current"].item(item_row)
         known = self.features.get(current) if self.variants["described"][item_row] else {}
         self.variants["described"][item_row] = True
@@ -177,15 +184,14 @@ class Catalogue:
 
     def _fill_in(self, item_row: int, added: Described) -> list[int]:
         """Give each of an item's variants those of the features that it lacks."""
-        variants, varied = self.variants[: len(self)], self.variants["varied"][item_row]
-        rows = np.flatnonzero(variants["item_row"] == item_row).tolist() if varied else [item_row]
+        rows, like = [item_row], NOBODY
+        if self.variants["varied"][item_row]:
+            rows = self.features.alike(np.flatnonzero(self.variants["item_row"][: len(self)] == item_row))
         for row in rows:
-            features = {**added, **self.features.get(row)}
-            self.features.put(row, features)
-            if row != item_row:
-                key = _variant_key(item_row, entries_of(features))
-                # Should the row now equal another, it needs a key of its own.
-                self.ids.rename(row, f"\0{row}" if self.ids.find(key) not in (NOBODY, row) else key)
+            if row != item_row:  # its key will no longer say what it holds
+                self.ids.rename(row, f"\0{row}")
+            self.features.put(row, {**added, **self.features.get(row)}, like)
+            like = row
         return rows
 
     def retire(self, spared: np.ndarray) -> np.ndarray:
@@ -205,10 +211,17 @@ class Catalogue:
         variants = self.variants[: len(self)]
         return np.flatnonzero(variants["named"] & ~variants["withdrawn"])
 
-    def _in_full(self, item_row: int, shown: Described) -> Described:
-        if not self.variants["described"][item_row]:
-            return shown
-        return {**self.features.get(self.variants["current"].item(item_row)), **shown}
+    def _under(self, item_row: int) -> int:
+        """The variant that what is shown lies over, or NOBODY if what is shown is all there is."""
+        return self.variants["current"].item(item_row) if self.variants["described"][item_row] else NOBODY
+
+    def _key(self, item_row: int, features: Described, under: int) -> str:
+        """It is all but impossible for a user's id to equal it."""
+        content = item_row.to_bytes(4) + entries_of(features).tobytes()
+        if under:  # an empty list has no entries, but hides some
+            emptied = sorted(name for name, value in features.items() if value == ())
+            content += ascii((self.ids.ids[under], emptied)).encode()
+        return "\0" + blake2b(content, digest_size=12).hexdigest()
 
     def _item_row(self, id_: Id, now: int) -> int:
         row = self.ids.find(id_)
@@ -218,13 +231,17 @@ class Catalogue:
             self.variants[row] = _Variant(now, now, row, row, named)
         return row
 
-    def _variant(self, item_row: int, features: Described, now: int) -> int:
-        key = _variant_key(item_row, entries_of(features))
+    def _variant(self, item_row: int, features: Described, now: int, under: int = NOBODY) -> int:
+        """The row that has these features, laid over those of `under`."""
+        key = self._key(item_row, features, under)
         row = self.ids.find(key)
         if row == NOBODY:
             row = self.ids.add(key)
             self.reserve()
-            self.features.put(row, features)
+            if under:
+                self.features.put_over(row, under, features)
+            else:
+                self.features.put(row, features, like=self.variants["current"].item(item_row))
             self.variants["varied"][item_row] = item_row != NOBODY
             self.variants[row] = _Variant(born=now, last_seen=now, item_row=item_row or row, current=row)
         return row

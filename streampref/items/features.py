@@ -6,7 +6,7 @@ import numpy as np
 
 from streampref.core.codec import Float64, Int64
 from streampref.core.jit import kernel
-from streampref.items.store import Sparse
+from streampref.items.store import Sparse, in_full, next_entry
 
 _MOST_COLUMNS = 1024
 _FENCE = 10.0
@@ -42,16 +42,17 @@ def encode_row(encoder: Encoder, sparse: Sparse, row: int, out: np.ndarray) -> N
     width, column = len(encoder.base), 0
     for j in range(width):
         out[j] = encoder.base[j]
-    for place in range(sparse.spans[row].start, sparse.spans[row].stop):
-        entry = sparse.entries[place]
-        while column < len(encoder.keys) and encoder.keys[column] < entry.key:
+    key, value, cursor = next_entry(sparse, row, 0)
+    while cursor:
+        while column < len(encoder.keys) and encoder.keys[column] < key:
             column += 1
-        if column < len(encoder.keys) and encoder.keys[column] == entry.key:
+        if column < len(encoder.keys) and encoder.keys[column] == key:
             scaling = encoder.scaling[column]
-            z = (min(max(entry.value, scaling[0]), scaling[1]) - scaling[2]) * scaling[3]
-            z *= abs(entry.value - scaling[2]) <= _WILD * (scaling[1] - scaling[0])
+            z = (min(max(value, scaling[0]), scaling[1]) - scaling[2]) * scaling[3]
+            z *= abs(value - scaling[2]) <= _WILD * (scaling[1] - scaling[0])
             for j in range(width):
                 out[j] += z * encoder.by_value[column, j] + encoder.by_presence[column, j]
+        key, value, cursor = next_entry(sparse, row, cursor)
 
 
 @kernel
@@ -97,6 +98,7 @@ def fit_encoder(sample: Sparse, most_width: int) -> Encoder:
 
 def dense(sample: Sparse) -> tuple[np.ndarray, np.ndarray]:
     """The commonest keys, and (rows, keys) values with NaN where a row has none."""
+    sample = in_full(sample)
     rows = np.repeat(np.arange(len(sample.spans)), sample.spans["stop"] - sample.spans["start"])
     keys, counts = np.unique(sample.entries["key"], return_counts=True)
     common = np.sort(np.argsort(-counts, kind="stable")[:_MOST_COLUMNS])

@@ -18,9 +18,9 @@ from streampref.core.checks import (
     refuse_misnamed_user,
 )
 from streampref.core.errors import EventError, OptionError
-from streampref.core.types import Features, Id, Item, State
+from streampref.core.types import Described, Features, Id, Item, State
 from streampref.items.catalogue import Shown
-from streampref.items.store import Described, dump_stores, restore_stores
+from streampref.items.pool import dump_stores, restore_stores
 from streampref.online.format1 import upgraded
 from streampref.online.frames import Frame
 from streampref.online.guard import Saved, locked
@@ -105,7 +105,7 @@ class Estimator(Saved, base.Estimator):
     @locked
     def feature_names(self) -> set[str]:
         stores = self._catalogue.features, self._model.registry.user_features
-        return {name for store in stores for name, _ in store.names.values()}
+        return {name.feature for store in stores for name in store.names.values()}
 
     @locked
     def answers_of(self, user: Id | None) -> int:

@@ -45,8 +45,8 @@ def upgraded(state: State) -> State:
 def _choices(old: State) -> State:
     if job := old["job"]:
         inputs = job["inputs"]
-        features = {"spans": inputs["spans"], "entries": inputs["entries"]}
-        job = job | {"inputs": inputs | {"features": features, "borrowed": _borrowed(inputs["borrowed"])}}
+        features = {"features": _sparse(inputs), "user_features": _sparse(inputs["user_features"])}
+        job = job | {"inputs": inputs | features | {"borrowed": _borrowed(inputs["borrowed"])}}
     due = old["history"]["pool"]["clock"][0] + old["until_tick"]
     return {
         **{name: old[name] for name in ("options", "urgent", "hurry_at")},
@@ -88,7 +88,16 @@ def _store(old: State) -> State:
     spans = {bound: np.zeros(old["rows"].max(initial=-1) + 1, np.int64) for bound in old["spans"]}
     for bound, column in spans.items():
         column[old["rows"]] = old["spans"][bound]
-    return old | {"spans": [spans], "changes": [old["changes"]]}
+    names = [[name, "number" if label is None else "label", label] for name, label in old["names"]]
+    return old | {"spans": [_without_base(spans)], "names": names, "changes": [old["changes"]]}
+
+
+def _sparse(old: State) -> State:
+    return {"spans": _without_base(old["spans"]), "entries": old["entries"]}
+
+
+def _without_base(spans: State) -> State:
+    return spans | dict.fromkeys(("base_start", "base_stop"), np.zeros_like(spans["stop"]))
 
 
 def _borrowed(old: State) -> State:

@@ -9,9 +9,8 @@ import numpy as np
 from streampref.core.checks import check_id
 from streampref.core.codec import dump
 from streampref.core.refresher import Policy, Refresher
-from streampref.core.types import Id, State
+from streampref.core.types import Described, Id, State
 from streampref.items.catalogue import Shown
-from streampref.items.store import Described
 from streampref.online.guard import Guard, changes, locked
 from streampref.online.registry import Observer, Registry
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from streampref.core.history import History, erase, interleave
 from streampref.core.ids import NOBODY
-from streampref.core.types import Id, State
+from streampref.core.types import Described, Id, State
 from streampref.items.catalogue import Catalogue, Shown
-from streampref.items.store import Described, FeatureStore, dump_stores, restore_stores
+from streampref.items.pool import FeatureStore, dump_stores, restore_stores
 
 _MOST_ROWS = 3
 """That one item can take: its own, the variant shown, and that variant without its controls."""
@@ -145,7 +145,7 @@ class Registry:
         last_seen[users[last_seen[users] == 0]] = max(self.clock, 1)
 
     def _make_room_for(self, items: Sequence[Shown]) -> None:
-        known = [self.catalogue.peek(item)[:2] for item in items]
+        known = [self.catalogue.find(item) for item in items]
         needed = sum(
             (not item_row and self.catalogue.has_item_row(item)) + (not variant and bool(item.features))
             for item, (item_row, variant) in zip(items, known, strict=True)

@@ -237,7 +237,7 @@ class PolynomialRater(Estimator, base.Regressor):
         checked = self._check_items(check_list(items, "items"))
         matrix = np.array([self._model.predict_rows(np.full(len(checked), row), checked) for row in rows])
         matrix = matrix.reshape(len(rows), len(checked))
-        item_rows = [self._catalogue.peek(as_shown(item))[0] for item in checked]
+        item_rows = [self._catalogue.find(as_shown(item))[0] for item in checked]
         queries.fill_given(self._model.layout, rows, item_rows, matrix)
         return matrix
 

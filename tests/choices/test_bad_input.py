@@ -24,7 +24,7 @@ BAD = [
     ("'price' must be a finite", lambda m: m.learn_one(PAIR | {"b": {"price": math.nan}}, True)),
     ("'price' must be a finite", lambda m: m.update_item("fresh", {"size": 1, "price": math.inf})),
     ("'age' must be a finite", lambda m: m.update_user("new", {"age": 10**400})),
-    ("number or a string", lambda m: m.learn_one(PAIR | {"b": {"tags": ["x"]}}, True)),
+    ("a string or a list", lambda m: m.learn_one(PAIR | {"b": {"tags": {"x": 1}}}, True)),
     ("neither an id nor features", lambda m: m.learn_one(PAIR | {"b": {}}, True)),
     ("item b id", lambda m: m.learn_one(PAIR | {"b": None}, True)),
     ("item b id", lambda m: m.learn_one(PAIR | {"b": True}, True)),

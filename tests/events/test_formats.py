@@ -187,9 +187,39 @@ def test_objects_may_lack_fields_nest_others_and_have_their_own_type(read):
     assert "not a JSON object" in str(error)
 
 
-def test_a_nested_feature_is_refused(events):
-    with pytest.raises(SourceError, match="'tags' holds lists"):
-        events('{"item": "x", "tags": ["new"]}\n')
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ({"item": "x", "tags": {"new": 1}}, "'tags' holds objects"),
+        ({"item": "x", "tags": [[1, 2]]}, "'tags' holds objects or nested lists"),
+        ({"item": ["x"], "price": 1}, "'item' holds lists"),
+    ],
+)
+def test_a_nested_feature_or_a_list_of_ids_is_refused(events, row, cause):
+    for content in (json.dumps(row), parquet(**{name: [value] for name, value in row.items()})):
+        with pytest.raises(SourceError, match=cause):
+            events(content)
+
+
+@pytest.mark.parametrize(
+    "vector", [pa.list_(pa.float32()), pa.large_list(pa.float64()), pa.list_(pa.float32(), 2)]
+)
+def test_a_column_of_lists_is_one_feature(events, vector):
+    rows = [
+        {"item": "x", "text": [0.1, 2.0], "tags": ["new", "a,b"]},
+        {"item": "y", "text": [-1.5, 0.3], "tags": []},
+        {"item": "z", "text": [0.0, 1.0]},
+    ]
+    expected = [ItemUpdate(item=row["item"], features=dict(list(row.items())[1:])) for row in rows]
+    items, texts, tags = ([row.get(name) for row in rows] for name in rows[0])
+    assert events(parquet(item=items, text=pa.array(texts, vector), tags=tags)) == expected
+    assert events("\n".join(map(json.dumps, rows))) == expected
+
+
+def test_lists_describe_the_sides_of_a_vote_unless_they_are_long_texts(events):
+    row = {"a": "x", "b": "y", "choice": "a", "style_a": [1, 2], "style_b": [3, 4]}
+    (vote,) = events(json.dumps(row | {"reply_a": ["word " * 99], "reply_b": ["word"]}))
+    assert (vote.a, vote.b) == ({"id": "x", "style": [1, 2]}, {"id": "y", "style": [3, 4]})
 
 
 @pytest.mark.parametrize("cut", [1, 5])

@@ -7,8 +7,15 @@ from hypothesis import strategies as st
 
 from streampref import EventError
 from streampref.items.catalogue import Catalogue
+from streampref.items.names import entries_of
+from streampref.items.store import in_full, take
 
 features = st.dictionaries(st.sampled_from("xyz"), st.sampled_from([None, 1.0, 2.5, "red"]), max_size=3)
+values = st.sampled_from([None, 1.0, 2.5, "red", "blue", (), ("a", "b"), ("b",), (1.0, 2.0), (3.0,)])
+
+
+def filled(features):
+    return {name: value for name, value in features.items() if value not in (None, ())}
 
 
 def shown(catalogue, item, now=0):
@@ -27,6 +34,33 @@ def test_updates_merge_as_dicts_do(updates):
         merged = expected.get(str(item), {}) | given_features
         expected[str(item)] = {name: value for name, value in merged.items() if value is not None}
         assert {item: current(catalogue, item) for item in expected} == expected
+
+
+@given(
+    st.lists(
+        st.tuples(st.booleans(), st.dictionaries(st.sampled_from("wxyz"), values, max_size=2)), min_size=20
+    )
+)
+def test_variants_that_share_a_base_match_dicts(script):
+    catalogue, now = Catalogue(1000), {"vector": tuple(np.arange(40.0).tolist())}
+    catalogue.update("eel", now, None, 0)
+    past = {}
+    for lasting, given_features in script:
+        if lasting:
+            catalogue.update("eel", given_features, None, 0)
+            added = filled({name: value for name, value in given_features.items() if name not in now})
+            past = {variant: added | old for variant, old in past.items()}
+            now = filled(now | given_features)
+        else:
+            item = catalogue.check({"id": "eel", **given_features})
+            expected = filled(now | item.features)
+            assert catalogue.peek(item)[2].tolist() == entries_of(expected).tolist()
+            assert past.setdefault(catalogue.admit(item, 0), expected) == expected
+        assert {variant: catalogue.features.get(variant) for variant in past} == past
+    assert current(catalogue, "eel") == now
+    sparse = catalogue.features.sparse.of(np.array(list(past), int))
+    walked = in_full(take(sparse, np.arange(len(past)))).entries.tolist()
+    assert walked == [entry for one in past.values() for entry in entries_of(one).tolist()]
 
 
 def test_a_new_feature_describes_the_past_and_a_changed_one_does_not():

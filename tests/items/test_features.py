@@ -7,8 +7,11 @@ from hypothesis import strategies as st
 
 from streampref.items.embedding import embed, fit_kernels
 from streampref.items.features import encode, fit_encoder
-from streampref.items.store import FeatureStore, dump_stores, entries_of, restore_stores, sparse_of
+from streampref.items.names import entries_of
+from streampref.items.pool import FeatureStore, dump_stores, restore_stores
+from streampref.items.store import sparse_of
 
+WIDE = {"vector": tuple(np.arange(24.0).tolist())}
 rows = st.dictionaries(st.sampled_from("abcdef"), st.sampled_from([1.0, -2.5, "red", "blue"]))
 steps = st.tuples(
     st.sampled_from(["put", "put", "both", "clear", "reload"]), st.booleans(), st.integers(1, 4), rows
@@ -32,8 +35,8 @@ def test_two_stores_in_one_pool_match_dicts(script):
             expected[which][row] = {}
         else:
             for one in (0, 1) if action == "both" else (which,):
-                stores[one].put(row, features)
-                expected[one][row] = features
+                stores[one].put(row, features | WIDE, like=row % 4 + 1)
+                expected[one][row] = features | WIDE
         assert [
             {row: store.get(row) for row in rows} for store, rows in zip(stores, expected, strict=True)
         ] == expected

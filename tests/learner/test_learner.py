@@ -33,7 +33,7 @@ BAD = [
     {"type": "pick", "chosen": "i3", "among": ["i1", "i2"]},
     {"type": "ranking", "items": ["i1", "i1"]},
     {"type": "ranking", "items": []},
-    {"type": "item", "item": "i1", "features": {"x0": [1]}},
+    {"type": "item", "item": "i1", "features": {"x0": [[1]]}},
     {"type": "merge", "old": "", "user": "u1"},
 ]
 

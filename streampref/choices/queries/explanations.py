@@ -11,6 +11,7 @@ from streampref.choices.refresh.grouping import nearest
 from streampref.choices.results import Segment, Worth
 from streampref.core.ids import NOBODY
 from streampref.items.features import dense
+from streampref.items.names import Names
 from streampref.items.store import Sparse, take
 
 Z_95 = 1.959964
@@ -35,32 +36,34 @@ def effects_of(layout: Layout) -> Effects:
     found: dict[str, tuple[np.ndarray, float]] = {}
     labels: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
     for column, key in enumerate(encoder.keys.tolist()):
-        name, label = catalogue.features.names.get(key, (None, None))
+        name = catalogue.features.names.get(key)
         inverse, presence = encoder.scaling[column, 3], encoder.by_presence[column]
-        if name is not None and label is not None:
-            labels[name][label] = presence
+        if name is not None and name.kind == "label":
+            labels[name.feature][name.part] = presence
         elif name is not None and inverse:
-            found[name] = (encoder.by_value[column] * inverse, 1 / inverse)
+            found[name.title] = (encoder.by_value[column] * inverse, 1 / inverse)
         elif name is not None and presence.any():
-            found[name] = (presence, 0.5)
+            found[name.title] = (presence, 0.5)
     for dummies in _dummy_sets(take(catalogue.features.sparse, rows), catalogue.features.names):
         if all(name in found for name in dummies):
             average = np.mean([found[name][0] for name in dummies], 0)
             found |= {name: (found[name][0] - average, found[name][1]) for name in dummies}
-    for name, levels in labels.items():
+    for feature, levels in labels.items():
         average = np.mean(list(levels.values()), 0) if len(levels) > 1 else 0
-        found |= {f"{name}={label}": (one - average, 0.5) for label, one in levels.items() if one.any()}
+        found |= {f"{feature}={label}": (one - average, 0.5) for label, one in levels.items() if one.any()}
     names = sorted(found)
     directions = np.array([found[name][0] for name in names]).reshape(len(names), len(encoder.base))
     directions = np.pad(directions, ((0, 0), (0, layout.fitted.population.dims - len(encoder.base))))
     return Effects(names, directions, np.array([found[name][1] for name in names]))
 
 
-def _dummy_sets(sample: Sparse, names: dict[int, tuple[str, str | None]]) -> list[list[str]]:
+def _dummy_sets(sample: Sparse, names: Names) -> list[list[str]]:
     """Sets of 0/1 features of which each item has just one. Like labels, they have only relative worths."""
     keys, values = dense(sample)
     binary = [
-        j for j, key in enumerate(keys.tolist()) if names[key][1] is None and set(values[:, j]) == {0, 1}
+        j
+        for j, key in enumerate(keys.tolist())
+        if names[key].kind == "number" and set(values[:, j]) == {0, 1}
     ]
     if not 1 < len(binary) < len(values) / 3:
         return []
@@ -128,7 +131,10 @@ def describe_segments(layout: Layout, top: int) -> list[Segment]:
     shares = sizes / sizes.sum() if sizes.any() else np.full(len(sizes), 1 / len(sizes))
     names, directions, spreads = effects_of(layout)
     telling = (segmentation.centres - shares @ segmentation.centres) @ directions.T * spreads
-    features = [i for i, name in enumerate(names) if name.partition("=")[0] not in catalogue.controls]
+    controls = {
+        name.title for name in catalogue.features.names.values() if name.feature in catalogue.controls
+    }
+    features = [i for i, name in enumerate(names) if name not in controls]
     several = top if len(sizes) > 1 else 0
 
     def best(values: np.ndarray, count: int) -> list:

@@ -23,7 +23,7 @@ from streampref.core.refresher import one_thread
 from streampref.items.catalogue import Catalogue
 from streampref.items.embedding import MOST_LINEAR
 from streampref.items.features import encode, fit_encoder
-from streampref.items.store import Sparse, take
+from streampref.items.store import in_full, take
 
 _MOST_EXACT = 2000
 """Past this many items, intervals leave out the covariances between scores."""
@@ -106,13 +106,9 @@ def _control_differences(catalogue: Catalogue, votes: Votes) -> np.ndarray:
     if not catalogue.controls or not len(votes.winners):
         return np.zeros((len(votes.winners), 0))
     variants, number = renumbered(np.append(votes.winners, votes.losers), len(catalogue))
-    spans, entries = take(catalogue.features.sparse, variants)
-    keys = [key for key, (name, _) in catalogue.features.names.items() if name in catalogue.controls]
-    kept = np.isin(entries["key"], keys)
-    before = np.append(0, np.cumsum(kept))
-    spans["start"], spans["stop"] = before[spans["start"]], before[spans["stop"]]
-    controls = Sparse(spans, entries[kept])
-    sample = take(controls, np.arange(0, len(spans), 1 + len(spans) // _CONTROL_SAMPLE))
+    keys = [key for key, name in catalogue.features.names.items() if name.feature in catalogue.controls]
+    controls = in_full(catalogue.features.sparse.of(variants), np.array(keys, np.int64))
+    sample = take(controls, np.arange(0, len(variants), 1 + len(variants) // _CONTROL_SAMPLE))
     values = encode(fit_encoder(sample, MOST_LINEAR), controls)
     return values[number[votes.winners]] - values[number[votes.losers]]
 

@@ -1,6 +1,7 @@
 """Parquet files, as pandas and polars write them."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, BinaryIO
 from uuid import UUID
 
@@ -14,6 +15,7 @@ from streampref.events.tables.rows import NESTED, Column, Rows, cell_text
 from streampref.events.tables.table import Dialect
 
 _CELLS_AT_ONCE = 1 << 17
+_CELLS_A_LIST = 256
 
 
 class Parquet:
@@ -28,12 +30,16 @@ class Parquet:
         # Evenly spaced ids are not stored, only described.
         self._ranges = {part["name"]: part for part in index if isinstance(part, dict) and part["name"]}
         self._names = [*self._ranges, *sorted(schema.names, key=lambda name: name not in index)]
-        self._flat = {field.name for field in schema if not pa.types.is_nested(field.type)}
+        self._lists = {field.name for field in schema if _is_flat_list(field.type)}
+        self._readable = self._lists | {field.name for field in schema if not pa.types.is_nested(field.type)}
         self.header = find_header([Line(1, self._names)], options)
 
     def blocks(self, positions: list[int]) -> Iterator[Rows]:
-        stored = [self._names[at] for at in positions if self._names[at] in self._flat]
-        size, start = 1 + _CELLS_AT_ONCE // len(positions), 0
+        stored = [self._names[at] for at in positions if self._names[at] in self._readable]
+        size, start = (
+            1 + _CELLS_AT_ONCE // (len(positions) + _CELLS_A_LIST * len(self._lists.intersection(stored))),
+            0,
+        )
         for block in self._file.iter_batches(size, columns=stored, use_threads=False):
             rows = np.arange(start, start := start + len(block))
             yield Rows({at: self._column(block, self._names[at], rows) for at in positions}, rows + 1)
@@ -41,18 +47,38 @@ class Parquet:
     def _column(self, block: pa.RecordBatch, name: str, rows: np.ndarray) -> Column:
         if span := self._ranges.get(name):
             return Column.of_texts(map(str, span["start"] + span["step"] * rows))
-        if name not in self._flat:
+        if name not in self._readable:
             return Column([NESTED], np.zeros(len(rows), np.int32))
         cells = block[name]
+        if name in self._lists:
+            return Column.of_texts(map(cell_text, _lists_in(cells)))
         cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
         cells = getattr(cells, "storage", cells)
         text: Any = cell_text
         if cells.type == pa.binary(16):
             text = lambda value: str(UUID(bytes=value)) if value else ""  # noqa: E731
-        elif pa.types.is_floating(cells.type):  # by way of text, or a float32's 0.1 would gain digits
-            cells = cells.cast(pa.string()).cast(pa.float64()) if cells.type.bit_width < 64 else cells
+        elif pa.types.is_floating(cells.type):
+            cells = _widened(cells)
         elif pa.types.is_binary(cells.type) or pa.types.is_large_binary(cells.type):
             text = lambda value: (value or b"").decode(errors="backslashreplace")  # noqa: E731
         elif not pa.types.is_decimal(cells.type):
             cells, text = cells.cast(pa.string()), lambda value: (value or "").strip()
         return Column.of(cells.dictionary_encode("encode"), text)
+
+
+def _widened(floats: pa.Array) -> pa.Array:
+    """By way of text, or a float32's 0.1 would gain digits."""
+    return floats.cast(pa.string()).cast(pa.float64()) if floats.type.bit_width < 64 else floats
+
+
+def _is_flat_list(kind: pa.DataType) -> bool:
+    is_list = isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+    return is_list and not pa.types.is_nested(kind.value_type)
+
+
+def _lists_in(cells: pa.Array) -> list[list[Any] | None]:
+    flat = cells.flatten()
+    values = iter((_widened(flat) if pa.types.is_floating(flat.type) else flat).to_pylist())
+    return [
+        None if size is None else list(islice(values, size)) for size in cells.value_lengths().to_pylist()
+    ]

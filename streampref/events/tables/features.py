@@ -4,13 +4,14 @@ import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from streampref.core.errors import EventError
 from streampref.events.batch import objects
 from streampref.events.tables.names import option, plain
 from streampref.events.tables.numbers import MISSING, Profile
-from streampref.events.tables.rows import Column, Rows
+from streampref.events.tables.rows import LIST, Column, Rows
 from streampref.events.tables.table import Table
 
 _MOST_SPELLINGS = 10_000
@@ -28,10 +29,22 @@ class Feature(Profile):
         self.asked_for = plain(name) in spellings or not table.header.said.isdisjoint(positions)
         self._categorical = options.categorical
         self._spellings: dict[str, str] = {}
+        self.lists = not table.lists.isdisjoint(positions)
+
+    def add(self, column: Column) -> None:
+        """A column of lists is judged by its tags."""
+        if self.lists:
+            tagged = (text for text in column.present() if '"' in text or not text.startswith(LIST))
+            column = Column.of_texts(str(tag) for text in tagged for tag in _listed(text))
+        super().add(column)
 
     @property
     def numeric(self) -> bool:
-        return self.name not in self._categorical and super().numeric
+        return not self.lists and self.name not in self._categorical and super().numeric
+
+    @property
+    def kind(self) -> str:
+        return "lists" if self.lists else "numbers" if self.numeric else "labels"
 
     def column(self, rows: Rows) -> Column:
         return Column.side_by_side([rows[at] for at in self.positions])
@@ -39,6 +52,8 @@ class Feature(Profile):
     def values(self, rows: Rows, faults: dict[int, EventError]) -> np.ndarray:
         """Each item's value, or None."""
         column = self.column(rows)
+        if self.lists:
+            return column.spread([_listed(text) if text else None for text in column.texts])
         if not self.numeric:
             return self._labels(column)
         numbers = self.read(column)
@@ -61,6 +76,11 @@ class Feature(Profile):
                 self._spellings.setdefault(folded, text)
             labels[code] = self._spellings.get(folded, text) or None
         return column.spread(labels)
+
+
+def _listed(text: str) -> list[Any]:
+    """Among lists, a lone value is one tag."""
+    return msgspec.json.decode(text[len(LIST) :]) if text.startswith(LIST) else [text] * bool(text)
 
 
 def study_features(

@@ -127,7 +127,7 @@ class Descriptions(Reader):
         (index,) = study_features(self.table, {"index": [self.roles[self.header.layout]]})
         repeats = len(first.distinct) < min(first.filled, MOST_DISTINCT)
         measures = first.marks or first.ambiguous or first.units - {""}
-        if not index.numeric or repeats or measures or first.asked_for:
+        if not index.numeric or first.lists or repeats or measures or first.asked_for:
             return False
         if first.numeric and not is_identifier(first.name):
             kind, titles = self.header.layout, (self.header.titles[0], first.name)

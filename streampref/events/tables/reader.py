@@ -27,7 +27,8 @@ class Reader:
         self.labels: list[Labels] = []
         self.side_columns: list[int | None] = []
         self.study()
-        table.require_flat(described := [at for feature in self.features for at in feature.positions])
+        described = [at for feature in self.features for at in feature.positions]
+        table.require_flat(described, but_for_lists=True)
         table.holds_ids(self.roles.get("user"))
         self._numbers: dict[str, Profile] = {
             role: Profile(role) for role in ("rating", "rank", "weight") if role in self.roles
@@ -37,7 +38,7 @@ class Reader:
                 profile.add(rows[self.roles[role]])
         settle_numbers(table, [*self._numbers.values(), *(one for one in self.features if one.numeric)])
         self.used = {*self.roles.values(), *self.side_columns, *described}
-        in_event = (self.used - {self.roles.get("task")}) | table.nested
+        in_event = (self.used - {self.roles.get("task")}) | table.nested | table.lists
         self._extras = [at for at in table.positions if at not in in_event and table.options.extras]
 
     def study(self) -> None:
@@ -62,8 +63,8 @@ class Reader:
             column = listed([titles[at] if plain(titles[at]) == role else f"{role}={titles[at]}"])
             roles.append(f"{column} ({meanings[at]})" if meanings.get(at) else column)
         kinds = []
-        for kind, numeric in (("numbers", True), ("labels", False)):
-            if names := [feature.name for feature in self.features if feature.numeric == numeric]:
+        for kind in ("numbers", "labels", "lists"):
+            if names := [feature.name for feature in self.features if feature.kind == kind]:
                 kinds.append(f"{listed(names)} as {kind}")
         unused = [titles[at] for at in sorted({*range(len(titles))} - self.used - {self.header.stamp})]
         lines = {

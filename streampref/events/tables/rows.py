@@ -1,10 +1,13 @@
 """A block of a table's rows, whatever file they came from."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
+from itertools import repeat
 from typing import Any, Self
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -12,7 +15,10 @@ from streampref.core.errors import EventError
 from streampref.events.batch import objects
 
 NESTED = "\0nested"
-"""Stands for a cell that holds a list or an object."""
+"""Stands for a cell that holds an object, or a list of anything but numbers and texts."""
+LIST = "\0list"
+"""Comes before the JSON of a list of numbers or texts."""
+_as_json = msgspec.json.Encoder(decimal_format="number").encode
 
 
 def cell_text(value: Any) -> str:
@@ -24,6 +30,9 @@ def cell_text(value: Any) -> str:
     if isinstance(value, Decimal):
         text = f"{value:f}"
         return text.rstrip("0").rstrip(".") if "." in text else text
+    if isinstance(value, list) and {list, dict}.isdisjoint(map(type, value)):
+        with suppress(UnicodeError, OverflowError, TypeError):
+            return LIST + _as_json(value).decode()
     if isinstance(value, list | dict):
         return NESTED
     return (value if isinstance(value, bytes) else str(value).encode(errors="replace")).decode().strip()
@@ -70,6 +79,9 @@ class Column:
 
     def empty(self) -> np.ndarray:
         return (objects(self.texts, len(self.texts)) == "")[self.codes]
+
+    def has_lists(self) -> bool:
+        return any(map(str.startswith, self.texts, repeat(LIST)))
 
     def counts(self) -> np.ndarray:
         """How many rows hold each of `texts`. Some may be in no row."""

@@ -69,6 +69,7 @@ class Table:
     def __init__(self, source: Source, options: ReadOptions, spool: Spool, features: Iterable[int]) -> None:
         self.header, self.dialect, self.options, self.spool = source.header, source.dialect, options, spool
         self.nested: set[int] = set()
+        self.lists: set[int] = set()
         self.float_ids: set[int] = set()
         self._ids = [at for role, at in self.header.roles.items() if role in _ID_ROLES]
         self._named_ids: set[int] = set()
@@ -84,6 +85,8 @@ class Table:
             rows = rows.without(self._repeats_header(rows, used))
             self._require_one_order(rows, used)
             self.nested |= {at for at, column in rows.columns.items() if NESTED in column.texts}
+            if self.dialect == "typed":
+                self.lists |= {at for at, column in rows.columns.items() if column.has_lists()}
             last_line = rows.lines[-1] if len(rows) else last_line
             self.size += len(rows)
             # Each column is pickled alone, so that a pass pays only for those that it looks at.
@@ -134,10 +137,12 @@ class Table:
                 self._totals[word] = min(self._totals.get(word, line), line if line in found else 0)
         return found
 
-    def require_flat(self, positions: Iterable[int | None]) -> None:
-        for at in sorted(self.nested.intersection(positions)):
-            title = self.header.titles[at]
-            raise SourceError(f"column {title!r} holds lists or objects; give each value a column of its own")
+    def require_flat(self, positions: Iterable[int | None], but_for_lists: bool = False) -> None:
+        for at in sorted(
+            (self.nested if but_for_lists else self.nested | self.lists).intersection(positions)
+        ):
+            title, held = self.header.titles[at], "objects or nested lists" if at in self.nested else "lists"
+            raise SourceError(f"column {title!r} holds {held}; give each value a column of its own")
 
     def blocks(self, positions: Iterable[int | None] | None = None) -> Iterator[Rows]:
         wanted = self.positions if positions is None else [at for at in positions if at is not None]

@@ -14,7 +14,7 @@ from streampref.core.jit.simd import aligned_zeros, padded
 from streampref.core.refresher import Job, one_thread
 from streampref.core.types import State
 from streampref.items.features import Encoder, encode, fit_encoder
-from streampref.items.store import Sparse, take
+from streampref.items.store import Sparse, lengths_of, take
 from streampref.ratings import priors
 from streampref.ratings.layout import Layout, with_rows
 from streampref.ratings.refresh.fit import Fit, Measured, Progress, fit_vectors
@@ -82,8 +82,7 @@ class Refit:
         progress, sparse = self.progress, self.layout.arrays.sparse
         if budget <= 0 or not len(progress.unencoded):
             return budget
-        spans = sparse.spans[progress.unencoded]
-        costs = np.cumsum(spans["stop"] - spans["start"] + 1) * priors.ENTRY_COST
+        costs = np.cumsum(lengths_of(sparse.spans[progress.unencoded]) + 1) * priors.ENTRY_COST
         rows, progress.unencoded = np.split(progress.unencoded, [np.searchsorted(costs, budget) + 1])
         progress.encoded[rows] = encode(progress.encoder, sparse, rows)
         return budget - costs[len(rows) - 1]
@@ -126,7 +125,7 @@ class Refit:
 
 
 def _fit_encoder(sparse: Sparse, rows: int) -> Encoder:
-    lengths = sparse.spans["stop"][:rows] - sparse.spans["start"][:rows]
+    lengths = lengths_of(sparse.spans[:rows])
     described = np.flatnonzero(lengths)
     stride = 1 + max(len(described) // priors.SAMPLE_ROWS, lengths.sum() // priors.SAMPLE_ENTRIES)
     with one_thread():
