@@ -1,5 +1,6 @@
 """`streampref demo`."""
 
+import os
 from collections import Counter
 from dataclasses import replace
 from itertools import islice
@@ -41,7 +42,9 @@ def command(
         require_http()
     stream = simulate("clusters", events, seed, clusters=clusters)
     learner, rate = _learn(stream)
-    found = replace(Report.of([learner]).with_findings([learner]), events_per_second=rate)
+    found = replace(
+        Report.of([learner]).with_findings([learner]), data=["a simulated population"], events_per_second=rate
+    )
     if as_json:
         show_report(found, as_json)
     else:
@@ -50,7 +53,7 @@ def command(
     if port is not None:
         from streampref.web.demo import serve_demo
 
-        serve_demo(port)
+        serve_demo(port, os.environ.get("STREAMPREF_TOKEN"))
 
 
 def _learn(stream: "Simulation") -> tuple["Learner", int]:

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from streampref.cli.serve import state_option
+
 if TYPE_CHECKING:
     from rich.table import Table
 
@@ -14,26 +16,19 @@ if TYPE_CHECKING:
 
 
 @click.command("inspect", short_help="Show what a saved state has learned.")
-@click.option(
-    "--state", required=True, type=click.Path(path_type=Path), help="The folder of `replay` or `consume`."
-)
+@state_option
 @click.option("--refresh/--no-refresh", default=True, help="Refit a copy of the model first, as replay does.")
 @click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="Write an HTML report.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def command(state: Path, refresh: bool, report: Path | None, as_json: bool) -> None:
     """Show the counts, scores, segments, leaderboard and offsets of a state, without changing it."""
     from streampref.cli.output import save_page, show_report, show_sections
-    from streampref.report.report import Report
+    from streampref.report.saved import saved_report
     from streampref.snapshot import StateFolder
 
     checkpoints = StateFolder(state).read()
-    learners = [checkpoint.learner for checkpoint in checkpoints]
-    saved = Report.of(learners)  # the refresh below is not the state's, so it is not counted
-    holdings = {"counts": saved.counts} | _holdings(checkpoints)
-    for learner in learners:
-        if refresh and learner.scores.parts != ["ratings"]:
-            learner.refresh()
-    found = saved.with_findings(learners)
+    found = saved_report(checkpoints, refresh)
+    holdings = {"counts": found.counts} | _holdings(checkpoints)
     save_page(found, report)
     show_report(found, as_json, **holdings)
     if not as_json:

@@ -12,7 +12,7 @@ import click
 from streampref import __version__
 from streampref.core.errors import StreamprefError
 
-COMMANDS = ("demo", "replay", "inspect", "simulate", "produce", "consume", "serve")
+COMMANDS = ("demo", "replay", "inspect", "export", "simulate", "produce", "consume", "serve")
 _WITHOUT_MODELS = ("simulate", "produce")
 
 

@@ -66,6 +66,7 @@ def command(
     from streampref.cli.output import save_page, show_report
     from streampref.cli.replaying import Replay
     from streampref.report.report import Report
+    from streampref.report.saved import data_names, data_of
 
     if report:
         _require_place_for(report, [*files, *items, *users, *test])
@@ -88,10 +89,11 @@ def command(
         replay.learn(groups, new_lines, doubtful)
         # Saved first: the closing refresh must not make a resumed stream differ from an unbroken one.
         replay.save()
-        if test or report or (learner.scores.parts != ["ratings"] and not scores_only):
+        if test or report or not scores_only:
             replay.refresh()
         totals = replace(
             Report.of([learner]),
+            data=data_of([replay.sources]) if state else data_names([*items, *users, *files]),
             events_per_second=replay.events_per_second,
             held_out=replay.score(test, reading) if test else {},
         )

@@ -54,16 +54,16 @@ class Replay:
 
     def __init__(self, options: ModelOptions, state: Path | None) -> None:
         self.learner = Learner.from_options(options)
-        self._sources: dict[str, Any] = {}
+        self.sources: dict[str, Any] = {}
         self._writer = checkpoint = None
         if state:
             self._writer, checkpoint = StateFolder(state).claim(
                 "replay", accept=lambda checkpoint: checkpoint.learner.require_options(options)
             )
             if checkpoint:
-                self.learner, self._sources = checkpoint.learner, checkpoint.sources
+                self.learner, self.sources = checkpoint.learner, checkpoint.sources
         self._resumed = checkpoint is not None
-        self._ledger = Ledger(self._sources.get("files"), self.learner.events)
+        self._ledger = Ledger(self.sources.get("files"), self.learner.events)
         self._under_way: Plan | None = None
         self._held = ExitStack()
         self._saved_at, self._unsaved = time.monotonic(), False
@@ -125,8 +125,8 @@ class Replay:
     def save(self) -> None:
         self._enter_progress()
         if self._writer and (self._unsaved or self._ledger.changed):
-            files = self._ledger.to_state(self.learner.events)
-            self._writer.write(self.learner, self._sources | {"files": files})
+            self.sources = self.sources | {"files": self._ledger.to_state(self.learner.events)}
+            self._writer.write(self.learner, self.sources)
         self._saved_at, self._unsaved, self._ledger.changed = time.monotonic(), False, False
 
     def refresh(self) -> None:

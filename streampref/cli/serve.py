@@ -8,6 +8,9 @@ import click
 
 from streampref.core.errors import OptionError
 
+state_option = click.option(
+    "--state", required=True, type=click.Path(path_type=Path), help="The folder of `replay` or `consume`."
+)
 host_option = click.option(
     "--host", default="127.0.0.1", show_default=True, help="Any but loopback needs STREAMPREF_TOKEN."
 )
@@ -23,9 +26,7 @@ def require_http() -> None:
 
 
 @click.command("serve", short_help="Answer queries over HTTP from a saved state.")
-@click.option(
-    "--state", required=True, type=click.Path(path_type=Path), help="The folder of `replay` or `consume`."
-)
+@state_option
 @click.option(
     "--http",
     "port",

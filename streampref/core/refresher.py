@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
@@ -40,16 +40,29 @@ def _blas() -> ThreadpoolController:
 
 
 _BLAS_LOCK = threading.RLock()
+_blas_users: set[object] = set()
+_blas_limit = ExitStack()
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
     """BLAS on one thread: faster on small matrices, and the same on any core count.
 
-    The setting is the whole process's, so models in different threads take turns.
+    The setting is the whole process's, so the first thread in sets it and the last one out restores it.
+    None waits for another's work: findings may take seconds beside a stream that is being learned.
     """
-    with _BLAS_LOCK, _blas().limit(limits=1):
+    user = object()
+    try:
+        with _BLAS_LOCK:
+            _blas_users.add(user)
+            if len(_blas_users) == 1:
+                _blas_limit.enter_context(_blas().limit(limits=1))
         yield
+    finally:
+        _blas_users.discard(user)
+        with _BLAS_LOCK:
+            if not _blas_users:
+                _blas_limit.close()
 
 
 class Job(Generic[Inputs, Result]):

@@ -19,6 +19,7 @@ from streampref.kafka.transforms import Transform
 from streampref.kafka.unmatched import check_options
 from streampref.kafka.worker import Worker
 from streampref.learner import Learner, combined_summary
+from streampref.report.saved import data_names
 from streampref.snapshot import StateFolder
 
 _RATE_SAMPLES = 20
@@ -119,6 +120,10 @@ class Consumer:
             "checkpoint_age_seconds": max((now - shard.saved_at for shard in shards.values()), default=None),
             "shards": sorted(shards),
         }
+
+    def data(self) -> list[str]:
+        """What a report calls the topics."""
+        return data_names(topics=self.settings.topics)
 
     def totals(self) -> Counter[tuple[str, ...]]:
         """Counts of the work done by this object, which never fall as shards come and go."""

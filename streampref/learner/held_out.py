@@ -21,6 +21,12 @@ class HeldOut:
         """Predict a batch. Its bad events become rejections."""
         choices, ratings = self._learner.choices, self._learner.ratings
         reject_invalid(batch, choices, ratings)
+        if len(batch.rows(RATING)):
+            self._learner.require_answers("ratings")
+        if len(batch.rows(PAIR)) or any(
+            isinstance(one, Pick | Ranking) for one in batch.a[batch.rows(OTHER)]
+        ):
+            self._learner.require_answers("choices")
         if len(rows := batch.rows(PAIR)):
             users, a, b, outcomes, _ = batch.pairs(rows)
             p_a = choices.predict_pairs(users, a, b)

@@ -162,6 +162,39 @@ class Learner(Saved):
         return self._ranker_for(user).rank(user, items, k=k, exclude=exclude, scores=scores)
 
     @locked
+    def predict_choice(self, user: Id | None, a: Item, b: Item) -> float:
+        """The probability that `a` wins, given no tie. A learner of ratings alone raises `EventError`."""
+        self.require_answers("choices")
+        return self.choices.predict_proba_one({"user": user, "a": a, "b": b})[True]
+
+    @locked
+    def predict_rating(self, user: Id | None, item: Item) -> float:
+        """The rating that the user would give. A learner with no ratings raises `EventError`."""
+        self.require_answers("ratings")
+        return self.ratings.predict_one({"user": user, "item": item})
+
+    @locked
+    def shares(self, among: Iterable[Item], user: Id | None = None) -> dict[Any, Any]:
+        """`choices.shares`. A learner of ratings alone raises `EventError`."""
+        self.require_answers("choices")
+        return self.choices.shares(among, user)
+
+    def require_answers(self, model: str) -> None:
+        """Raise `EventError` if "choices" or "ratings" has nothing to answer a query from.
+
+        Before any answer at all, even chances are the truth. But no rating is: the scale is not known.
+        """
+        if model == "ratings" and not self.ratings.clock:
+            raise EventError(
+                "no rating has been learned, so not even their scale is known. Ask for a ranking"
+            )
+        if model == "choices" and self.ratings.clock and not self.choices.clock:
+            raise EventError(
+                "only ratings have been learned, and they do not say how often an item is chosen. "
+                "Ask for a rating or a ranking"
+            )
+
+    @locked
     def refresh(self) -> None:
         """Refit both models now, to convergence."""
         if "ratings" in self.scores.parts:

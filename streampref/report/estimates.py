@@ -1,64 +1,81 @@
-"""The report's tables of estimates with intervals: the leaderboard and the part-worths."""
+"""The report's tables of estimates with intervals. All the rows of a table are drawn on one axis."""
 
+from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from streampref.choices.results import Standing, Worth
-from streampref.report.charts import Axis
+from streampref.report import figures
+from streampref.report.charts import Axis, Format, compact, plain
 
 MOST_ROWS = 500
 MOST_GROUPS = 8
-_IN_VIEW = 12
-_NOT_WORTH_FOLDING = 4
+_IN_VIEW = 20
+_NOT_WORTH_FOLDING = 8
+
+
+class Cells(NamedTuple):
+    """A row's text, or the columns' headings. A column with no heading is left out."""
+
+    name: Any
+    value: str
+    interval: str = "95% interval"
+    extra: str = ""
+    place: str = ""
+    ranks: str = ""
 
 
 class Row(NamedTuple):
-    name: Any
-    value: float
-    low: float
-    high: float
-    answers: int = 0
-    heading: str = ""
-    """The feature of a label."""
+    cells: Cells
+    drawn: Worth
+    style: str = ""
+    """Its CSS classes."""
+    attribute: str = ""
+    """The heading that it comes under."""
 
 
 class Table(NamedTuple):
+    headings: Cells
     parts: list[list[Row]]
     """The rows in view, and any that are folded away."""
-    axes: list[Axis]
+    axis: Axis
     size: int
     """Before it was cut to `MOST_ROWS`."""
 
 
+def table(headings: Cells, rows: list[Row], marks: Sequence[float] = (0,), format: Format = compact) -> Table:
+    """The axis also covers `marks`."""
+    cut = len(rows) if len(rows) <= _IN_VIEW + _NOT_WORTH_FOLDING else _IN_VIEW
+    ends = [end for row in rows[:MOST_ROWS] for end in vars(row.drawn).values()]
+    axis = Axis.over([*ends, *marks], format, ticks=5, snap=False)
+    return Table(headings, [part for part in (rows[:cut], rows[cut:MOST_ROWS]) if part], axis, len(rows))
+
+
+def sign_of(worth: Worth) -> str:
+    return "up" if worth.low > 0 else "down" if worth.high < 0 else "unsure"
+
+
 def standings(group: list[Standing]) -> Table:
     """One table for a group, because a score means nothing outside its group."""
-    rows = [
-        Row(name=one.item, value=one.score, low=one.low, high=one.high, answers=one.count) for one in group
-    ]
-    return _table(rows, _IN_VIEW)
+    rows, worst_so_far = [], accumulate((one.worst_rank for one in group), max)
+    for place, (one, worst) in enumerate(zip(group, worst_so_far, strict=True), 1):
+        cells = Cells(
+            name=one.item,
+            value=f"{one.score:.0f}",
+            interval=f"{one.low:.0f} to {one.high:.0f}",
+            extra=f"{one.count:,}",
+            place=str(place),
+            ranks=figures.ranks(one.best_rank, one.worst_rank),
+        )
+        styles = ["contender"] * (one.best_rank == 1) + ["clear"] * (worst <= place < len(group))
+        rows.append(Row(cells, Worth(one.score, one.low, one.high), " ".join(styles)))
+    return table(Cells("Item", "Score", extra="Answers", place="#", ranks="Ranks"), rows, (), plain)
 
 
-def part_worths(worths: dict[str, Worth]) -> dict[str, Table]:
-    """Labels apart from numbers, whose worth depends on their unit."""
-    numbers, labels = [], []
+def part_worths(worths: dict[str, Worth]) -> Table:
+    rows = []
     for name, worth in worths.items():
-        feature, is_label, label = name.partition("=")
-        row = Row(name=name, value=worth.mean, low=worth.low, high=worth.high)
-        if is_label:
-            labels.append(row._replace(name=label, heading=feature))
-        else:
-            numbers.append(row)
-    numbers.sort(key=lambda row: -abs(row.value))
-    labels.sort(key=lambda row: (row.heading, -row.value))
-    return {
-        kind: _table(rows, 2 * _IN_VIEW, 0.0)
-        for kind, rows in (("numbers", numbers), ("labels", labels))
-        if rows
-    }
-
-
-def _table(rows: list[Row], in_view: int, *marks: float) -> Table:
-    """The rows that are in view have an axis of their own, so that the others do not squeeze them."""
-    cut = len(rows) if len(rows) <= in_view + _NOT_WORTH_FOLDING else in_view
-    parts = [part for part in (rows[:cut], rows[cut:MOST_ROWS]) if part]
-    ends = ([end for row in part for end in (row.low, row.high, *marks)] for part in parts)
-    return Table(parts, [Axis.over(some, snap=False) for some in ends], len(rows))
+        attribute, is_label, label = name.partition("=")
+        cells = Cells(label if is_label else name, *figures.estimate(worth))
+        rows.append(Row(cells, worth, sign_of(worth), attribute if is_label else ""))
+    return table(Cells("Feature", "Worth"), rows)

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from streampref.choices import HPref
+from streampref.choices.estimator import ChoiceEstimator
 from streampref.choices.results import Segment, Standing, Worth
 from streampref.core.types import Id
 from streampref.learner import Learner
@@ -27,7 +28,7 @@ class Findings:
     @classmethod
     def of(cls, shards: Mapping[int, Learner]) -> Self:
         """Shards learn from different users, so their estimates are averaged by their precision."""
-        choosing = {shard: one.choices for shard, one in shards.items() if {*one.scores.parts} - {"ratings"}}
+        choosing = choice_models(shards)
         worths = defaultdict(list)
         for model in choosing.values():
             for name, worth in model.part_worths().items():
@@ -50,6 +51,11 @@ class Findings:
             if standing.count:
                 by_group[standing.group].append(standing)
         return [by_group[group] for group in sorted(by_group)]
+
+
+def choice_models(shards: Mapping[int, Learner]) -> dict[int, ChoiceEstimator]:
+    """Those that have answers."""
+    return {shard: one.choices for shard, one in shards.items() if {*one.scores.parts} - {"ratings"}}
 
 
 def _pooled(estimates: Sequence[Worth]) -> Worth:

@@ -1,16 +1,17 @@
 """The report as one HTML file, with no script and nothing to fetch. Every value is escaped."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from streampref import __version__
 from streampref.learner import Learner
-from streampref.report import estimates, panels
+from streampref.report import estimates, figures, panels
 from streampref.report.report import Report
 
 TEMPLATES = Environment(
@@ -20,30 +21,51 @@ TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.filters["grouped"] = "{:,.0f}".format
+TEMPLATES.filters |= {
+    "grouped": "{:,.0f}".format,
+    "counted": figures.counted,
+    "rating": figures.rating,
+    "minus": lambda text: text.replace("-", "−"),
+}
 TEMPLATES.globals["version"] = __version__
 
 
+class Live(NamedTuple):
+    """What a page that keeps itself up to date says of its service."""
+
+    status: dict[str, Any]
+    found: Report | None
+    """The report that the findings were taken from, which may be older than the totals."""
+    failure: str
+    """Why there are no newer findings."""
+    has_home: bool
+
+
 def write_report(
-    learner: Learner | Sequence[Learner], path: str | PathLike[str], held_out: dict[str, Any] | None = None
+    learner: Learner | Sequence[Learner],
+    path: str | PathLike[str],
+    held_out: dict[str, Any] | None = None,
+    data: str | None = None,
 ) -> None:
-    """Write what a learner, or all the shards of a state, has learned. `held_out` is as in `--json`."""
-    learners = [learner] if isinstance(learner, Learner) else learner
-    report = replace(Report.of(learners).with_findings(learners), held_out=held_out or {})
-    Path(path).write_bytes(report_page(report))
+    """Write what a learner, or all the shards of a state, has learned. It refreshes a copy first.
+
+    `held_out` is as in `--json`, and `data` names what was learned.
+    """
+    copies = deepcopy([learner] if isinstance(learner, Learner) else list(learner))
+    report = replace(Report.of(copies), held_out=held_out or {}, data=[data] if data else [])
+    Path(path).write_bytes(report_page(report.with_findings(copies, refresh=True)))
 
 
-def report_page(report: Report, status: dict[str, Any] | None = None) -> bytes:
-    """With a source's `status`, the page shows it and keeps itself up to date."""
-    groups = report.findings.groups()
+def report_page(report: Report, live: Live | None = None) -> bytes:
+    found, groups = report.findings, report.findings.groups()
     page = TEMPLATES.get_template("report.html").render(
         report=report,
-        status=status,
+        live=live,
         parts=panels.learning(report),
         calibration=panels.calibration(report),
         segmentations=panels.segmentations(report),
         groups=groups,
         boards=[estimates.standings(group) for group in groups[: estimates.MOST_GROUPS]],
-        part_worths=estimates.part_worths(report.findings.part_worths),
+        part_worths=found.part_worths and estimates.part_worths(found.part_worths),
     )
     return page.encode(errors="backslashreplace")

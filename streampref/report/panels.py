@@ -13,7 +13,7 @@ from streampref.report.report import Report
 _MOST_STRETCHES = 24
 _LEAST_IN_STRETCH = 400
 _COLOURS = 8
-_TITLES = {"accuracy": "Accuracy", "log_loss": "Log loss", "rmse": "RMSE", "mae": "Mean absolute error"}
+_TITLES = {"accuracy": "Accuracy", "log_loss": "Log loss", "rmse": "RMSE", "mae": "MAE"}
 
 
 class Score(NamedTuple):

@@ -16,6 +16,8 @@ from streampref.report.findings import Findings
 class Report:
     """A copy, so the learners may go on learning. Two are equal if the learners have not moved between."""
 
+    data: list[str] = field(default_factory=list)
+    """The names of the files and the topics that were learned."""
     events: int = 0
     rejected: int = 0
     scores: dict[str, dict[str, float]] = field(default_factory=dict)
@@ -63,8 +65,14 @@ class Report:
             events_per_second=summary.get("events_per_second"),
         )
 
-    def with_findings(self, learners: Sequence[Learner]) -> Self:
-        """Fits the leaderboard and the segments of the learners that this report is of."""
+    def with_findings(self, learners: Sequence[Learner], *, refresh: bool = False) -> Self:
+        """Adds the findings of the learners that this report is of.
+
+        Findings are always those after one closing refresh, so that a state has the same wherever they
+        are asked for. `refresh` makes it here, which changes the learners.
+        """
+        for learner in learners if refresh else ():
+            learner.refresh()
         return replace(self, findings=Findings.of(dict(zip(self.timelines, learners, strict=True))))
 
     @property

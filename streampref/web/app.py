@@ -6,21 +6,20 @@ from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse, HTMLResponse, PlainTextResponse
+from fastapi.responses import PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
 from streampref import __version__
 from streampref.core.checks import brief
 from streampref.core.errors import SourceError, StreamprefError
-from streampref.report.html import report_page
-from streampref.report.report import Report
-from streampref.web import queries, schemas
+from streampref.web import description, pages, queries, schemas
+from streampref.web.analyst import Analyst
 from streampref.web.guard import Guard
 from streampref.web.metrics import Timed, registry_of
 from streampref.web.queries import as_json
 from streampref.web.sources import Source
-from streampref.web.throttle import Throttled
+from streampref.web.totals import LiveTotals
 
 _ASSETS = Path(__file__).with_name("assets")
 _DESCRIPTION = """Send the fields in a query string, or POST them as JSON. In JSON an item may also be an
@@ -36,20 +35,25 @@ def create_app(source: Source, token: str | None = None, routers: Sequence[APIRo
         description=_DESCRIPTION,
         docs_url=None,  # FastAPI's own pages need a CDN and an inline script
         redoc_url=None,
+        openapi_url=None,  # `description.router` serves it, with examples from the state
         redirect_slashes=False,
         exception_handlers={StreamprefError: _refuse, RequestValidationError: _refuse_invalid},
     )
-    registry = registry_of(source)
-    for router in (*routers, queries.router(source), _monitoring(source, registry), _pages(source)):
+    totals, analyst = LiveTotals(source), Analyst(source)
+    registry = registry_of(source, totals)
+    has_home = any(getattr(route, "path", "") == "/" for router in routers for route in router.routes)
+    for router in (
+        *routers,
+        queries.router(source),
+        _monitoring(source, registry),
+        pages.router(source, totals, analyst, has_home),
+        description.router(app, source, secured=bool(token)),
+    ):
         app.include_router(router)
     app.mount("/assets", StaticFiles(directory=_ASSETS))
     app.mount("/swagger", StaticFiles(packages=[("fastapi_swagger", "resources")]))
     app.add_middleware(Guard, token=token)
     app.add_middleware(Timed, registry=registry)
-    queries.complete_description(description := app.openapi())
-    if token:
-        description["security"] = [{"token": []}]
-        description["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     return app
 
 
@@ -66,31 +70,6 @@ def _monitoring(source: Source, registry: CollectorRegistry) -> APIRouter:
     def metrics() -> Response:
         """Lag, rate, scores, rejects, evictions and checkpoint age, for Prometheus."""
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
-
-    return routes
-
-
-def _pages(source: Source) -> APIRouter:
-    routes, latest = APIRouter(), Throttled(Report())
-
-    def update(last: Report) -> Report:
-        with source.learners() as learners:
-            now = Report.of(learners, source.status()["shards"])
-            return last if now == last else now.with_findings(learners)
-
-    @routes.get("/findings")
-    def findings() -> Response:
-        """Counts, scores, leaderboard, part-worths and segments, as in `replay --json`."""
-        return as_json(latest.get(update).to_json())
-
-    @routes.get("/", include_in_schema=False)
-    @routes.get("/report", include_in_schema=False)
-    def report() -> Response:
-        return HTMLResponse(report_page(latest.get(update), status=source.status()))
-
-    @routes.get("/docs", include_in_schema=False)
-    def docs() -> Response:
-        return FileResponse(_ASSETS / "docs.html")
 
     return routes
 

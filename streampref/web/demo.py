@@ -1,7 +1,6 @@
 """A page on which a person answers pairs and watches their own ranking form."""
 
 import logging
-from pathlib import Path
 from typing import Any, Literal
 
 from fastapi import APIRouter, Response
@@ -9,8 +8,8 @@ from fastapi.responses import HTMLResponse
 from pydantic import BaseModel
 
 from streampref.learner import Learner
-from streampref.report.html import TEMPLATES
 from streampref.web.dishes import DISHES, FEATURES, trained_learner
+from streampref.web.pages import page_template
 from streampref.web.service import Service, start
 from streampref.web.sources import InMemory
 
@@ -27,21 +26,21 @@ class Answer(Visitor):
     choice: Literal["a", "b", "tie"]
 
 
-def serve_demo(port: int) -> None:
+def serve_demo(port: int, token: str | None = None) -> None:
     """Serve on loopback until Ctrl-C."""
-    with start_demo(port) as service:
+    with start_demo(port, token) as service:
         log.info("Open that address in a browser. Ctrl-C ends the demonstration.")
         service.wait()
 
 
-def start_demo(port: int) -> Service:
-    source = InMemory(trained_learner())
-    return start(source, port=port, routers=[_router(source)])
+def start_demo(port: int, token: str | None = None) -> Service:
+    source = InMemory(trained_learner(), data="simulated diners")
+    return start(source, port=port, token=token, routers=[_router(source)])
 
 
 def _router(source: InMemory) -> APIRouter:
     routes = APIRouter(include_in_schema=False)
-    template = TEMPLATES.from_string(Path(__file__).with_name("demo.html").read_text(encoding="utf-8"))
+    template = page_template("demo.html")
 
     @routes.get("/")
     def page() -> Response:
@@ -68,9 +67,12 @@ def _router(source: InMemory) -> APIRouter:
 
 
 def _view(learner: Learner, user: str) -> dict[str, Any]:
-    model = learner.choices
+    model, answers = learner.choices, learner.choices.answers_of(user)
+    # A stranger's part-worths are the crowd's average, whose intervals say nothing of this person.
+    worths = model.part_worths(user) if answers else {}
     return {
+        "answers": answers,
         "pair": model.next_pair(user),
         "ranking": [(dish, *model.utility(user, dish)) for dish in model.rank(user)],
-        "taste": {name: (w.mean, w.low, w.high) for name, w in model.part_worths(user).items()},
+        "taste": {name: (worth.mean, worth.low, worth.high) for name, worth in worths.items()},
     }

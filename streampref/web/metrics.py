@@ -9,9 +9,8 @@ from prometheus_client.core import GaugeMetricFamily as Gauge
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from streampref.report.metrics import gauges
-from streampref.report.report import Report, count_items
 from streampref.web.sources import Source
-from streampref.web.throttle import Throttled
+from streampref.web.totals import LiveTotals
 
 _STATUS = {
     "healthy": ("healthy", "1 if /health answers 200."),
@@ -30,17 +29,16 @@ _COUNTERS: dict[str, tuple[str, list[str]]] = {
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)
 
 
-def registry_of(source: Source) -> CollectorRegistry:
+def registry_of(source: Source, totals: LiveTotals) -> CollectorRegistry:
     registry = CollectorRegistry()
-    registry.register(_SourceCollector(source))
+    registry.register(_SourceCollector(source, totals))
     ProcessCollector(registry=registry)
     return registry
 
 
 class _SourceCollector:
-    def __init__(self, source: Source) -> None:
-        self._source = source
-        self._items: Throttled[dict[str, int]] = Throttled({})
+    def __init__(self, source: Source, totals: LiveTotals) -> None:
+        self._source, self._totals = source, totals
 
     def collect(self) -> Iterator[Metric]:
         status = self._source.status()
@@ -48,12 +46,8 @@ class _SourceCollector:
             if status[key] is not None:
                 yield Gauge(f"streampref_{name}", meaning, float(status[key]))
         yield from _counters(self._source.totals())
-        with self._source.learners() as learners:
-            if not learners:
-                return
-            items = self._items.get(lambda _: count_items(learners))
-            report = Report.of(learners, items=items)
-        yield from gauges(report)
+        if (report := self._totals.now()).timelines:
+            yield from gauges(report)
 
 
 def _counters(totals: Mapping[tuple[str, ...], int]) -> Iterator[Metric]:

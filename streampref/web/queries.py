@@ -1,6 +1,7 @@
 """The questions that the service answers. Each is asked by GET with a query string, or by POST with JSON."""
 
 import json
+import re
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -19,12 +20,11 @@ def predict(source: Source, query: schemas.PredictQuery) -> Answer:
     given = {name: value for name in ("a", "b", "item") if (value := getattr(query, name)) is not None}
     if list(given) not in (["a", "b"], ["item"]):
         raise EventError("give a and b for a choice, or item for a rating")
-    x = {"user": query.user, **given}
     with source.reading(query.user) as learner:
         if "item" in given:
-            return {"rating": learner.ratings.predict_one(x)}
-        a_wins = learner.choices.decide(x, query.confidence)
-        probability = learner.choices.predict_proba_one(x)[True]
+            return {"rating": learner.predict_rating(query.user, query.item)}
+        probability = learner.predict_choice(query.user, query.a, query.b)
+        a_wins = learner.choices.decide({"user": query.user, **given}, query.confidence)
     return {"probability": probability, "decision": {True: "a", False: "b", None: None}[a_wins]}
 
 
@@ -46,6 +46,7 @@ def next_pair(source: Source, query: schemas.CandidatesQuery) -> Answer:
 def membership(source: Source, query: schemas.UserQuery) -> Answer:
     """The segments that a user may belong to."""
     with source.reading(query.user) as learner:
+        learner.require_answers("choices")
         model = learner.choices
         segments = model.membership(query.user) if isinstance(model, HPref) else {0: 1.0}
     return {"segments": segments, "shard": source.shard_of(query.user)}
@@ -54,12 +55,20 @@ def membership(source: Source, query: schemas.UserQuery) -> Answer:
 def shares(source: Source, query: schemas.SharesQuery) -> Answer:
     """How likely each of several items is to be picked."""
     with source.reading(query.user) as learner:
-        by_item = learner.choices.shares(query.items, query.user)
+        by_item = _calling_them_items(learner.shares, query.items, query.user)
     none = by_item.pop(None, 0.0)
     return {"shares": list(by_item.values()), "none": none}
 
 
-_QUERIES: dict[str, tuple[Callable[[Source, Any], Answer], Any, Any]] = {
+def _calling_them_items(call: Callable[..., Any], *arguments: Any) -> Any:
+    """The library's `among` is the query's `items`."""
+    try:
+        return call(*arguments)
+    except EventError as error:
+        raise EventError(re.sub("^among ", "items ", str(error))) from None
+
+
+QUERIES: dict[str, tuple[Callable[[Source, Any], Answer], Any, Any]] = {
     "/predict": (predict, schemas.PredictQuery, schemas.ChoicePrediction | schemas.RatingPrediction),
     "/rank": (rank, schemas.RankQuery, schemas.Ranked),
     "/next-pair": (next_pair, schemas.CandidatesQuery, schemas.Pair),
@@ -75,7 +84,7 @@ def as_json(content: Any, status: int = 200) -> Response:
 
 def router(source: Source) -> APIRouter:
     routes = APIRouter(responses={422: {"model": schemas.Refusal}, 503: {"model": schemas.Refusal}})
-    for path, (answer, query_type, answer_type) in _QUERIES.items():
+    for path, (answer, query_type, answer_type) in QUERIES.items():
         for method, annotation in (("GET", Annotated[query_type, Query()]), ("POST", query_type)):
             routes.add_api_route(
                 path,
@@ -87,20 +96,6 @@ def router(source: Source) -> APIRouter:
                 description=answer.__doc__,
             )
     return routes
-
-
-def complete_description(openapi: dict[str, Any]) -> None:
-    """Give each query a valid example, and say that a query string holds neither null nor objects."""
-    for path, (_, query_type, _) in _QUERIES.items():
-        example = {name: one.examples[0] for name, one in query_type.model_fields.items() if one.examples}
-        openapi["components"]["schemas"][query_type.__name__]["examples"] = [example]
-        for parameter in openapi["paths"][path]["get"].get("parameters", []):
-            schema = parameter["schema"]
-            schema |= schema.pop("anyOf", [{}])[0]
-            if isinstance((element := schema.get("items", schema)).get("type"), list):
-                element["type"] = "string"
-            if parameter["name"] in example:
-                parameter["example"] = example[parameter["name"]]
 
 
 def _endpoint(source: Source, answer: Callable[[Source, Any], Answer], annotation: Any) -> Any:

@@ -20,12 +20,12 @@ class UserQuery(BaseModel):
     # A misspelt `user` must not pass for the population.
     model_config = ConfigDict(extra="forbid")
 
-    user: AnyId = Field(None, description="Left out or unknown: the population.", examples=["ann"])
+    user: AnyId = Field(None, description="Left out or unknown: the population.")
 
 
 class PredictQuery(UserQuery):
-    a: AnyItem = Field(None, description="One side of a choice.", examples=["tuna"])
-    b: AnyItem = Field(None, description="The other side.", examples=["eel"])
+    a: AnyItem = Field(None, description="One side of a choice.")
+    b: AnyItem = Field(None, description="The other side.")
     confidence: float = Field(0.8, description="The probability that a decision needs, from 0.5 to 1.")
     item: AnyItem = Field(None, description="In place of a and b: the item whose rating is wanted.")
 
@@ -42,16 +42,13 @@ class RankQuery(CandidatesQuery):
         ge=0,
         le=MAX_LISTED_ITEMS,
         description=f"How many. Left out: all of items, or {DEFAULT_TOP} of the catalogue.",
-        examples=[3],
     )
     exclude: list[AnyId] = Field([], max_length=MAX_LISTED_ITEMS, description="Ids to leave out.")
 
 
 class SharesQuery(UserQuery):
     items: list[AnyItem] = Field(
-        max_length=MAX_SHARED_ITEMS,
-        description="The items on offer together.",
-        examples=[["tuna", "eel", "egg"]],
+        min_length=1, max_length=MAX_SHARED_ITEMS, description="The items on offer together."
     )
 
 

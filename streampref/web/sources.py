@@ -13,6 +13,7 @@ from typing import Any, Protocol
 from streampref.core.errors import StateError
 from streampref.core.types import Id
 from streampref.learner import Learner
+from streampref.report.saved import data_of
 from streampref.snapshot import Checkpoint, Routing, StateFolder
 from streampref.snapshot.totals import Totals
 
@@ -39,14 +40,21 @@ class Source(Protocol):
     def status(self) -> dict[str, Any]:
         """`healthy`, `problem`, `lag`, `events_per_second`, `checkpoint_age_seconds` and `shards`."""
 
+    def data(self) -> list[str]:
+        """The names of what is learned, for the report."""
+
     def totals(self) -> Counter[tuple[str, ...]]:
         """Counts that never fall, as `Totals` names them."""
 
 
 class InMemory:
-    """A learner of this process. To go on teaching it, do so inside `reading`."""
+    """A learner of this process. To go on teaching it, do so inside `reading`.
 
-    def __init__(self, learner: Learner) -> None:
+    `data` is the report's name for what it has learned.
+    """
+
+    def __init__(self, learner: Learner, data: str | None = None) -> None:
+        self._data = [data] if data else []
         self._lock = threading.RLock()
         self._learners, self._routing = [learner], Routing()
         self._totals = Totals()
@@ -68,6 +76,9 @@ class InMemory:
     def status(self) -> dict[str, Any]:
         unknown = dict.fromkeys(("problem", "lag", "events_per_second", "checkpoint_age_seconds"))
         return {"healthy": True, **unknown, "shards": list(range(self._routing.shards))}
+
+    def data(self) -> list[str]:
+        return self._data
 
     def totals(self) -> Counter[tuple[str, ...]]:
         with self.learners() as learners:
@@ -126,8 +137,9 @@ class SavedState(InMemory):
         return self._folder.read()
 
     def _switch_to(self, checkpoints: list[Checkpoint]) -> None:
+        data = data_of(checkpoint.sources for checkpoint in checkpoints)
         with self._lock:
             learners = [checkpoint.learner for checkpoint in checkpoints]
             self._totals.replace(self._learners, learners, count_gains=True)
-            self._learners = learners
+            self._learners, self._data = learners, data
             self._checkpoints, self._routing = checkpoints, checkpoints[0].routing

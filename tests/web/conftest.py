@@ -1,4 +1,4 @@
-import os
+import copy
 import random
 from contextlib import ExitStack
 from itertools import combinations
@@ -10,7 +10,7 @@ from streampref import Learner
 from streampref.simulation import simulate
 from streampref.web.service import start
 from streampref.web.sources import InMemory
-from tests.web.browser import CHROMIUM, chromium
+from tests.web.browser import chromium
 
 
 def choice(user, winner, loser):
@@ -26,6 +26,13 @@ def taught(orders, rounds=3):
     learner = Learner()
     learner.process_many(events)
     return learner
+
+
+def refreshed(learner):
+    """The copy that findings are of."""
+    twin = copy.deepcopy(learner)
+    twin.refresh()
+    return twin
 
 
 @pytest.fixture(scope="session")
@@ -61,8 +68,6 @@ def client(learner):
 
 @pytest.fixture(scope="module")
 def browser():
-    if not CHROMIUM:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("install Chromium: apt-get install chromium")
     with chromium() as browser:
         yield browser
 

@@ -1,9 +1,9 @@
-"""The pages, in Chromium."""
+"""The report as a file, in Chromium."""
 
 import re
 from itertools import pairwise
-from urllib.parse import urlsplit
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,15 +11,9 @@ from playwright.sync_api import expect
 
 from streampref import GPPref, Learner
 from streampref.report.charts import Axis
-from streampref.web.demo import start_demo
-from streampref.web.dishes import DISHES, FEATURES
 from streampref.web.report import write_report
-from streampref.web.service import start
-from streampref.web.sources import InMemory
-from tests.web.browser import REBOUND_NAME
-from tests.web.conftest import choice, taught
-
-expect.set_options(timeout=60_000)
+from tests.web.browser import cut_or_colliding, texts
+from tests.web.conftest import choice, refreshed, taught
 
 
 @pytest.fixture
@@ -38,12 +32,16 @@ def show(page, tmp_path):
     return open_report
 
 
-def texts(page, selector):
-    return page.locator(selector).all_text_contents()
+def marks(page, card):
+    """Where each row's estimate is drawn, in pixels from the left of the screen."""
+    return page.locator(f"{card} .interval").evaluate_all(
+        "bars => bars.map(b => b.getBoundingClientRect().x + parseFloat(getComputedStyle(b, '::after').left))"
+    )
 
 
 def test_the_report_shows_what_was_learned(page, show, learner):
     show(learner, held_out={"choices": {"n": 8, "accuracy": 0.625, "log_loss": 0.5}})
+    learner = refreshed(learner)
     summary, pooled = learner.summary(), learner.timeline()["choices"]["pooled_accuracy"][-1]
     assert texts(page, "#choices .figures b")[:2] == [
         f"{summary['choices']['accuracy']:.1%}",
@@ -85,6 +83,45 @@ def test_the_report_follows_the_colour_scheme_and_fits_a_phone(page, show, learn
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
+@pytest.fixture(scope="module")
+def arena():
+    """Forty models with long names. The first is far ahead, and the others are close together."""
+    random = np.random.default_rng(0)
+    skills = np.r_[4, np.linspace(1, -1, 39)]
+    learner, names = Learner(GPPref()), [f"Open-Assistant StableLM SFT-{n} Instruct (70B)" for n in range(40)]
+    pairs = np.array([random.choice(40, 2, replace=False) for _ in range(3000)])
+    wins = random.logistic(skills[pairs[:, 0]] - skills[pairs[:, 1]]) > 0
+    pairs[~wins] = pairs[~wins, ::-1]
+    learner.process_many([choice(None, names[a], names[b]) for a, b in pairs])
+    return learner
+
+
+@pytest.mark.parametrize("width", [390, 820, 1200])
+def test_a_leaderboard_has_one_axis_and_whole_names_and_figures(page, show, arena, width):
+    page.set_viewport_size({"width": width, "height": 800})
+    show(arena)
+    page.click("summary")
+    board = arena.choices.leaderboard()
+    assert page.locator("#leaderboard td.range").all_inner_texts() == [
+        f"{one.low:.0f} to {one.high:.0f}" for one in board
+    ]
+    assert cut_or_colliding(page) == []
+    places = marks(page, "#leaderboard")
+    assert places == sorted(places, reverse=True)
+    assert np.corrcoef(places, [one.score for one in board])[0, 1] > 0.9999
+
+
+def test_a_ratings_report_has_headings_and_names_its_data(page, show):
+    learner = Learner()
+    learner.process_many(
+        [{"type": "rating", "user": n % 9, "item": n % 4, "rating": n % 4} for n in range(99)]
+    )
+    show(learner, data="<stars>.csv")
+    assert texts(page, "#top-rated th") == ["#", "Item", "Predicted rating"]
+    assert page.inner_text("#data") == "Learned from <stars>.csv"
+    assert not re.search("pick|ranking|choice", page.inner_text("main"), re.IGNORECASE)
+
+
 def test_groups_that_were_never_compared_are_named(page, show):
     orders = {f"u{n}": [f"best {n}", f"worst {n}"] for n in range(10)} | {"ann": ["tuna", "eel", "egg"]}
     learner = taught(orders)
@@ -92,7 +129,7 @@ def test_groups_that_were_never_compared_are_named(page, show):
     show(learner)
     assert "11 groups were never compared" in page.inner_text("#leaderboard .warning")
     assert page.locator("#leaderboard table").first.locator("td.name").all_inner_texts() == orders["ann"]
-    assert set(texts(page, "#leaderboard bdi")) == set(learner.choices.items())
+    assert set(texts(page, "#leaderboard :is(td, p) bdi")) == set(learner.choices.items())
 
 
 def test_ids_and_feature_names_stay_text(page, show):
@@ -112,7 +149,7 @@ def test_ids_and_feature_names_stay_text(page, show):
     learner.refresh()
     show(learner)
     assert set(texts(page, "#leaderboard td.name")) == set(names)
-    assert sorted(texts(page, "#part-worths bdi")) == sorted([names[0], names[3], *names[:2]])
+    assert sorted(texts(page, "#part-worths tbody bdi")) == sorted([names[0], names[3], *names[:2]])
     assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
 
 
@@ -142,101 +179,3 @@ def test_an_axis_holds_its_values_and_a_few_ticks(values, snap):
     axis = Axis.over(values, snap=snap)
     assert all(0 <= axis.at(value) <= 100 for value in values)
     assert 1 <= len(axis.ticks) <= 8
-
-
-def test_the_live_report_keeps_up_and_says_when_it_cannot(page, monkeypatch):
-    monkeypatch.setattr("streampref.web.throttle._REST_FACTOR", 0)
-    source = InMemory(taught({"ann": range(25)}, rounds=1))
-    page.clock.install()
-    with start(source, port=0) as service:
-        page.goto(service.url)
-        page.click("summary")
-        with source.reading() as learner:
-            learner.process(choice("bob", 0, "newcomer"))
-        page.clock.run_for(5000)
-        expect(page.locator(".totals dd").first).to_have_text("301")
-        expect(page.locator("#leaderboard td.name").last).to_be_visible()
-        expect(page.locator("#problem")).to_be_hidden()
-    page.clock.run_for(5000)
-    expect(page.locator("#problem")).to_contain_text("out of date")
-
-
-def execute(operation):
-    """Sends an operation of the API page as it is filled in, and gives the answer's status and body."""
-    operation.get_by_role("button", name="Execute").click()
-    answer = operation.locator(".live-responses-table .response")
-    return answer.locator(".response-col_status"), answer.locator(".highlight-code")
-
-
-def test_the_api_page_works_offline_and_with_a_token(page, serve, learner):
-    url, hosts = serve(learner, token="secret").base_url, set()
-    page.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
-    page.goto(f"http://anyone:secret@{url.host}:{url.port}/docs")
-    expect(page.locator(".opblock")).to_have_count(13)
-    for operation in page.locator(".opblock").all():
-        operation.locator(".opblock-summary-control").click()
-        expect(execute(operation)[0]).to_have_text("200")
-    by_get, by_post = (page.locator(f"#operations-default-{method}_rank") for method in ("get", "post"))
-    by_get.get_by_placeholder("user").fill("u1")
-    by_post.locator("textarea").fill('{"user": "u1", "k": 1}')
-    [(_, score)] = learner.rank("u1", k=1, scores=True)
-    for operation in (by_get, by_post):
-        expect(execute(operation)[1]).to_contain_text(str(score)[:8])
-    assert hosts - {None} == {url.host}
-
-
-def test_the_api_page_works_under_a_proxy_s_prefix(page, client):
-    def proxy(route):
-        _, found, rest = route.request.url.partition("/prefix/")
-        answer = client.get(f"/{rest}" if found else "/nowhere")
-        route.fulfill(status=answer.status_code, headers=dict(answer.headers), body=answer.content)
-
-    page.route("**/*", proxy)
-    page.goto(str(client.base_url.join("/prefix/docs")))
-    operation = page.locator("#operations-default-get_rank")
-    operation.locator(".opblock-summary-control").click()
-    expect(execute(operation)[0]).to_have_text("200")
-
-
-def test_another_site_can_link_to_the_report_and_read_nothing(page, client):
-    url = client.base_url
-    other_site = f"http://{REBOUND_NAME}:{url.port}"
-    assert page.goto(f"{other_site}/rank").status == 403
-    page.route(f"{other_site}/page", lambda route: route.fulfill(content_type="text/html", body="<p>"))
-    for path, status in (("/rank", 403), ("/", 200)):
-        page.goto(f"{other_site}/page")
-        with page.expect_navigation() as navigation:
-            page.evaluate("url => { location = url }", str(url.join(path)))
-        assert navigation.value.status == status
-
-
-def test_a_person_answers_pairs_and_their_ranking_forms(page):
-    def sweetness(dish):
-        return DISHES[dish][1][FEATURES.index("sweet")]
-
-    def ranking():
-        places = dict(zip(DISHES, map(int, texts(page, "#ranking .place")), strict=True))
-        return sorted(places, key=places.get)
-
-    with start_demo(0) as service:
-        page.goto(service.url)
-        expect(page.locator("#tally")).to_contain_text("Click a dish")
-        crowd = ranking()
-        for answers in range(1, 13):
-            a, b = map(sweetness, texts(page, ".pair .name"))
-            if a > b:
-                page.keyboard.press("ArrowLeft")
-            else:
-                page.click("#b" if b > a else "#tie")
-            expect(page.locator("#tally")).to_contain_text(f"{answers} answered")
-        own = ranking()
-        assert min(map(sweetness, own[:3])) >= 2 > min(map(sweetness, crowd[:3]))
-        expect(page.locator("#taste [data-name=sweet]")).to_have_class("up")
-        page.reload()
-        expect(page.locator("#tally")).to_contain_text("12 answered")
-        assert ranking() == own
-        page.click("#forget")
-        expect(page.locator("#guess")).to_contain_text("erased")
-        assert min(map(sweetness, ranking()[:3])) < 2
-        page.click("text=Report")
-        expect(page.locator("#leaderboard")).to_contain_text("Sushi")

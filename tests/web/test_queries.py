@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
-from streampref import GPPref, HPref, Learner, SourceError
+from streampref import EventError, GPPref, HPref, Learner, SourceError
 from streampref.web.schemas import MAX_LISTED_ITEMS
 from streampref.web.sources import InMemory
-from tests.web.conftest import choice, taught
+from tests.web.conftest import choice, refreshed, taught
 
 ROUTES = ["/predict", "/rank", "/next-pair", "/membership", "/shares"]
 
@@ -88,15 +88,38 @@ def test_an_id_that_is_not_unicode_breaks_no_route(serve):
     assert [client.get(path).status_code for path in ("/", "/findings", "/next-pair")] == [200] * 3
 
 
-def test_a_pooled_model_has_one_segment_and_ratings_alone_can_rank(serve):
-    learner = Learner(GPPref())
-    ratings = [
-        {"type": "rating", "user": u, "item": f"i{i}", "rating": i} for u in range(9) for i in (1, 5, 3)
-    ]
-    learner.process_many(ratings)
+def test_a_pooled_model_has_one_segment(serve):
+    assert ask(serve(Learner(GPPref())), "/membership", user="ann")["segments"] == {"0": 1}
+
+
+def test_ratings_alone_can_rank_and_refuse_to_tell_of_choices(serve):
+    learner = Learner()
+    learner.process_many(
+        [{"type": "rating", "user": u, "item": f"i{i}", "rating": i} for u in range(9) for i in (1, 5, 3)]
+    )
     client = serve(learner)
-    assert ask(client, "/membership", user="ann")["segments"] == {"0": 1}
     assert ranked(client, user=1) == ["i5", "i3", "i1"]
+    for path in ("/predict?a=i1&b=i5", "/shares?items=i1&items=i5", "/membership?user=1"):
+        answer = client.get(path)
+        assert (answer.status_code, "only ratings" in answer.json()["detail"]) == (422, True), path
+    for query in (lambda: learner.predict_choice(1, "i1", "i5"), lambda: learner.shares(["i1", "i5"])):
+        with pytest.raises(EventError, match="only ratings"):
+            query()
+    assert learner.process(choice(1, "i5", "i1")) == pytest.approx(0.5, abs=0.4)
+    assert ask(client, "/predict", a="i5", b="i1")["probability"] > 0.5
+
+
+@pytest.mark.parametrize("orders", [{}, {"ann": ["tuna", "eel"]}], ids=["empty", "choices"])
+def test_no_rating_is_predicted_before_one_is_learned(serve, orders):
+    client = serve(learner := taught(orders))
+    answer = client.get("/predict?item=tuna")
+    assert (answer.status_code, "no rating has been learned" in answer.json()["detail"]) == (422, True)
+    with pytest.raises(EventError, match="no rating"):
+        learner.predict_rating("ann", "tuna")
+    assert ask(client, "/predict", a="new", b="newer")["probability"] == 0.5
+    learner.process({"type": "rating", "user": "ann", "item": "tuna", "rating": 4})
+    assert learner.summary()["ratings"]["n"] == 1
+    assert ask(client, "/predict", item="tuna")["rating"] == pytest.approx(4, abs=0.5)
 
 
 @pytest.mark.parametrize(
@@ -118,6 +141,9 @@ def test_a_pooled_model_has_one_segment_and_ratings_alone_can_rank(serve):
         ("/rank", "[]", "the body"),
         ("/next-pair", {"items": ["i1"]}, "two available items"),
         ("/shares", {}, "items: "),
+        ("/shares", {"items": []}, "items: List should have at least 1 item"),
+        ("/shares", {"items": list(range(101))}, "items: List should have at most 100 items"),
+        ("/shares", {"items": ["i1", "i1"]}, "items holds the item 'i1' twice"),
     ],
     ids=lambda value: str(value)[:30],
 )
@@ -194,7 +220,8 @@ def test_a_standby_says_so(serve):
 
 
 def test_findings_are_the_library_s(client, learner):
-    found, model = client.get("/findings").json(), learner.choices
+    found, learner = client.get("/findings").json(), refreshed(learner)
+    model = learner.choices
     assert found == learner.summary() | {
         "leaderboard": list(map(asdict, model.leaderboard())),
         "part_worths": {name: asdict(worth) for name, worth in model.part_worths().items()},
@@ -230,7 +257,7 @@ def test_the_openapi_description_has_every_route(client):
 
 
 def test_a_costly_report_is_not_taken_again_at_once(serve, monkeypatch):
-    monkeypatch.setattr("streampref.web.throttle._BRIEF_SECONDS", -10)
+    monkeypatch.setattr("streampref.web.analyst._BRIEF_SECONDS", -10)
     client = serve(source := InMemory(taught({"ann": ["tuna", "eel"]})))
     before = client.get("/findings").json()
     with source.reading() as learner:

@@ -35,12 +35,13 @@ def shards():
 def inspect(tmp_path, shards):
     for number, learner in enumerate(shards):
         StateFolder(tmp_path).claim(shard=number, shards=2)[0].write(learner, {}, Routing(2, 2))
-    line = ["inspect", "--no-refresh", "--state", str(tmp_path)]
+    line = ["inspect", "--state", str(tmp_path)]
     return lambda *flags: CliRunner().invoke(main, [*line, *flags], catch_exceptions=False).stdout
 
 
 def test_the_terminal_the_page_json_and_metrics_agree(serve, tmp_path, inspect):
     client = serve(SavedState(tmp_path))
+    client.get("/findings")
     text, page, scraped = inspect(), client.get("/").text, metrics(client)
     printed = json.loads(inspect("--json"))
     assert client.get("/findings").json().items() < printed.items()

@@ -76,7 +76,7 @@ def test_a_damaged_checkpoint_leaves_the_one_before_it_answering(serve, tmp_path
 def test_a_state_that_is_lost_and_built_again_shows_in_health(serve, tmp_path):
     write(tmp_path / "state", "tuna", "eel")
     client = serve(source := SavedState(tmp_path / "state"))
-    assert "tuna" in client.get("/").text
+    assert "tuna" in client.get("/findings").text
     shutil.rmtree(tmp_path / "state")
     source.reload()
     health = client.get("/health")

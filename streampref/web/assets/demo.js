@@ -1,6 +1,8 @@
 // Asks the pairs that the model chooses, and draws what it believes after each answer.
 const UTILITY_RANGE = 6;
 const WORTH_RANGE = 2;
+const DOUBLE_CLICK_MS = 350;
+const VERDICTS = { up: "you like it", down: "you avoid it", unsure: "still in doubt" };
 const KEYS = { ArrowLeft: "a", ArrowRight: "b" };
 
 const byId = (id) => document.getElementById(id);
@@ -8,7 +10,8 @@ const rowsOf = (id) => new Map([...byId(id).children].map((row) => [row.dataset.
 const dishes = rowsOf("ranking");
 const features = rowsOf("taste");
 
-const visitor = JSON.parse(sessionStorage.getItem("visitor")) ?? { user: `visitor-${crypto.randomUUID()}`, answers: 0 };
+const user = sessionStorage.getItem("user") ?? `visitor-${crypto.randomUUID()}`;
+sessionStorage.setItem("user", user);
 let pair = [];
 let waiting = false;
 
@@ -25,6 +28,9 @@ function draw(view) {
     byId(side).querySelector(".picture").textContent = dishes.get(pair[at]).dataset.picture;
     byId(side).querySelector(".name").textContent = pair[at];
   });
+  // The document's order is what a screen reader gets. The rows then glide from their old places.
+  byId("ranking").append(...view.ranking.map(([name]) => dishes.get(name)));
+  byId("ranking").getBoundingClientRect();
   view.ranking.forEach(([name, mean, deviation], place) => {
     const row = dishes.get(name);
     row.style.setProperty("--place", place);
@@ -33,30 +39,31 @@ function draw(view) {
     drawInterval(row, UTILITY_RANGE, mean, mean - deviation, mean + deviation);
   });
   for (const [name, row] of features) {
-    const [mean, low, high] = view.taste[name];
-    row.className = low > 0 ? "up" : high < 0 ? "down" : "unsure";
+    const [mean, low, high] = view.taste[name] ?? [0, -WORTH_RANGE, WORTH_RANGE];
+    const verdict = low > 0 ? "up" : high < 0 ? "down" : "unsure";
+    row.className = view.answers ? verdict : `${verdict} unknown`;
+    row.querySelector(".interval").ariaLabel = VERDICTS[verdict];
     drawInterval(row, WORTH_RANGE, mean, low, high);
   }
   byId("ranking").hidden = false;
-  byId("tally").textContent = visitor.answers
-    ? `${visitor.answers} answered. It asks only what it is unsure of.`
+  byId("tally").textContent = view.answers
+    ? `${view.answers} answered. It asks only what it is unsure of.`
     : "Click a dish, or use the ← and → keys.";
 }
 
-// Sends one request at a time, so that a double click is one answer.
+// One request at a time, so that an answer is always about the pair on the screen.
 async function send(action, fields, note) {
   if (waiting) return;
   waiting = true;
   try {
-    const response = await fetch(`demo/${action}`, {
+    const response = await fetch(new URL(`demo/${action}`, location.origin + location.pathname), {
       method: "POST",
       headers: { "Content-Type": "application/json" },
-      body: JSON.stringify({ user: visitor.user, ...fields }),
+      body: JSON.stringify({ user, ...fields }),
     });
     const view = await response.json();
     if (!response.ok) throw new Error(view.detail);
     byId("guess").textContent = note(view);
-    sessionStorage.setItem("visitor", JSON.stringify(visitor));
     draw(view);
     byId("problem").hidden = true;
   } catch (error) {
@@ -68,22 +75,22 @@ async function send(action, fields, note) {
 
 function answer(choice) {
   send("answer", { a: pair[0], b: pair[1], choice }, ({ predicted }) => {
-    visitor.answers += 1;
     if (choice === "tie") return `Noted: ${pair[0]} and ${pair[1]} are about equal.`;
     const [chosen, chance] = choice === "a" ? [pair[0], predicted] : [pair[1], 1 - predicted];
     return `Before you answered, the model gave ${chosen} a chance of ${Math.round(100 * chance)}%.`;
   });
 }
 
-function forget() {
-  send("forget", {}, () => {
-    visitor.answers = 0;
-    return "Your answers are erased.";
-  });
+// The next pair comes sooner than a second click. A mouse counts its clicks, but a touch screen may not.
+function click(choice, { currentTarget: button, detail: clicks }) {
+  if (clicks > 1 || button.ariaDisabled) return;
+  button.ariaDisabled = "true";
+  setTimeout(() => (button.ariaDisabled = null), DOUBLE_CLICK_MS);
+  answer(choice);
 }
 
-for (const choice of ["a", "b", "tie"]) byId(choice).addEventListener("click", () => answer(choice));
-byId("forget").addEventListener("click", forget);
+for (const choice of ["a", "b", "tie"]) byId(choice).addEventListener("click", (event) => click(choice, event));
+byId("forget").addEventListener("click", () => send("forget", {}, () => "Your answers are erased."));
 addEventListener("keydown", (event) => {
   if (event.key in KEYS && !event.repeat && !event.altKey && !event.metaKey) answer(KEYS[event.key]);
 });

@@ -1,0 +1,35 @@
+"""`streampref export`."""
+
+from pathlib import Path
+
+import click
+
+from streampref.cli.serve import state_option
+
+
+@click.command("export", short_help="Write a saved state's findings as CSV tables.")
+@state_option
+@click.option(
+    "--out",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="FOLDER",
+    help="An earlier export in it is replaced.",
+)
+@click.option("--verbatim", is_flag=True, help="For programs: do not guard text against a spreadsheet.")
+def command(state: Path, out: Path, verbatim: bool) -> None:
+    """Write the leaderboard, part-worths, importances, willingness to pay, segments and each user's worths.
+
+    The state is not changed. A table for which it has no figures is left out.
+    """
+    from streampref.report.saved import saved_report
+    from streampref.report.spreadsheets import write_folder
+    from streampref.report.tables import about, tables_of
+    from streampref.report.terminal import printable
+    from streampref.snapshot import StateFolder
+
+    checkpoints = StateFolder(state).read()
+    report = saved_report(checkpoints)
+    tables = tables_of(report, [checkpoint.learner for checkpoint in checkpoints])
+    for name in write_folder(out, tables, about(report), verbatim):
+        click.echo(printable(out / name))

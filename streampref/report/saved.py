@@ -1,0 +1,33 @@
+"""The report of a saved state."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import PurePath
+from typing import Any
+
+from streampref.events.ledger import files_of
+from streampref.report.report import Report
+from streampref.snapshot import Checkpoint
+
+
+def saved_report(checkpoints: Sequence[Checkpoint], refresh: bool = True) -> Report:
+    """With its findings, for which the checkpoints' learners are refreshed in memory."""
+    learners = [checkpoint.learner for checkpoint in checkpoints]
+    report = replace(Report.of(learners), data=data_of(one.sources for one in checkpoints))
+    return report.with_findings(learners, refresh=refresh)
+
+
+def data_of(sources: Iterable[Mapping[str, Any]]) -> list[str]:
+    """The files and the topics that were learned, from the `sources` of each shard's checkpoint."""
+    files, topics = [], []
+    for source in sources:
+        files += [file["name"] for file in files_of(source.get("files"))]
+        topics += source.get("kafka", {}).get("topics", {})
+    return data_names(files, topics)
+
+
+def data_names(files: Iterable[str] = (), topics: Iterable[str] = ()) -> list[str]:
+    """Each once. A report is passed on, so it names no folder."""
+    special = {"-": "standard input", "": "files whose names were not kept"}
+    names = [special.get(file) or PurePath(file).name for file in files]
+    return list(dict.fromkeys([*names, *(f"Kafka topic {topic}" for topic in topics)]))
