@@ -117,7 +117,7 @@ def endless_strangers(subject: Subject) -> Rows:
     yield (
         f"{2 * half:,} one-off users with inline items, and limits of {limit:,}",
         f"{record.rate():,.0f} events a second; {halfway:,.0f} MB halfway, {peak_megabytes():,.0f} MB after;"
-        f" {counts['evicted_users']:,} users and {counts['evicted_items']:,} items evicted",
+        f" {counts['evicted_users']:,} users and {counts['evicted_variants']:,} items evicted",
         verdict("under 5% growth", peak_megabytes() < 1.05 * halfway),
     )
 

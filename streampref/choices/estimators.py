@@ -76,7 +76,7 @@ class HPref(ChoiceEstimator):
     controls
         Features, such as position, that are fitted but left out of rankings.
     max_users, max_items
-        Past these the longest idle are evicted. Each distinct set of features counts as an item.
+        Past these, the longest idle are evicted. Sets of features shown with answers evict only each other.
     seed
         Equal seeds and equal events give equal models. None is 0.
 

@@ -39,6 +39,7 @@ class IdTable:
     def __init__(self, limit: int) -> None:
         self.limit = limit
         self.evicted = 0
+        self.exempt = 0  # how many of the ids the limit does not count; the owner keeps it
         self.rows: dict[str, int] = {}
         self.ids: list[Any] = [None]
         self._free: list[int] = []
@@ -49,7 +50,7 @@ class IdTable:
     @property
     def room(self) -> int:
         """How many more ids fit under the limit."""
-        return self.limit - len(self.rows)
+        return self.limit + self.exempt - len(self.rows)
 
     def find(self, id_: Id | None) -> int:
         return NOBODY if id_ is None else self.rows.get(str(id_), NOBODY)
@@ -111,9 +112,9 @@ class IdTable:
         if len(self.rows) + len(self._free) + 1 != len(self.ids):
             self._free = [row for row, id_ in enumerate(self.ids) if row and id_ is None]
 
-    def longest_idle(self, rows: np.ndarray, last_seen: np.ndarray) -> np.ndarray:
-        """Those of `rows` to evict: enough at a time that the search is seldom needed."""
-        count = min(len(rows), max(-self.room, 0) + min(1 + self.limit // _EVICTED_SHARE, _MOST_EVICTED))
+    def longest_idle(self, rows: np.ndarray, last_seen: np.ndarray, room: int) -> np.ndarray:
+        """Those of `rows` to evict: any that `room` is short of, and enough more to need few searches."""
+        count = min(len(rows), max(-room, 0) + min(1 + self.limit // _EVICTED_SHARE, _MOST_EVICTED))
         if count == 0:
             return rows
         cutoff = np.partition(last_seen, count - 1)[count - 1]

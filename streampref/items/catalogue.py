@@ -68,7 +68,10 @@ def _as_label(number: float) -> str:
 
 
 class Catalogue:
-    """A method that may grow the arrays replaces `variants` or `features.sparse`."""
+    """A method that may grow the arrays replaces `variants` or `features.sparse`.
+
+    Items with an id and all other rows have separate limits, so that neither evicts the other.
+    """
 
     def __init__(
         self,
@@ -83,10 +86,24 @@ class Catalogue:
         self.ids = IdTable(max_items)
         self.variants = np.zeros(_ROOM, VARIANT)
         self.features = FeatureStore()
+        self.evicted_variants = 0
 
     def __len__(self) -> int:
         """One more than the highest row."""
         return len(self.ids.ids)
+
+    @property
+    def variant_room(self) -> int:
+        """For rows that are no item with an id: `max_items`, and one more for each item's current variant."""
+        return self.ids.limit + len(self.ids.rows) - 2 * self.ids.exempt
+
+    @property
+    def room(self) -> int:
+        """How many rows of either kind are sure to fit."""
+        return min(self.ids.room, self.variant_room)
+
+    def recount(self) -> None:
+        self.ids.exempt = len(self.ids) - int(np.count_nonzero(self.variants["named"][: len(self)]))
 
     def labelled(self, features: Described) -> Described:
         """Checked features, with the numbers that are categorical as labels, or in a list as tags."""
@@ -107,10 +124,6 @@ class Catalogue:
         if id_ is None and not features:
             raise EventError(f"the {role} has neither an id nor features: {brief(item)}")
         return Shown(None if id_ is None else check_id(id_, role), features)
-
-    def has_item_row(self, item: Shown) -> bool:
-        """Whether the item has one beside its variant."""
-        return item.id is not None or self._unnamed is not None
 
     def find(self, item: Shown) -> tuple[int, int]:
         """The item row and the variant. Either is `NOBODY` if it has not been seen."""
@@ -194,15 +207,29 @@ class Catalogue:
             like = row
         return rows
 
-    def retire(self, spared: np.ndarray) -> np.ndarray:
-        """Blank the longest idle rows but `spared`, each item with all its variants, and return them."""
-        variants = self.variants[: len(self)]
-        item_rows, rows = variants["item_row"], np.arange(len(self))
-        rows = rows[(item_rows > 0) & ((item_rows == rows) | (variants["current"][item_rows] != rows))]
-        rows = rows[~np.isin(rows, spared)]
-        gone = np.zeros(len(self), bool)
-        gone[self.ids.longest_idle(rows, variants["last_seen"][rows])] = True
-        rows = np.flatnonzero(gone | gone[item_rows])
+    def retire_items(self, spared: np.ndarray) -> np.ndarray:
+        """Blank the longest idle items but `spared`, each with all its variants, and return the rows."""
+        rows = self._idle(self.variants["named"][: len(self)].copy(), spared, self.ids.room)
+        self.ids.evicted += len(rows)
+        return self._blank(np.flatnonzero(np.isin(self.variants["item_row"][: len(self)], rows)))
+
+    def retire_variants(self, spared: np.ndarray) -> np.ndarray:
+        """The same for sets of features that no id stands for now."""
+        variants, rows = self.variants[: len(self)], np.arange(len(self))
+        owners = variants["item_row"]
+        in_use = variants["named"][owners] & ((owners == rows) | (variants["current"][owners] == rows))
+        in_use[self.ids.find_many([NONE_KEY, _POOL_KEY])] = True
+        rows = self._idle((owners > 0) & ~in_use, spared, self.variant_room)
+        self.evicted_variants += len(rows)
+        return self._blank(rows)
+
+    def _idle(self, candidates: np.ndarray, spared: np.ndarray, room: int) -> np.ndarray:
+        """candidates (rows,) bool is overwritten."""
+        candidates[spared] = False
+        rows = np.flatnonzero(candidates)
+        return self.ids.longest_idle(rows, self.variants["last_seen"][rows], room)
+
+    def _blank(self, rows: np.ndarray) -> np.ndarray:
         self.variants[rows] = np.zeros(1, VARIANT)
         return rows
 
@@ -227,6 +254,7 @@ class Catalogue:
         row = self.ids.find(id_)
         if row == NOBODY:
             row, named = self.ids.add(id_), id_ not in (NONE_KEY, _POOL_KEY)
+            self.ids.exempt += not named
             self.reserve()
             self.variants[row] = _Variant(now, now, row, row, named)
         return row
@@ -237,6 +265,7 @@ class Catalogue:
         row = self.ids.find(key)
         if row == NOBODY:
             row = self.ids.add(key)
+            self.ids.exempt += 1
             self.reserve()
             if under:
                 self.features.put_over(row, under, features)
@@ -253,7 +282,8 @@ class Catalogue:
             self.variants = variants
 
     def to_state(self) -> State:
-        return {"ids": self.ids.to_state(), "variants": dump(self.variants[: len(self)])}
+        variants = dump(self.variants[: len(self)])
+        return {"ids": self.ids.to_state(), "variants": variants, "evicted_variants": self.evicted_variants}
 
     def restore(self, state: State) -> None:
         self.ids.restore(state["ids"])
@@ -261,3 +291,5 @@ class Catalogue:
         for field in ("item_row", "current"):
             require_within("items", self.variants[field], len(self) - 1)
         self.features.reserve(len(self.variants))
+        self.evicted_variants = int(state["evicted_variants"])
+        self.recount()

@@ -121,6 +121,7 @@ class Estimator(Saved, base.Estimator):
             "items": int(registry.catalogue.variants["named"][: len(registry.catalogue)].sum()),
             "evicted_users": registry.users.evicted,
             "evicted_items": registry.items.evicted,
+            "evicted_variants": registry.catalogue.evicted_variants,
             "refreshes": self.refreshes,
         }
 

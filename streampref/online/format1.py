@@ -78,7 +78,10 @@ def _ratings(old: State) -> State:
 
 def _registry(history: State, catalogue: State, user_features: State) -> State:
     variants = _renamed(catalogue["profiles"], {"home": "item_row", "parent": "item_row"})
-    parts = {"history": history, "catalogue": {"ids": catalogue["ids"], "variants": variants}}
+    parts = {
+        "history": history,
+        "catalogue": {"ids": catalogue["ids"], "variants": variants, "evicted_variants": 0},
+    }
     registry = parts | {"user_features": _store(user_features)}
     return {"registry": registry, "item_features": _store(catalogue["features"])}
 

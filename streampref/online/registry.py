@@ -9,7 +9,7 @@ import numpy as np
 from streampref.core.history import History, erase, interleave
 from streampref.core.ids import NOBODY
 from streampref.core.types import Described, Id, State
-from streampref.items.catalogue import Catalogue, Shown
+from streampref.items.catalogue import NONE_KEY, Catalogue, Shown
 from streampref.items.pool import FeatureStore, dump_stores, restore_stores
 
 _MOST_ROWS = 3
@@ -64,7 +64,7 @@ class Registry:
         if self.users.room <= 0:
             last_seen = self.history.log.users["last_seen"][: len(self.users.ids)]
             rows = np.flatnonzero(last_seen[1:]) + 1
-            rows = self.users.longest_idle(rows, last_seen[rows])
+            rows = self.users.longest_idle(rows, last_seen[rows], self.users.room)
             self._drop_users(rows)
             self.users.evicted += len(rows)
         row = self.users.add(user)
@@ -74,7 +74,7 @@ class Registry:
 
     def admit_items(self, items: Sequence[Shown]) -> list[int]:
         """The variants of the items of an event that is about to be learned."""
-        if self.items.room < _MOST_ROWS * len(items):
+        if self.catalogue.room < _MOST_ROWS * len(items):
             self._make_room_for(items)
         now = self.clock
         variants = [self.catalogue.admit(item, now) for item in items]
@@ -104,8 +104,8 @@ class Registry:
         return item_rows
 
     def update_item(self, id_: Id, features: Described, available: bool | None) -> None:
-        if self.items.room < _MOST_ROWS:
-            self._make_room_for([Shown(id_, features)])
+        if self.catalogue.room < _MOST_ROWS:
+            self._make_room_for([Shown(id_, features)], updating=True)
         rewritten = self.catalogue.update(id_, features, available, self.history.clock)
         self._observer.follow()
         self._observer.redescribe_items(rewritten)
@@ -144,15 +144,18 @@ class Registry:
         last_seen = self.history.log.users["last_seen"]
         last_seen[users[last_seen[users] == 0]] = max(self.clock, 1)
 
-    def _make_room_for(self, items: Sequence[Shown]) -> None:
-        known = [self.catalogue.find(item) for item in items]
-        needed = sum(
-            (not item_row and self.catalogue.has_item_row(item)) + (not variant and bool(item.features))
-            for item, (item_row, variant) in zip(items, known, strict=True)
-        )
-        while self.items.room < needed and len(rows := self.catalogue.retire(np.array(known).ravel())):
+    def _make_room_for(self, items: Sequence[Shown], updating: bool = False) -> None:
+        catalogue = self.catalogue
+        known = np.array([catalogue.find(item) for item in items])
+        new = [item for item, variant in zip(items, known[:, 1].tolist(), strict=True) if not variant]
+        ids = {
+            str(item.id) for item in new if item.id not in (None, NONE_KEY) and not self.items.find(item.id)
+        }
+        while self.items.room < len(ids) and len(rows := catalogue.retire_items(known)):
             self._drop_items(rows)
-            self.items.evicted += len(rows)
+        needed = sum(bool(item.features) for item in (items if updating else new))
+        while needed > max(catalogue.variant_room, 0) and len(rows := catalogue.retire_variants(known)):
+            self._drop_items(rows)
 
     def _drop_users(self, rows: np.ndarray) -> None:
         erase(self.history.log, rows)
@@ -164,6 +167,7 @@ class Registry:
         self.catalogue.features.clear(rows)
         self._observer.drop_items(rows)
         self.items.remove(rows)
+        self.catalogue.recount()
 
     def to_state(self) -> State:
         """Without the items' features, which two models may share."""

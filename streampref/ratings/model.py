@@ -92,7 +92,7 @@ class RatingModel(Model):
             values = question.decision_values()
             own = rule.decide(question.item_row, question.levels, question.shares, values)
             predictions = own, self.predict_shown(NOBODY, item)
-        elif not (self.means and weight) or registry.users.room < 1 or registry.items.room < 2:
+        elif not (self.means and weight) or registry.users.room < 1 or registry.catalogue.room < 2:
             # An eviction is part of learning, so the predictions must come before it.
             predictions = self.predict_shown(row, item), self.predict_shown(NOBODY, item)
         if not weight:

@@ -75,7 +75,7 @@ class PolynomialRater(Estimator, base.Regressor):
     categorical
         The names of numeric features that are labels.
     max_users, max_items
-        Past these, the longest idle are evicted.
+        Past these, the longest idle are evicted. Sets of features shown with answers evict only each other.
 
     Examples
     --------

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from streampref.learner import Learner, combined_summary
 from streampref.learner.scores import PARTS
 
-_BY_MODEL = ("evicted_users", "evicted_items", "refreshes")
+_BY_MODEL = ("evicted_users", "evicted_items", "evicted_variants", "refreshes")
 
 
 class Totals:

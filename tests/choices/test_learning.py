@@ -259,7 +259,7 @@ def test_one_off_users_and_items_are_evicted():
             )
     counts = model.counts()
     assert counts["users"] <= 50 < counts["evicted_users"]
-    assert counts["evicted_items"] > 5000
+    assert counts["evicted_variants"] > 5000
     assert sizes[1] < 1.3 * sizes[0]
     assert chance(model, "regular", {"price": 0.1}, {"price": 0.9}) > 0.9
 

@@ -26,6 +26,10 @@ few = settings(max_examples=4)
 seeds = st.integers(0, 10_000)
 
 
+def evictions(model):
+    return model.counts()["evicted_items"] + model.counts()["evicted_variants"]
+
+
 def mixed(seed, make, answers=700):
     model, columns, _ = simulated("mixed", answers, seed, make(), users=25, items=30, ratings=0.0)
     return model, columns
@@ -55,11 +59,11 @@ def test_batches_of_any_size_equal_one_by_one_learning(make, seed, size):
     expected, compared = [], []
     for user, a, b, outcome in zip(*columns, strict=True):
         x = {"user": user, "a": a, "b": b}
-        evicted = single.counts()["evicted_items"]
+        evicted = evictions(single)
         expected.append(single.predict_proba_one(x)[True])
         single.learn_one(x, outcome > 0) if outcome else single.learn_tie(x)
         # A batch predicts after it has made room, which may drop a choice from the user's history.
-        compared.append(single.counts()["evicted_items"] == evicted)
+        compared.append(evictions(single) == evicted)
     chances = [
         batched.process_pairs(*part(columns, at, at + size))[0] for at in range(0, len(expected), size)
     ]

@@ -105,8 +105,8 @@ def test_an_idle_item_goes_with_all_its_variants_unless_it_is_spared():
     catalogue = Catalogue(5)
     old = [shown(catalogue, {"id": "old", "price": price}) for price in (1, 2)]
     shown(catalogue, "idle", 1), shown(catalogue, "new", 2)
-    assert catalogue.retire(np.array([1, *old])).tolist() == [catalogue.ids.find("idle")]
-    assert catalogue.retire(np.array([])).tolist() == [1, *old]
+    assert catalogue.retire_items(np.array([1, *old])).tolist() == [catalogue.ids.find("idle")]
+    assert catalogue.retire_items(np.array([0])).tolist() == [1, *old]
 
 
 @pytest.mark.parametrize("item", [{}, {"id": None}, {"price": None}, "", 1.5, {"id": ["eel"]}])

@@ -1,4 +1,4 @@
-"""What is shown with an event costs no copy of the item, and a list is one feature."""
+"""What is shown with an event costs no copy of the item and evicts none, and a list is one feature."""
 
 import pickle
 
@@ -37,6 +37,25 @@ def test_a_price_that_is_shown_costs_one_entry(order):
     assert entries_saved(model) == entries_saved(pickle.loads(pickle.dumps(model))) <= most
     schedule = model._model.schedule
     assert len(schedule.dump_running(schedule.begin(0)[0])["inputs"]["features"]["entries"]["key"]) <= most
+
+
+@pytest.mark.parametrize("kind", ["choice", "rating"])
+def test_what_is_shown_never_evicts_an_item(kind):
+    random, learner = np.random.default_rng(0), Learner(HPref(max_items=40), PolynomialRater(max_items=40))
+    for item in range(40):
+        learner.update_item(item, {"price": 1.0}, available=item != 7)
+        learner.update_item(item, {"price": 2.0})
+    for event, (one, other) in enumerate(random.random((600, 2)).tolist()):
+        a, b = {"id": event % 3, "price": one}, {"price": other}
+        answer = {"item": (a, b)[event % 2], "rating": one, "a": a, "b": b, "choice": "ab"[one > other]}
+        learner.process({"type": kind, **answer})
+        learner = pickle.loads(pickle.dumps(learner)) if event == 300 else learner
+    model = learner.choices if kind == "choice" else learner.ratings
+    assert model.items() == [item for item in range(40) if item != 7]
+    assert model.counts()["evicted_items"] == 0 < 500 < model.counts()["evicted_variants"]
+    catalogue = model._catalogue
+    assert len(catalogue) <= 3 * 40 + 2
+    assert catalogue.features.get(catalogue.find(catalogue.check(39))[1]) == {"price": 2.0}
 
 
 def test_admitting_what_is_shown_does_not_read_the_item(monkeypatch):

@@ -83,6 +83,6 @@ def test_endless_strangers_evict_the_longest_idle_and_not_the_regulars(centre):
     counts = rater.counts()
     assert counts["users"] + counts["evicted_users"] == 4001
     assert max(counts["users"], counts["items"]) <= 200
-    assert counts["evicted_items"] > 3700
+    assert counts["items"] + counts["evicted_items"] == 2001 and counts["evicted_variants"] >= 1600
     assert sizes[1] <= sizes[0] + 110  # the regular's history is still filling
     assert rater.predict_one(regular) > 4.5

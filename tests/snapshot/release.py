@@ -15,6 +15,7 @@ from streampref import GPPref, HPref, Learner, PolynomialRater
 from streampref.snapshot import load, save
 
 FOLDER = Path(__file__).parent / "releases"
+COUNTS = "users", "items", "evicted_users", "evicted_items", "refreshes"
 
 
 def answers(learner):
@@ -22,7 +23,7 @@ def answers(learner):
     users = ["u0", "u1", "u2", "stranger"]
     return {
         "summary": learner.summary(),
-        "counts": [*learner.choices.counts().values(), *learner.ratings.counts().values()],
+        "counts": [model.counts()[name] for model in (learner.choices, learner.ratings) for name in COUNTS],
         "held": [model.answers_of(user) for model in (learner.choices, learner.ratings) for user in users],
         "choices": [
             learner.choices.predict_proba_one({"user": u, "a": "i0", "b": "i1"})[True] for u in users
