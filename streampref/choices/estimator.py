@@ -13,15 +13,17 @@ from streampref.choices.kernels.arrays import EVENT_FIELDS, USER_FIELDS
 from streampref.choices.kernels.filter import HISTORY
 from streampref.choices.model import ChoiceModel
 from streampref.choices.queries.explanations import part_worths_of
-from streampref.choices.queries.leaderboard import standings
+from streampref.choices.queries.leaderboard import SCALES, board_of
 from streampref.choices.queries.posterior import Posterior, shares_of, whitened
-from streampref.choices.queries.questions import candidates, next_question
+from streampref.choices.queries.questions import chance_for, next_questions, sampled
 from streampref.choices.results import Forecast, Standing, Worth
+from streampref.choices.votes.archive import Poll
 from streampref.core import checks
 from streampref.core.checks import brief, check_user
 from streampref.core.errors import EventError, OptionError
 from streampref.core.history import History
 from streampref.core.ids import NOBODY, checked_ids
+from streampref.core.limits import MAX_QUESTIONS
 from streampref.core.types import Id, Item
 from streampref.items.catalogue import NONE_KEY, Catalogue, Shown
 from streampref.online.estimator import Estimator
@@ -229,22 +231,32 @@ class ChoiceEstimator(Estimator, base.Classifier):
         chances = self.predict_proba_one(x)
         return chances[True] > 0.5 if max(chances.values()) >= confidence and chances[True] != 0.5 else None
 
-    @locked
     def next_pair(self, user: Id | None, items: Iterable[Item] | None = None) -> tuple[Any, Any]:
         """The two available items whose comparison would teach most about the user's order of them all.
 
-        For `user=None` that is the population's order, and the pair may be worth many votes.
+        For `user=None` it serves the leaderboard, and each call gives another pair, for another voter.
         """
-        row, layout = self._user_row(user), self._model.layout
+        return self.next_pairs(user, 1, items)[0]
+
+    @locked
+    def next_pairs(
+        self, user: Id | None, k: int, items: Iterable[Item] | None = None
+    ) -> list[tuple[Any, Any]]:
+        """`k` different questions to ask at once, or all that there are."""
+        checks.check_count_option("k", k, most=MAX_QUESTIONS)
+        row, model, crowd = self._user_row(user), self._model, user is None or not self._personal
+        random = model.dealer.chance() if crowd else chance_for(model.layout, row)
         if items is None:
             rows = self._catalogue.offered()
-            items = [self._catalogue.ids.ids[rows[place]] for place in candidates(layout, row, len(rows))]
+            items = [self._catalogue.ids.ids[rows[at]] for at in sampled(len(rows), crowd, k, random)]
         labels, shown = self._on_offer(items)
-        places = candidates(layout, row, len(shown))
+        distinct = list({item.key(): at for at, item in enumerate(shown)}.values())
+        places = [distinct[at] for at in sampled(len(distinct), crowd, k, random)]
         if len(places) < 2:
-            raise EventError(f"next_pair needs two available items, and there are {len(places)}")
-        first, second = next_question(layout, None if user is None else row, [shown[at] for at in places])
-        return labels[places[first]], labels[places[second]]
+            raise EventError(f"a question needs two available items that differ, and there are {len(places)}")
+        shown = [shown[at] for at in places]
+        pairs = model.dealer.pairs(shown, k, random) if crowd else next_questions(model.layout, row, shown, k)
+        return [(labels[places[first]], labels[places[second]]) for first, second in pairs]
 
     @locked
     def shares(self, among: Iterable[Item], user: Id | None = None) -> dict[Any, float]:
@@ -265,18 +277,29 @@ class ChoiceEstimator(Estimator, base.Classifier):
         """The utility of one more unit of each number, and of each `name=label` against the average."""
         return part_worths_of(self._model.layout, self._user_row(user))
 
-    @locked
-    def leaderboard(self, anchor: Id | None = None, scale: str = "elo") -> list[Standing]:
-        """Every item's Bradley-Terry score on the votes in the window, best first.
+    def leaderboard(
+        self, anchor: Id | None = None, scale: str = "elo", recent: bool = False
+    ) -> list[Standing]:
+        """Every item's Bradley-Terry score on all votes, or with `recent` on the window's, best first.
 
         `scale` is "elo" (1000 is the average, and 400 points are odds of ten to one) or "logit" (0 is the
         average). With `anchor`, that item takes the average's place, and intervals are of the gap to it.
         """
-        checks.check_word_option("scale", scale, ("elo", "logit"))
-        item_row = None if anchor is None else self._catalogue.ids.find(checks.check_id(anchor, "anchor"))
-        if item_row == NOBODY:
+        checks.check_word_option("scale", scale, tuple(SCALES))
+        poll = self.poll(recent)
+        if anchor is not None and str(checks.check_id(anchor, "anchor")) not in poll.names():
             raise EventError(f"the anchor {brief(anchor)} is not a known item")
-        return standings(self._model.registry.history, self._catalogue, item_row, scale)
+        return board_of([poll], anchor, scale).standings
+
+    def control_effects(self, scale: str = "elo", recent: bool = False) -> dict[str, Worth]:
+        """What the leaderboard left out: the points for one more unit of each control, or for a label."""
+        checks.check_word_option("scale", scale, tuple(SCALES))
+        return board_of([self.poll(recent)], scale=scale).controls
+
+    @locked
+    def poll(self, recent: bool = False) -> Poll:
+        """A copy of the votes, to be fitted while the model goes on learning."""
+        return self._model.archive.poll(bool(recent))
 
 
 def _malformed(x: Any, error: Exception) -> EventError:

@@ -12,8 +12,10 @@ from streampref.choices.kernels import learn, predict
 from streampref.choices.kernels.arrays import OFFSET
 from streampref.choices.kernels.filter import HISTORY
 from streampref.choices.layout import Layout
+from streampref.choices.queries.crowd import Dealer
 from streampref.choices.queries.posterior import Posterior, whitened
 from streampref.choices.refresh.schedule import Schedule
+from streampref.choices.votes.archive import Archive
 from streampref.core.checks import check_user
 from streampref.core.history import latest
 from streampref.core.types import Id, State
@@ -26,7 +28,10 @@ from streampref.online.registry import Registry
 class ChoiceModel(Model):
     def __init__(self, settings: Settings, registry: Registry, refresh_every: int | None) -> None:
         self.layout = Layout(settings, registry)
-        self.schedule = Schedule(self.layout, refresh_every)
+        self.archive = Archive(registry.history, registry.catalogue)
+        self.dealer = Dealer(self.layout, self.archive)
+        registry.before_eviction = self.archive.before_eviction
+        self.schedule = Schedule(self.layout, refresh_every, self.archive.before_trim)
         super().__init__(registry, self.layout, self.schedule)
         self._learn: Any = None
         self._predict: Any = None
@@ -143,7 +148,13 @@ class ChoiceModel(Model):
         compared = self.registry.catalogue.variants["item_row"][np.append(events["a"], events["b"])]
         item_rows, counts = np.unique(compared, return_counts=True)
         offsets[item_rows[counts > offsets["precision"][item_rows]]] = np.zeros(1, OFFSET)
+        self.archive.forget(user)
         super().forget(user)
+
+    @changes
+    def merge(self, source: int, user: Id) -> None:
+        self.archive.merge(source, self.registry.users.find(user) or source)
+        super().merge(source, user)
 
     @changes
     def borrow(self, ids: Sequence[Id], columns: np.ndarray) -> None:
@@ -161,8 +172,10 @@ class ChoiceModel(Model):
         return self.score_variants(user, self.registry.catalogue.variants["current"][item_rows])
 
     def to_state(self) -> State:
-        return super().to_state() | {"urgent": self.schedule.urgent, "hurry_at": self.schedule.hurry_at}
+        state = super().to_state() | {"archive": self.archive.to_state()}
+        return state | {"urgent": self.schedule.urgent, "hurry_at": self.schedule.hurry_at}
 
     def restore(self, state: State) -> None:
         super().restore(state)
+        self.archive.restore(state["archive"])
         self.schedule.urgent, self.schedule.hurry_at = bool(state["urgent"]), int(state["hurry_at"])

@@ -141,5 +141,38 @@ DISAGREEMENT, KEPT_SHARE = 0.15, 0.8  # the share of pairs that two must order d
 SEGMENT_USERS, MOST_SEGMENTS, SEGMENT_SAMPLE = 20, 4, 1000
 
 # Queries
-CANDIDATES = 40  # `next_pair` weighs every pair of this many items
-SCORE_VARIANCE = 4.0  # of a leaderboard's score in log odds; it keeps an unbeaten item's finite
+CANDIDATES, MOST_CANDIDATES = 40, 64  # `next_pair` weighs every pair of this many items; `next_pairs` of more
+MOST_TALLIED = (
+    256  # for the crowd it weighs every pair of a catalogue up to this size, by the votes themselves
+)
+PAIRS_IN_FLIGHT = 256  # the latest pairs since the last vote, which the crowd is not given again
+MOST_MATCHING, MATCHING_CAUTION = 0.9, 4  # its gaps count by the first, times this power of their reliability
+GREED = 12.0  # the crowd's pairs are drawn by this power of what they would teach
+LOGIT_PER_PROBIT = 1.7
+
+
+# The leaderboard, in log odds
+class Coarseness(NamedTuple):
+    panels: int  # into which the voters are dealt; a power of two
+    width: float  # of a bin of what the controls add
+
+
+SCORE_VARIANCE = (
+    4.0  # of a score, or of the effect of a standardised control; it keeps an unbeaten item's finite
+)
+RANKED_RIVALS = 8  # a long ranking becomes this many pairs for each of its items
+MOST_CONTROL_LABELS = 32  # the first that are seen; any others count as one
+USUAL_CONTROL, CONTROL_FENCE = (
+    0.95,
+    5.0,
+)  # a quantile of a control's differences, and its multiple that is wild
+LEAST_DISPERSION = 0.05  # the variance of a vote, as a share of what it would be with no ties
+MOST_VOTER_LEVERAGE = 0.5  # the share of a voter's deviation that the fit is taken to hide
+FEW_VOTERS = 10  # past this many in effect, an item's interval rests less and less on the other items' voters
+SOLE_VOTER = 0.9  # with this share of an item's votes, a voter has too few others to differ from
+USUAL_DISAGREEMENT = 0.1  # the variance of a score among voters for which its estimate is most precise
+MOST_TOTALS = 1 << 18  # the rows in which the votes from before the window are summed
+TOTALS = [Coarseness(64, 0.5), Coarseness(32, 0.5), Coarseness(16, 1), Coarseness(8, 2), Coarseness(4, 4)]
+COARSER_GAIN = 1.3  # totals are made coarser only while they have this many times the rows of the coarsest
+LIFT_SAMPLE = 30_000  # the votes from which the controls' effects are judged, to choose the bins
+LOGISTIC_DAMPING = 0.346  # (16 √3 / 15π)², from the normal distribution that is nearest to the logistic

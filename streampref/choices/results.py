@@ -29,8 +29,8 @@ class Standing:
     high: float
     count: int
     group: int
-    best_rank: int = 1  # the range of its ranks within its group, from 1
-    worst_rank: int = 1
+    best_rank: int  # in its group, from 1: it is below every item that beats it with 95% confidence
+    worst_rank: int  # and above every item that it so beats
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,13 @@ class Worth:
     mean: float
     low: float
     high: float
+
+
+class Board(NamedTuple):
+    """A leaderboard, and on its scale the effects of the controls that were left out of it."""
+
+    standings: list[Standing]
+    controls: dict[str, Worth]
 
 
 @dataclass(frozen=True)

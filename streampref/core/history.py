@@ -191,8 +191,9 @@ class History:
         long = np.flatnonzero(self.log.users["count"][: len(self.ids.ids)] > self.keep)
         _trim(self.log, long, self.window_start, self.keep)
 
-    def window(self) -> Window:
-        since, records = self.window_start, self.log.users[: len(self.ids.ids)]
+    def window(self, since: int | None = None) -> Window:
+        """With `since`, the events that are held from after that time instead."""
+        since, records = self.window_start if since is None else since, self.log.users[: len(self.ids.ids)]
         users = np.flatnonzero(records["last_seen"] > since)
         users = users[records["count"][users] > 0]
         events, starts = np.empty(self.clock - since, self.log.events.dtype), np.empty(len(users) + 1, int)

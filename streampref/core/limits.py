@@ -6,6 +6,8 @@ MAX_ID_LENGTH = 1024
 """Characters in an id, a feature's name or a feature's label."""
 MAX_ALTERNATIVES = 1000
 """Items in one ranking or one pick."""
+MAX_QUESTIONS = 1000
+"""Pairs from one call of `next_pairs`."""
 MAX_FEATURES = 4096
 """Features of one item or one user. An embedding, or a list of tags, is one."""
 MAX_LISTED_VALUES = 16_384

@@ -51,6 +51,7 @@ def _choices(old: State) -> State:
     return {
         **{name: old[name] for name in ("options", "urgent", "hurry_at")},
         **_registry(old["history"], old["catalogue"], old["user_features"]),
+        "archive": None,
         "layout": old | {"borrowed": _borrowed(old["borrowed"])},
         "refresher": {"count": old["refreshes"], "next_start": old["refresh_at"], "due": due, "running": job},
     }

@@ -1,6 +1,6 @@
 """Admitting, evicting, merging and forgetting users and items. Only this tells a model of such changes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 from weakref import proxy
 
@@ -42,6 +42,8 @@ class Registry:
     def __init__(self, history: History, catalogue: Catalogue) -> None:
         self.history, self.catalogue, self.user_features = history, catalogue, FeatureStore()
         self.users, self.items = history.ids, catalogue.ids
+        self.before_eviction: Callable[[np.ndarray | None], None] = lambda users: None
+        """Called, while all is still there, with the rows of the users to go, or with None for items."""
 
     def report_to(self, observer: Observer) -> None:
         # A cycle would keep a dropped model's memory until the next collection.
@@ -65,6 +67,7 @@ class Registry:
             last_seen = self.history.log.users["last_seen"][: len(self.users.ids)]
             rows = np.flatnonzero(last_seen[1:]) + 1
             rows = self.users.longest_idle(rows, last_seen[rows], self.users.room)
+            self.before_eviction(rows)
             self._drop_users(rows)
             self.users.evicted += len(rows)
         row = self.users.add(user)
@@ -151,9 +154,11 @@ class Registry:
         ids = {
             str(item.id) for item in new if item.id not in (None, NONE_KEY) and not self.items.find(item.id)
         }
+        needed = sum(bool(item.features) for item in (items if updating else new))
+        if self.items.room < len(ids) or needed > max(catalogue.variant_room, 0):
+            self.before_eviction(None)
         while self.items.room < len(ids) and len(rows := catalogue.retire_items(known)):
             self._drop_items(rows)
-        needed = sum(bool(item.features) for item in (items if updating else new))
         while needed > max(catalogue.variant_room, 0) and len(rows := catalogue.retire_variants(known)):
             self._drop_items(rows)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from streampref.choices import HPref
 from streampref.choices.estimator import ChoiceEstimator
+from streampref.choices.queries.leaderboard import board_of
 from streampref.choices.results import Segment, Standing, Worth
 from streampref.core.types import Id
 from streampref.learner import Learner
@@ -19,6 +20,8 @@ TOP_RATED = 10
 @dataclass(frozen=True, kw_only=True)
 class Findings:
     leaderboard: list[Standing] = field(default_factory=list)
+    controls: dict[str, Worth] = field(default_factory=dict)
+    """Their effects in Elo points, which the leaderboard leaves out."""
     part_worths: dict[str, Worth] = field(default_factory=dict)
     segments: dict[int, list[Segment]] = field(default_factory=dict)
     """Those that have users, by shard."""
@@ -27,14 +30,16 @@ class Findings:
 
     @classmethod
     def of(cls, shards: Mapping[int, Learner]) -> Self:
-        """Shards learn from different users, so their estimates are averaged by their precision."""
+        """Shards learn from different users, so their votes are pooled and their part-worths averaged."""
         choosing = choice_models(shards)
         worths = defaultdict(list)
         for model in choosing.values():
             for name, worth in model.part_worths().items():
                 worths[name].append(worth)
+        board = board_of([model.poll() for model in choosing.values()])
         return cls(
-            leaderboard=_leaderboard([model.leaderboard() for model in choosing.values()]),
+            leaderboard=board.standings,
+            controls=board.controls,
             part_worths={name: _pooled(estimates) for name, estimates in worths.items()},
             segments={
                 shard: segments
@@ -65,31 +70,6 @@ def _pooled(estimates: Sequence[Worth]) -> Worth:
     precisions = np.maximum((highs - lows) / 2, 1e-100) ** -2.0
     mean, margin = float(np.average(means, weights=precisions)), float(precisions.sum() ** -0.5)
     return Worth(mean=mean, low=mean - margin, high=mean + margin)
-
-
-def _leaderboard(boards: list[list[Standing]]) -> list[Standing]:
-    """Items that any shard has compared are in one group. Groups are numbered from the largest."""
-    if len(boards) < 2:
-        return boards[0] if boards else []
-    from scipy.cluster.hierarchy import DisjointSet  # slow to import, and only shards need it
-
-    by_item, linked = defaultdict(list), DisjointSet()
-    for board in boards:
-        first: dict[int, str] = {}
-        for standing in board:
-            linked.add(key := str(standing.item))
-            linked.merge(first.setdefault(standing.group, key), key)
-            by_item[key].append(standing)
-    groups = sorted(linked.subsets(), key=len, reverse=True)
-    numbers = {key: number for number, group in enumerate(groups) for key in group}
-    lines = [_pooled_standing(standings, numbers[key]) for key, standings in by_item.items()]
-    return sorted(lines, key=lambda line: -line.score)
-
-
-def _pooled_standing(standings: list[Standing], group: int) -> Standing:
-    score = _pooled([Worth(mean=one.score, low=one.low, high=one.high) for one in standings])
-    item, count = standings[0].item, sum(one.count for one in standings)
-    return Standing(item=item, score=score.mean, low=score.low, high=score.high, count=count, group=group)
 
 
 def _top_rated(learners: list[Learner]) -> list[tuple[Id, float]]:

@@ -1,3 +1,4 @@
+import copy
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -51,8 +52,9 @@ def test_answers_are_the_library_s(client, learner, who):
     assert [(line["item"], line["score"]) for line in lines] == model.rank(user, k=10, scores=True)
     assert ranked(client, **who, k=4, exclude=among) == model.rank(user, k=4, exclude=among)
     assert ranked(client, **who, items=model.items()) == model.rank(user)
-    assert tuple(ask(client, "/next-pair", **who).values()) == model.next_pair(user)
-    assert tuple(ask(client, "/next-pair", **who, items=among).values()) == model.next_pair(user, among)
+    twin = copy.deepcopy(model)  # the crowd gets another pair with each call
+    assert tuple(ask(client, "/next-pair", **who).values()) == twin.next_pair(user)
+    assert tuple(ask(client, "/next-pair", **who, items=among).values()) == twin.next_pair(user, among)
     segments = {str(label): chance for label, chance in model.membership(user).items()}
     assert ask(client, "/membership", **who) == {"segments": segments, "shard": None}
     shares = list(model.shares(among, user).values())

@@ -1,6 +1,7 @@
-"""Active learning: the next question to ask."""
+"""Active learning: the next questions to ask one user. `crowd.py` has those for everyone."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import ndtr
@@ -8,36 +9,48 @@ from scipy.special import ndtr
 from streampref.choices import priors
 from streampref.choices.kernels.filter import HISTORY
 from streampref.choices.layout import Layout
-from streampref.choices.queries.leaderboard import groups_of
-from streampref.choices.queries.posterior import Posterior, Utilities, crowd_utilities, whitened
+from streampref.choices.queries.posterior import Posterior, Utilities, whitened
 from streampref.core.history import latest
 from streampref.items.catalogue import Shown
 
-_NEVER = 1e9
 
-
-def candidates(layout: Layout, user: int, count: int) -> list[int]:
-    """Places in a long list, drawn afresh after each of the user's answers."""
-    if count <= priors.CANDIDATES:
-        return list(range(count))
+def chance_for(layout: Layout, user: int) -> np.random.Generator:
+    """The same until the user's next answer."""
     answers = int(layout.history.log.users["last_seen"][user]) if user else layout.history.clock
-    random = np.random.default_rng([layout.settings.seed, answers])
-    return random.choice(count, priors.CANDIDATES, replace=False).tolist()
+    return np.random.default_rng([layout.settings.seed, answers])
 
 
-def next_question(layout: Layout, user: int | None, shown: Sequence[Shown]) -> tuple[int, int]:
-    """Two places in `shown`, for a user's row, or with None for the population."""
+def sampled(count: int, crowd: bool, k: int, random: np.random.Generator) -> list[int]:
+    """The places in a list from which `k` questions are chosen."""
+    most = max(priors.CANDIDATES, min(2 * k, priors.MOST_CANDIDATES))
+    if count <= (priors.MOST_TALLIED if crowd else most):
+        return list(range(count))
+    return random.choice(count, most, replace=False).tolist()
+
+
+def next_questions(layout: Layout, user: int, shown: Sequence[Shown], k: int) -> list[tuple[int, int]]:
+    """Up to `k` pairs of places in `shown`. Each allows for what those before it will have taught."""
     vectors, item_rows = whitened(layout, shown, with_controls=False)
-    if user is None or not layout.settings.personal:
-        # Items that no chain of votes connects come first.
-        groups = groups_of(layout.history, layout.catalogue, item_rows)
-        belief, repeats = crowd_utilities(layout, vectors, item_rows), groups[:, None] == groups
-    else:
-        belief = Posterior(layout, user).utilities(vectors, item_rows)
-        repeats = _answered(layout, user, item_rows)
-    firsts: dict[object, int] = {}
-    looks = np.array([firsts.setdefault(item.key(), place) for place, item in enumerate(shown)])
-    return most_telling_pair(belief, repeats + _NEVER * (looks[:, None] == looks))
+    belief, answered = (
+        Posterior(layout, user).utilities(vectors, item_rows),
+        _answered(layout, user, item_rows),
+    )
+    pairs = [most_telling_pair(belief, answered)]
+    while len(pairs) < min(k, len(shown) * (len(shown) - 1) // 2):
+        answered[pairs[-1]], belief = np.inf, _once_answered(belief, *pairs[-1])
+        pairs.append(most_telling_pair(belief, answered))
+    return pairs
+
+
+def _once_answered(belief: Utilities, first: int, second: int) -> Utilities:
+    """With the covariances that an answer is expected to leave: C − Cx x'C φ(z)² / (Φ(z) Φ(−z) s)."""
+    links = belief.covariances[:, first] - belief.covariances[:, second]
+    variances = links[:, first] - links[:, second] + 1
+    z = (belief.means[:, first] - belief.means[:, second]) / np.sqrt(variances)
+    curvatures = np.exp(-z * z) / (2 * np.pi * variances * (ndtr(z) * ndtr(-z) + 1e-9))
+    return replace(
+        belief, covariances=belief.covariances - np.einsum("c,ci,cj->cij", curvatures, links, links)
+    )
 
 
 def _answered(layout: Layout, user: int, item_rows: np.ndarray) -> np.ndarray:

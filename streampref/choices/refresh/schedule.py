@@ -1,6 +1,7 @@
 """When the choice model is refreshed, what a refresh is given, and how its result is put to use."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -25,7 +26,8 @@ _NEVER = 1 << 62
 class Schedule:
     """The choice model's policy for a `Refresher`."""
 
-    def __init__(self, layout: Layout, refresh_every: int | None) -> None:
+    def __init__(self, layout: Layout, refresh_every: int | None, before_trim: Callable[[], None]) -> None:
+        self._before_trim = before_trim
         self._layout, window = layout, layout.history.size
         self._longest_gap = refresh_every or (window and max(window // priors.REFRESHES_A_WINDOW, 1))
         self.urgent = False  # whether the next refresh is to run many rounds, and soon
@@ -39,6 +41,7 @@ class Schedule:
         growth = priors.GROWTH if clock < priors.SETTLED else priors.SETTLED_GROWTH
         least = min(clock + priors.FIRST_GAP, priors.LEAST_GAP)
         next_start = next_refresh(clock, growth, least, self._longest_gap)
+        self._before_trim()
         history.trim()
         inputs = self._inputs(thorough)
         self.urgent, self.hurry_at = False, clock + (next_start - clock) // priors.HURRY

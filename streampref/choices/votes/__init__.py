@@ -1,0 +1,1 @@
+"""Every vote, in bounded memory, and the Bradley-Terry fit behind the leaderboard."""
