@@ -1,6 +1,6 @@
 """Gaussian-process utilities learned from choices."""
 
 from streampref.choices.estimators import GPPref, HPref
-from streampref.choices.results import Segment, Standing, Worth
+from streampref.choices.results import Segment, Standing, UserWorths, Worth
 
-__all__ = ["GPPref", "HPref", "Segment", "Standing", "Worth"]
+__all__ = ["GPPref", "HPref", "Segment", "Standing", "UserWorths", "Worth"]

@@ -12,11 +12,14 @@ from streampref.choices.fitted import Settings
 from streampref.choices.kernels.arrays import EVENT_FIELDS, USER_FIELDS
 from streampref.choices.kernels.filter import HISTORY
 from streampref.choices.model import ChoiceModel
-from streampref.choices.queries.explanations import part_worths_of
+from streampref.choices.queries.explanations import memberships
 from streampref.choices.queries.leaderboard import SCALES, board_of
 from streampref.choices.queries.posterior import Posterior, shares_of, whitened
 from streampref.choices.queries.questions import chance_for, next_questions, sampled
-from streampref.choices.results import Forecast, Standing, Worth
+from streampref.choices.results import Forecast, Standing, UserWorths, Worth
+from streampref.choices.survey import worths
+from streampref.choices.survey.fit import LatestSurvey
+from streampref.choices.survey.market import check_known, share_draws
 from streampref.choices.votes.archive import Poll
 from streampref.core import checks
 from streampref.core.checks import brief, check_user
@@ -44,6 +47,7 @@ class ChoiceEstimator(Estimator, base.Classifier):
         catalogue = Catalogue(options["max_items"], categorical, controls, pool_unnamed=True)
         history = History(EVENT_FIELDS, USER_FIELDS, options["max_users"], options["window"], keep=HISTORY)
         self._attach(ChoiceModel(settings, Registry(history, catalogue), options["refresh_every"]))
+        self._surveys = LatestSurvey(self._model.registry, settings.personal, settings.seed)
 
     def _unit_test_skips(self) -> set[str]:
         # These drop or invent keys of x, which is not a bag of features here.
@@ -259,23 +263,77 @@ class ChoiceEstimator(Estimator, base.Classifier):
         return [(labels[places[first]], labels[places[second]]) for first, second in pairs]
 
     @locked
-    def shares(self, among: Iterable[Item], user: Id | None = None) -> dict[Any, float]:
+    def shares(
+        self, among: Iterable[Item], user: Id | None = None, intervals: bool = False
+    ) -> dict[Any, Any]:
         """Each item's predicted share of picks, by id, or by position if the items have no distinct ids.
 
-        Once a pick of none has been learned, the key None has that share.
+        Once a pick of none has been learned, the key None has that share. With `intervals` each is a `Worth`.
+        A feature or a label that no item has had is refused.
         """
         shown = answers.check_alternatives(self._catalogue, among, "among", least=1)
+        check_known(self._catalogue, shown)
         keys: list[Any] = [item.id for item in shown]
         if None in keys or len(set(map(str, keys))) < len(keys):
             keys = list(range(len(shown)))
         if self._catalogue.ids.find(NONE_KEY):
             keys, shown = [*keys, None], [*shown, answers.NONE_OF_THESE]
+        if intervals:
+            return worths.summarised(keys, *share_draws(self._surveys.current(), shown, self._user_row(user)))
         return dict(zip(keys, shares_of(self._model.layout, shown, [self._user_row(user)])[0], strict=True))
 
+    # Survey findings. The first after a change samples the posterior, which takes seconds; the rest reuse it.
+
     @locked
-    def part_worths(self, user: Id | None = None) -> dict[str, Worth]:
-        """The utility of one more unit of each number, and of each `name=label` against the average."""
-        return part_worths_of(self._model.layout, self._user_row(user))
+    def part_worths(self, user: Id | None = None, refit: bool = True) -> dict[str, Worth]:
+        """The utility of one more unit of each number, and of each `name=label` against the average.
+
+        Named alternatives have `item=id`, and taking nothing has "none of these". With `refit=False`, a
+        user's answers are read against the last fit of the population, however old, which is quick.
+        """
+        return worths.part_worths(self._surveys.current(refit or user is None), self._user_row(user))
+
+    @locked
+    def taste_spreads(self) -> dict[str, Worth]:
+        """The standard deviation of each part-worth over people."""
+        return worths.taste_spreads(self._surveys.current())
+
+    @locked
+    def willingness_to_pay(self, price: str = "price", user: Id | None = None) -> dict[str, Worth]:
+        """Each other part-worth in the unit of the feature `price`, which must surely put people off."""
+        return worths.willingness_to_pay(self._surveys.current(), price, self._user_row(user))
+
+    @locked
+    def importances(self, user: Id | None = None) -> dict[str, Worth]:
+        """Each attribute's range of part-worths, as a share of the sum of those ranges, largest first."""
+        return worths.importances(self._surveys.current(), self._user_row(user))
+
+    @locked
+    def logit_factor(self) -> float:
+        """Multiply part-worths by this to compare them with a logit model's. It is measured on the tasks."""
+        return self._surveys.current().sampled.logit_factor
+
+    @locked
+    def user_worths(self) -> UserWorths:
+        """Every user's part-worths and segment, far faster than one by one."""
+        layout, survey = self._model.layout, self._surveys.current()
+        users = np.flatnonzero(layout.history.log.users["count"][1 : len(layout.history.ids.ids)]) + 1
+        segments = layout.fitted.segmentation.labels[memberships(layout, users).argmax(1)].tolist()
+        ids, names = (
+            [layout.history.ids.ids[row] for row in users.tolist()],
+            [one.name for one in survey.effects],
+        )
+        return UserWorths(ids, names, *worths.own_bounds(survey, users), segments)
+
+    @locked
+    def forget_user(self, user: Id) -> None:
+        self._surveys.clear()
+        super().forget_user(user)
+
+    @locked
+    def merge_user(self, old: Id, new: Id) -> None:
+        self._surveys.clear()
+        super().merge_user(old, new)
 
     def leaderboard(
         self, anchor: Id | None = None, scale: str = "elo", recent: bool = False

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from streampref.choices.estimator import ChoiceEstimator
 from streampref.choices.kernels.filter import MOST_CLUSTERS
-from streampref.choices.queries.explanations import describe_segments, membership_of
+from streampref.choices.queries.explanations import describe_segments, memberships
 from streampref.choices.results import Segment
 from streampref.core.checks import check_count_option, check_features, check_id, check_word_option
 from streampref.core.types import Features, Id
@@ -128,12 +130,18 @@ class HPref(ChoiceEstimator):
     @locked
     def membership(self, user: Id | None) -> dict[int, float]:
         """The probability that the user belongs to each segment, by label."""
-        return membership_of(self._model.layout, self._user_row(user))
+        layout = self._model.layout
+        chances = memberships(layout, np.array([self._user_row(user)]))[0]
+        return dict(sorted(zip(layout.fitted.segmentation.labels.tolist(), chances.tolist(), strict=True)))
 
     @locked
     def segments(self, top: int = 5) -> list[Segment]:
-        """The groups of like-minded users as of the last refresh, largest first."""
-        return describe_segments(self._model.layout, top)
+        """The groups of like-minded users, largest first. Each user in the window is in their likeliest one.
+
+        The groups themselves are those of the last refresh. For findings that depend on the answers alone,
+        call `refresh()` first, on a copy if the model is to go on learning: every command does.
+        """
+        return describe_segments(self._model.layout, self._surveys.current(), top)
 
     @locked
     def segment_sizes(self) -> dict[int, int]:

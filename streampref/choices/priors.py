@@ -139,6 +139,8 @@ UNSHRINK = 4  # clusters lie further apart, in variance, than their users' poste
 # Segments of one broad cluster
 DISAGREEMENT, KEPT_SHARE = 0.15, 0.8  # the share of pairs that two must order differently; of it, to stay
 SEGMENT_USERS, MOST_SEGMENTS, SEGMENT_SAMPLE = 20, 4, 1000
+MEMBERSHIP_DRAWS = 1000
+MOST_PROFILED = 10_000  # of more users than this, a sample describes the segments
 
 # Queries
 CANDIDATES, MOST_CANDIDATES = 40, 64  # `next_pair` weighs every pair of this many items; `next_pairs` of more
@@ -176,3 +178,28 @@ TOTALS = [Coarseness(64, 0.5), Coarseness(32, 0.5), Coarseness(16, 1), Coarsenes
 COARSER_GAIN = 1.3  # totals are made coarser only while they have this many times the rows of the coarsest
 LIFT_SAMPLE = 30_000  # the votes from which the controls' effects are judged, to choose the bins
 LOGISTIC_DAMPING = 0.346  # (16 √3 / 15π)², from the normal distribution that is nearest to the logistic
+
+# Survey findings. Tastes are for a label, or for two standard deviations of a number within a task.
+USUAL_MEAN, USUAL_SPREAD = 2.0, 0.5  # the prior means of the scales of the population's means and spreads
+LEAST_TASTE_SCALE, MOST_TASTE_SCALE = 0.02, 10.0
+MEAN_FREEDOM = 4  # of the Student's t that is a mean's prior
+TASTE_FACTORS = 4  # along which tastes vary together
+TIE_PRECISION = 1.0  # of the half-normal priors on a tie's width and on the odds of a lapse
+OVERSHOOT = 1.9  # a Gibbs step goes this many times the way to the conditional mean
+FRESH_NOISE = math.sqrt(1 - (OVERSHOOT - 1) ** 2)  # which keeps the conditional variance
+BLUR = 0.1  # the most by which a utility misses the quantile opposite its own
+SETTLING = 30  # sweeps before the first that stretches all utilities
+TIE_PACE, SCALE_PACE = 8, 2  # sweeps between draws of what a tie means, and of the priors' scales
+MOST_SURVEY_COLUMNS, EMBEDDING_AXES = 512, 16  # the commonest numbers, labels and tags; of each embedding
+MOST_CONSTANTS = 40  # up to this many named items get a part-worth each, and more get offsets
+FENCE = 20.0  # a number's range ends within this many typical deviations of its median
+REACH, WILD = 2.0, 30.0  # so many ranges past that, it is clipped; it counts as missing
+SURVEY_SAMPLE = 2000  # the rows that the columns' shapes are judged on
+USUAL_FACTOR, FACTOR_PRECISION = 1.7, 30.0  # the prior on the factor to the logit scale
+ROW_COST, CELL_COST, SCORE_COST = 0.04, 0.0008, 0.018  # in a sweep: a row, its columns, a person's scores
+MOST_SWEEP_COST, SAMPLING_COST = 8000.0, 2e6  # a dearer window is sampled; past the second, sweeps are fewer
+LEAST_SWEEPS, MOST_SWEEPS = 500, 1400  # of which the first quarter is thrown away
+LEAST_PEOPLE = 200  # a sample cuts long histories short before it has fewer people than this
+TASTE_PACE, FACTOR_PACE, OFFSETS_A_PACE = 3, 150, 5000  # sweeps between the draws that are kept
+OWN_SETTLING, OWN_SWEEPS, OWN_ROWS, OWN_BATCH = 30, 150, 1024, 4000  # for the users outside the sample
+MARKET_DRAWS, MARKET_CELLS, LEAST_MARKET = 300, 12_000, 200  # simulated people, times items; people

@@ -1,7 +1,9 @@
 """What the choice models report."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
+
+import numpy as np
 
 from streampref.core.types import Id
 
@@ -35,7 +37,7 @@ class Standing:
 
 @dataclass(frozen=True)
 class Worth:
-    """The utility of one unit of a feature, or of one label, with a 95% interval."""
+    """An estimate with a 95% interval: a part-worth, a willingness to pay, an importance or a share."""
 
     mean: float
     low: float
@@ -50,20 +52,28 @@ class Board(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Segment:
-    """A cluster of like-minded users.
+class UserWorths:
+    """`part_worths(user)` and the likeliest segment, for every user who has answers."""
 
-    `features` holds the item features whose worth to it differs most from the population's, in
-    utility per standard deviation of the feature. `favoured_items` are the items that it likes most
-    beyond what the population does.
-    """
+    users: list[Id]
+    names: list[str]
+    means: np.ndarray  # (users, names)
+    lows: np.ndarray
+    highs: np.ndarray
+    segments: list[int]  # labels
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A group of like-minded users. `size` counts them; every other figure follows their sampling weights."""
 
     label: int
     size: int
     share: float
     top_items: list[Id]
-    favoured_items: list[Id]
-    features: dict[str, float]
-    found: bool = False  # by the evidence; else it is a slice of one crowd
-    user_features: dict[str, tuple[float, float]] = field(default_factory=dict)  # its mean, and everyone's
-    none_share: float | None = None  # of its members' picks that took nothing, where anyone did
+    favoured_items: list[Id]  # those that it likes most beyond what the population does
+    features: dict[str, float]  # its part-worths less everyone's, for those that set it apart most
+    found: bool  # by the evidence; else it is one crowd, or a slice of one
+    part_worths: dict[str, float]  # its members' mean of each
+    user_features: dict[str, tuple[float, float]]  # its mean and everyone's, for those that differ most
+    none_share: float | None  # of its members' picks that took nothing, where anyone did

@@ -196,7 +196,14 @@ class History:
         since, records = self.window_start if since is None else since, self.log.users[: len(self.ids.ids)]
         users = np.flatnonzero(records["last_seen"] > since)
         users = users[records["count"][users] > 0]
-        events, starts = np.empty(self.clock - since, self.log.events.dtype), np.empty(len(users) + 1, int)
+        return self._gathered(users, since, self.clock - since)
+
+    def held(self, users: np.ndarray) -> Window:
+        """All that is kept of some users' events, in the window or not."""
+        return self._gathered(users, 0, self.log.users["count"][users].sum())
+
+    def _gathered(self, users: np.ndarray, since: int, most: int) -> Window:
+        events, starts = np.empty(most, self.log.events.dtype), np.empty(len(users) + 1, int)
         _gather(self.log, users, since, events, starts, np.empty(_CURSORS, int))
         active = np.append(np.diff(starts) > 0, True)
         return Window(users[active[:-1]], starts[active] - starts[0], events[starts[0] :])

@@ -6,7 +6,7 @@ from typing import Any, Self, TypeAlias
 import msgspec
 import numpy as np
 
-from streampref.choices import GPPref, HPref
+from streampref.choices import GPPref, HPref, UserWorths, Worth
 from streampref.core.errors import EventError, StateError
 from streampref.core.types import Features, Id, Item, State
 from streampref.events import Choice, Event, Forget, ItemUpdate, Merge, Pick, Ranking, Rating, UserUpdate
@@ -161,6 +161,25 @@ class Learner(Saved):
         """Items for a user, best first, by the model with more of their answers, or else of everyone's."""
         return self._ranker_for(user).rank(user, items, k=k, exclude=exclude, scores=scores)
 
+    def part_worths(self, user: Id | None = None) -> dict[str, Worth]:
+        """This and the other survey findings are those of `choices`."""
+        return self.choices.part_worths(user)
+
+    def taste_spreads(self) -> dict[str, Worth]:
+        return self.choices.taste_spreads()
+
+    def willingness_to_pay(self, price: str = "price", user: Id | None = None) -> dict[str, Worth]:
+        return self.choices.willingness_to_pay(price, user)
+
+    def importances(self, user: Id | None = None) -> dict[str, Worth]:
+        return self.choices.importances(user)
+
+    def logit_factor(self) -> float:
+        return self.choices.logit_factor()
+
+    def user_worths(self) -> UserWorths:
+        return self.choices.user_worths()
+
     @locked
     def predict_choice(self, user: Id | None, a: Item, b: Item) -> float:
         """The probability that `a` wins, given no tie. A learner of ratings alone raises `EventError`."""
@@ -174,10 +193,12 @@ class Learner(Saved):
         return self.ratings.predict_one({"user": user, "item": item})
 
     @locked
-    def shares(self, among: Iterable[Item], user: Id | None = None) -> dict[Any, Any]:
+    def shares(
+        self, among: Iterable[Item], user: Id | None = None, intervals: bool = False
+    ) -> dict[Any, Any]:
         """`choices.shares`. A learner of ratings alone raises `EventError`."""
         self.require_answers("choices")
-        return self.choices.shares(among, user)
+        return self.choices.shares(among, user, intervals)
 
     def require_answers(self, model: str) -> None:
         """Raise `EventError` if "choices" or "ratings" has nothing to answer a query from.

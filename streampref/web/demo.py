@@ -69,7 +69,7 @@ def _router(source: InMemory) -> APIRouter:
 def _view(learner: Learner, user: str) -> dict[str, Any]:
     model, answers = learner.choices, learner.choices.answers_of(user)
     # A stranger's part-worths are the crowd's average, whose intervals say nothing of this person.
-    worths = model.part_worths(user) if answers else {}
+    worths = model.part_worths(user, refit=False) if answers else {}
     return {
         "answers": answers,
         "pair": model.next_pair(user),

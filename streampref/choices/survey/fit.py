@@ -1,0 +1,223 @@
+"""Draws from the posterior of a window's answers, in bounded time. The same answers give the same draws."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from streampref.choices import priors
+from streampref.choices.refresh.window import comparisons_of
+from streampref.choices.survey.chain import ROOT_2, Chain, Draw, Tastes
+from streampref.choices.survey.columns import Columns, Effect
+from streampref.choices.survey.features import matrix_of, sample_of
+from streampref.choices.survey.tasks import Tasks, tasks_of
+from streampref.core.errors import EventError
+from streampref.core.history import Window
+from streampref.core.ids import NOBODY
+from streampref.core.refresher import one_thread
+from streampref.items.catalogue import NONE_KEY
+from streampref.online.registry import Registry
+
+
+class Sampled(NamedTuple):
+    draws: Draw
+    means: np.ndarray  # (people, effects) of each person's part-worths
+    variances: np.ndarray
+    logit_factor: float
+
+
+class Survey:
+    """Valid until the model changes. Nothing is sampled before it is needed."""
+
+    def __init__(self, registry: Registry, personal: bool, seed: int) -> None:
+        self._history, self.catalogue, self.personal, self.seed = (
+            registry.history,
+            registry.catalogue,
+            personal,
+            seed,
+        )
+        self._clock = registry.clock
+        self.everyone = self._tasks_in(self._history.window())
+
+    def _tasks_in(self, window: Window) -> Tasks | None:
+        comparisons = comparisons_of(window, self.catalogue.variants, self.catalogue.ids.find(NONE_KEY))
+        return tasks_of(comparisons) if len(comparisons.a) else None
+
+    @cached_property
+    def tasks(self) -> Tasks:
+        """The window, or a random sample of its people. An anonymous answer comes once for each stranger."""
+        if (tasks := self.everyone) is None:
+            raise EventError("no choice has been learned that is still in the window")
+        some = tasks.variants[sample_of(len(tasks.variants))]
+        keys = len(matrix_of(self.catalogue.features.sparse.of(some))[0])
+        items = len(np.unique(self.catalogue.variants["item_row"][some]))
+        size = min(keys, priors.MOST_SURVEY_COLUMNS) + items * (items <= priors.MOST_CONSTANTS)
+        row_cost, person_cost = self._costs(size)
+        tasks = tasks.repeated(priors.MOST_SWEEP_COST / row_cost / min(len(tasks.users), priors.LEAST_PEOPLE))
+        strangers = np.where(tasks.users == NOBODY, np.floor(tasks.weights).clip(1), 1)
+        rate = min(priors.MOST_SWEEP_COST / (strangers @ (tasks.lengths * row_cost + person_cost)), 1)
+        random = np.random.default_rng(self.seed)
+        order = random.permutation(len(strangers))
+        copies = np.diff(np.floor(np.cumsum(np.append(0.999, rate * strangers[order])))).astype(int)
+        return tasks._replace(weights=tasks.weights / strangers).of(np.sort(np.repeat(order, copies)))
+
+    def _costs(self, columns: int) -> tuple[float, float]:
+        """Of one sweep, for each row and for each person."""
+        scores = self.personal * (columns + priors.TASTE_FACTORS)
+        return priors.ROW_COST + priors.CELL_COST * columns, priors.SCORE_COST * scores
+
+    @cached_property
+    def columns(self) -> Columns:
+        with one_thread():
+            return Columns(self.catalogue, self.tasks)
+
+    @property
+    def effects(self) -> list[Effect]:
+        return [] if self.everyone is None else self.columns.effects
+
+    @cached_property
+    def sampled(self) -> Sampled:
+        tasks, columns = self.tasks, self.columns
+        cost = np.dot(self._costs(len(columns.x)), [len(tasks.variants), len(tasks.users)])
+        sweeps = min(priors.SAMPLING_COST / cost, priors.LEAST_SWEEPS + len(tasks.variants) / 2)
+        sweeps = int(np.clip(sweeps, priors.LEAST_SWEEPS, priors.MOST_SWEEPS))
+        pace, contrasts = (
+            1 + 2 * (columns.items.max() // priors.OFFSETS_A_PACE),
+            columns.contrasts.astype(np.float32),
+        )
+        draws, moments, factors = [], np.zeros((3, len(contrasts), len(tasks.users))), []
+        with one_thread():
+            chain = Chain(tasks, columns.x, columns.items, columns.groups, self.personal, self.seed)
+            for sweep in range(-sweeps // 4, sweeps - sweeps // 4):
+                chain.sweep()
+                if sweep >= 0 and sweep % pace == 0:
+                    draws.append([part.astype(np.float32) for part in chain.draw])
+                if sweep >= 0 and sweep % priors.TASTE_PACE == 0:
+                    worths = contrasts @ chain.tastes()
+                    moments += [np.ones_like(worths), worths, np.square(worths)]
+                if sweep >= 0 and sweep % priors.FACTOR_PACE == 0:
+                    factors.append(_logit_factor(tasks, chain.utilities(), chain.random))
+        means, squares = moments[1:] / moments[0]
+        stacked = Draw(*map(np.array, zip(*draws, strict=True)))
+        return Sampled(stacked, means.T, (squares - means**2).clip(0).T, float(np.mean(factors)))
+
+    @cached_property
+    def worths(self) -> np.ndarray:
+        """(draws, effects) of the population's mean."""
+        return self.sampled.draws.mean @ self.columns.contrasts.T
+
+    @cached_property
+    def _typical(self) -> Draw:
+        """One population that stands for all the draws: their mean, and their mean covariance."""
+        draws = self.sampled.draws
+        together = np.hstack(list(draws.loadings[:, :, 1:])).astype(float)
+        covariance, factors = together @ together.T / len(draws.mean), draws.loadings.shape[2] - 1
+        values, axes = np.linalg.eigh(covariance)
+        loadings = (axes * np.sqrt(values.clip(0)))[:, ::-1][:, :factors]
+        left = np.square(draws.loadings).sum(2).mean(0) - np.square(loadings).sum(1)
+        loadings = np.ascontiguousarray(np.column_stack([np.sqrt(left.clip(0)), loadings]))
+        return Draw(
+            draws.mean.mean(0, float), loadings, draws.offsets.mean(0, float), draws.ties.mean(0, float)
+        )
+
+    def tasks_by(self, users: np.ndarray) -> Tasks | None:
+        """These users' latest answers, in the window or not. None if none are held, or users are pooled."""
+        tasks = self._tasks_in(self._history.held(users)) if self.personal and self.effects else None
+        return tasks and tasks.of(tasks.latest()).repeated(priors.OWN_ROWS)
+
+    def follow(self, tasks: Tasks, sweeps: int) -> Iterator[np.ndarray]:
+        """Draws (columns, people) of some people's tastes. All get the same noise, whatever the batch."""
+        catalogue = self.catalogue
+        variants, rows = np.unique(tasks.variants, return_inverse=True)
+        x, items = self.columns.encode(
+            catalogue.features.sparse.of(variants), catalogue.variants["item_row"][variants]
+        )
+        chain, lengths = Tastes(tasks, x[:, rows], items[rows], self._typical), tasks.lengths
+        places = np.arange(len(rows)) - np.repeat(tasks.starts[tasks.firsts[:-1]], lengths)
+        for sweep in range(-priors.OWN_SETTLING, sweeps):
+            random = np.random.default_rng([self.seed, sweep + priors.OWN_SETTLING])
+            noise = random.standard_normal((len(x) + len(chain.people.factors), 1), np.float32)
+            uniforms = random.random((lengths.max(), 2), np.float32).T.take(places, 1)
+            chain.step(uniforms, priors.BLUR, noise.repeat(len(lengths), 1))
+            if sweep >= 0:
+                yield chain.tastes()
+
+    def own_worths(self, users: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Means and variances (users, effects) for ascending user rows. A stranger gets the crowd's."""
+        means, variances = (
+            np.tile(part, (len(users), 1)) for part in (self.worths.mean(0), self.worths.var(0))
+        )
+        if not self.personal:
+            return means, variances
+        latest = self.tasks.latest()
+        unchanged = users[self._history.log.users["last_seen"][users] <= self._clock]
+        people = latest[np.isin(self.tasks.users[latest], unchanged)]
+        known = np.searchsorted(users, self.tasks.users[people])
+        means[known], variances[known] = self.sampled.means[people], self.sampled.variances[people]
+        others = np.delete(users, known)
+        for at in range(0, len(others), priors.OWN_BATCH):
+            if tasks := self.tasks_by(others[at : at + priors.OWN_BATCH]):
+                first = second = np.zeros(())
+                with one_thread():
+                    for tastes in self.follow(tasks, priors.OWN_SWEEPS):
+                        worths = tastes.T @ self.columns.contrasts.T
+                        first, second = (
+                            first + worths / priors.OWN_SWEEPS,
+                            second + worths**2 / priors.OWN_SWEEPS,
+                        )
+                rows = np.searchsorted(users, tasks.users)
+                means[rows] = first
+                variances[rows] += (second - first**2).clip(0)
+        return means, variances
+
+    def own_tastes(self, user: int) -> np.ndarray | None:
+        """(draws, columns) for a user who has answers, with the doubt about the population's mean."""
+        if user == NOBODY or not (tasks := self.tasks_by(np.array([user]))):
+            return None
+        crowd = self.sampled.draws.mean
+        with one_thread():
+            return np.hstack(list(self.follow(tasks, len(crowd)))).T + crowd - crowd.mean(0)
+
+
+class LatestSurvey:
+    """Keeps a survey until its model learns, evicts or redescribes. Forgetting and merging clear it."""
+
+    def __init__(self, registry: Registry, personal: bool, seed: int) -> None:
+        self._source = registry, personal, seed
+        self.clear()
+
+    def clear(self) -> None:
+        self._kept: tuple[tuple[int, ...], Survey] | None = None
+
+    def current(self, refit: bool = True) -> Survey:
+        """Without `refit`, one that has been sampled will do for as long as its rows mean the same."""
+        registry = self._source[0]
+        stamp = (
+            registry.users.evicted,
+            registry.items.evicted,
+            registry.clock,
+            registry.catalogue.features.changes,
+        )
+        if self._kept:
+            then, survey = self._kept
+            if then == stamp or (not refit and then[:2] == stamp[:2] and "sampled" in vars(survey)):
+                return survey
+        self._kept = stamp, Survey(*self._source)
+        return self._kept[1]
+
+
+def _logit_factor(tasks: Tasks, utilities: np.ndarray, random: np.random.Generator) -> float:
+    """The logit model's coefficient on these utilities, fitted to first places that the probit draws."""
+    starts, sizes = tasks.starts[:-1], np.diff(tasks.starts)
+    noisy = utilities + random.standard_normal(len(utilities)) / ROOT_2
+    won = noisy == np.repeat(np.maximum.reduceat(noisy, starts), sizes)
+    gaps = utilities - np.repeat(np.maximum.reduceat(utilities, starts), sizes)
+    factor = priors.USUAL_FACTOR
+    for _ in range(3):
+        odds = np.exp(factor * gaps)
+        chances = odds / np.repeat(np.add.reduceat(odds, starts), sizes)
+        curvature = chances @ gaps**2 - np.square(np.add.reduceat(chances * gaps, starts)).sum()
+        slope = (won - chances) @ gaps + priors.FACTOR_PRECISION * (priors.USUAL_FACTOR - factor)
+        factor += slope / (curvature + priors.FACTOR_PRECISION)
+    return factor
