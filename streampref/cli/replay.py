@@ -11,6 +11,7 @@ import click
 from streampref.cli.file_options import FILE, reading_options
 from streampref.cli.model_options import model_options
 from streampref.core.errors import OptionError
+from streampref.core.limits import MAX_CATEGORIES
 
 if TYPE_CHECKING:
     from streampref.events.options import ReadOptions
@@ -22,6 +23,11 @@ if TYPE_CHECKING:
 @click.option("--users", type=FILE, multiple=True, help="A table of user ids and features, read first.")
 @click.option("--test", type=FILE, multiple=True, help="Events to predict at the end, and never to learn.")
 @click.option("--order-by", metavar="COLUMN", help="Sort the events by this time or number, in memory.")
+@click.option(
+    "--by",
+    metavar="COLUMN",
+    help=f"Also give findings for each value of this column, up to {MAX_CATEGORIES}.",
+)
 @click.option(
     "--state",
     type=click.Path(file_okay=False, path_type=Path),
@@ -49,6 +55,7 @@ def command(
     users: tuple[str, ...],
     test: tuple[str, ...],
     order_by: str | None,
+    by: str | None,
     state: Path | None,
     new: tuple[str, ...],
     doubtful: str | None,
@@ -75,6 +82,9 @@ def command(
     new_lines = dict(_new_lines(text, [*files, *items, *users]) for text in new)
     with Replay(model, state) as replay:
         learner = replay.learner
+        if by:
+            learner.split_by(by)
+        by = learner.categories.column if learner.categories else None
         categorical, controls = (
             tuple(names or ()) for names in (learner.choices.categorical, learner.choices.controls)
         )
@@ -83,7 +93,7 @@ def command(
         groups = [
             (items, replace(learning, describes="item")),
             (users, replace(learning, describes="user")),
-            (files, replace(learning, stamp=order_by)),
+            (files, replace(learning, stamp=order_by, by=by)),
         ]
         replay.study([*groups, (test, reading)])
         replay.learn(groups, new_lines, doubtful)

@@ -14,7 +14,7 @@ import numpy as np
 
 from streampref.cli.inputs import Inputs
 from streampref.cli.progress import progress_bar
-from streampref.core.errors import EventError
+from streampref.core.errors import EventError, OptionError
 from streampref.core.jit.timing import Stopwatch
 from streampref.core.types import Id
 from streampref.events import Merge, UserUpdate
@@ -121,6 +121,14 @@ class Replay:
                         self._learn_file(source)
                 if group and options.describes == "item":
                     self._described = set(map(str, self.learner.choices.items()))
+        if (categories := self.learner.categories) and categories.uncategorised:
+            if not categories.learners:
+                raise OptionError(f"--by: no answer has a value for {categories.column!r}")
+            log.warning(
+                "%s answers have no %s, and count only in the overall findings",
+                f"{categories.uncategorised:,}",
+                printable(categories.column),
+            )
 
     def save(self) -> None:
         self._enter_progress()

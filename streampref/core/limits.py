@@ -6,6 +6,8 @@ MAX_ID_LENGTH = 1024
 """Characters in an id, a feature's name or a feature's label."""
 MAX_ALTERNATIVES = 1000
 """Items in one ranking or one pick."""
+MAX_CATEGORIES = 100
+"""Values of the column of `replay --by`."""
 MAX_QUESTIONS = 1000
 """Pairs from one call of `next_pairs`."""
 MAX_FEATURES = 4096

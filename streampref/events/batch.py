@@ -39,7 +39,8 @@ class Batch:
     | `OTHER`    |       | the event      |        |                     |
     | `REJECTED` |       | the EventError |        |                     |
 
-    `lines` says where each row is in its file. `stamps` holds timestamps, if they were asked for.
+    `lines` says where each row is in its file. `stamps` holds timestamps, if they were asked for, and
+    `categories` a tuple of each row's values of the column `ReadOptions.by`.
 
     `extras` is filled only if `ReadOptions.extras` asks for it, and is how the ledger tells equal answers
     apart. For each answer it holds one string: the cells or JSON fields that are not part of the event,
@@ -57,13 +58,14 @@ class Batch:
     lines: np.ndarray
     stamps: np.ndarray
     extras: np.ndarray
+    categories: np.ndarray
 
     @classmethod
     def blank(cls, kind: int, lines: np.ndarray) -> Self:
         size = len(lines)
-        users, a, b, stamps, extras = (np.empty(size, object) for _ in range(5))
+        users, a, b, stamps, extras, categories = (np.empty(size, object) for _ in range(6))
         kinds = np.full(size, kind, np.int8)
-        return cls(kinds, users, a, b, np.zeros(size), np.ones(size), lines, stamps, extras)
+        return cls(kinds, users, a, b, np.zeros(size), np.ones(size), lines, stamps, extras, categories)
 
     @classmethod
     def of(cls, entries: Sequence[Event | EventError], lines: np.ndarray | None = None) -> Self:

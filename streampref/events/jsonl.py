@@ -10,6 +10,7 @@ import numpy as np
 from streampref.events.batch import CELL_SEPARATOR, REJECTED, Batch, objects
 from streampref.events.codec import parse_each, raw_fields
 from streampref.events.options import ReadOptions
+from streampref.events.tables.rows import Column, categories_in, cell_text
 
 
 def read_json_lines(blocks: Iterable[bytes], options: ReadOptions) -> Iterator[Batch]:
@@ -26,6 +27,9 @@ def read_json_lines(blocks: Iterable[bytes], options: ReadOptions) -> Iterator[B
         readable = batch.kinds != REJECTED
         if options.stamp:
             batch.stamps[readable] = objects(_field(compress(texts, readable.tolist()), options.stamp))
+        if by := options.by:
+            cells = Column.of_texts(map(cell_text, _field(compress(texts, readable.tolist()), by)))
+            batch.categories[readable] = cells.spread([categories_in(text, by) for text in cells.texts])
         if options.extras:
             batch.extras[readable] = [_extras(texts[row], events[row]) for row in np.flatnonzero(readable)]
         yield batch

@@ -36,7 +36,7 @@ class Matches:
             header = reader.header
             self._features.update(feature.name for feature in reader.features)
             self._titles.update(header.titles)
-            used = {*reader.used, header.stamp} | {
+            used = {*reader.used, header.stamp, header.category} | {
                 at for at, key in enumerate(header.keys) if key in ("", "timestamp")
             }
             self._used.update(plain(header.titles[at]) for at in header.said & used)

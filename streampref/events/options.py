@@ -32,6 +32,8 @@ class ReadOptions:
         The share of a file's rows that may be rejected. None allows only rare rejections.
     stamp
         The column or field to put in `Batch.stamps`.
+    by
+        The column or field to put in `Batch.categories`.
     extras
         Fill in `Batch.extras`.
     describes
@@ -51,3 +53,4 @@ class ReadOptions:
     sheets: tuple[str, ...] = ()
     controls: tuple[str, ...] = ()
     max_rejected: float | None = None
+    by: str | None = None

@@ -1,5 +1,6 @@
 """The learner that replay, the Kafka consumer and the HTTP service all run."""
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self, TypeAlias
 
@@ -13,6 +14,7 @@ from streampref.events import Choice, Event, Forget, ItemUpdate, Merge, Pick, Ra
 from streampref.events.batch import OTHER, PAIR, RATING, REJECTED, Batch
 from streampref.events.codec import parse, parse_each
 from streampref.events.schema import OUTCOMES
+from streampref.learner.categories import Categories
 from streampref.learner.options import ModelOptions, build, same_option
 from streampref.learner.scores import Scores, summarise
 from streampref.learner.segment_history import SegmentHistory
@@ -58,6 +60,7 @@ class Learner(Saved):
         self.events = 0
         self.rejected = 0
         self.scores = Scores()
+        self.categories: Categories | None = None
         self._segments = SegmentHistory()
         share_item_features([self.choices, self.ratings])
         self._guard = self.choices._guard
@@ -77,6 +80,21 @@ class Learner(Saved):
                         f"the state was learned with {model}.{name}={saved.get(name)!r}, not "
                         f"{wanted[name]!r}; leave the option out to carry on, or use a new state folder"
                     )
+
+    @locked
+    def split_by(self, column: str) -> None:
+        """Also learn each of `Batch.categories` apart. Raises `StateError` if it is too late to begin."""
+        if self.categories is None and not (self.choices.clock or self.ratings.clock):
+            self.categories = Categories(column, copy.deepcopy(self))
+        elif self.categories is None or self.categories.column.casefold() != column.casefold():
+            had = f"with --by {self.categories.column}" if self.categories else "without --by"
+            raise StateError(
+                f"the state was learned {had}, so its answers cannot be parted by {column!r}; leave the "
+                "option out to carry on, or use a new state folder"
+            )
+
+    def _dependants(self) -> list["Learner"]:
+        return self.categories.everyone() if self.categories else []
 
     def process(self, event: AnyEvent) -> Prediction:
         """Learn one event, and return the prediction made for it beforehand.
@@ -110,7 +128,8 @@ class Learner(Saved):
     @locked
     def process_batch(self, batch: Batch) -> np.ndarray:
         """Learn a reader's batch and return the predictions. Its bad events become rejections."""
-        predictions = self._learn_batch(batch)
+        learn = self._learn_batch
+        predictions = self.categories.learn(batch, learn) if self.categories else learn(batch)
         self.reject(len(batch.rows(REJECTED)))
         return predictions
 
@@ -123,16 +142,21 @@ class Learner(Saved):
     def update_item(self, id: Id, features: Features | None = None, available: bool | None = None) -> None:
         """Tell both models about an item, without counting an event."""
         to_the_end(lambda: update_shared_item((self.choices, self.ratings), id, features, available))
+        to_the_end(lambda: [one.update_item(id, features, available) for one in self._dependants()])
 
     @locked
     def merge_user(self, old: Id, new: Id) -> None:
         """Give `new` the answers of `old`, in both models."""
-        to_the_end(lambda: [model.merge_user(old, new) for model in (self.choices, self.ratings)])
+        to_the_end(lambda: [model.merge_user(old, new) for model in self._holders()])
 
     @locked
     def forget_user(self, user: Id) -> None:
         """Erase a user from both models."""
-        to_the_end(lambda: [model.forget_user(user) for model in (self.choices, self.ratings)])
+        to_the_end(lambda: [model.forget_user(user) for model in self._holders()])
+
+    def _holders(self) -> list[Any]:
+        """Whatever holds users."""
+        return [self.choices, self.ratings, *self._dependants()]
 
     def unmatched_options(self) -> list[str]:
         """The names in `controls` and `categorical` that are no feature of any item or user so far."""
@@ -222,6 +246,8 @@ class Learner(Saved):
             self.ratings.refresh()
             self._lend_items()
         self.choices.refresh()
+        for learner in self.categories.learners.values() if self.categories else ():
+            learner.refresh()
 
     @locked
     def summary(self) -> dict[str, Any]:
@@ -245,6 +271,7 @@ class Learner(Saved):
             "rejected": self.rejected,
             "scores": self.scores.to_state(),
             "segments": {**vars(self._segments), "samples": list(self._segments.samples)},
+            "categories": self.categories and self.categories.to_state(),
         }
 
     @classmethod
@@ -256,6 +283,8 @@ class Learner(Saved):
         learner.events, learner.rejected = int(state["events"]), int(state["rejected"])
         learner.scores = Scores.from_state(state["scores"])
         learner._segments = msgspec.convert(state["segments"], SegmentHistory)
+        if categories := state.get("categories"):
+            learner.categories = Categories.from_state(categories, cls.from_state)
         return learner
 
     def _learn_pair(self, user: Id | None, a: Item, b: Item, outcome: int, weight: float) -> float:
@@ -289,6 +318,8 @@ class Learner(Saved):
                 self.merge_user(event.old, event.user)
             case Forget():
                 self.forget_user(event.user)
+        for learner in self._dependants() if isinstance(event, UserUpdate) else ():
+            learner.process(event)
         self.events += 1
         return None
 

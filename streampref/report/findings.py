@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from streampref.choices.estimator import ChoiceEstimator
 from streampref.choices.queries.leaderboard import board_of
 from streampref.choices.results import Segment, Standing, Worth
 from streampref.core.types import Id
-from streampref.learner import Learner
+from streampref.learner import Learner, combined_summary
+from streampref.learner.scores import PARTS
 
 TOP_RATED = 10
 
@@ -27,6 +28,9 @@ class Findings:
     """Those that have users, by shard."""
     top_rated: list[tuple[Id, float]] = field(default_factory=list)
     """With the rating predicted for a new user."""
+    by: str | None = None
+    categories: dict[str, "Category"] = field(default_factory=dict)
+    """For each value of the column `by`, the one with most answers first."""
 
     @classmethod
     def of(cls, shards: Mapping[int, Learner]) -> Self:
@@ -47,6 +51,8 @@ class Findings:
                 if isinstance(model, HPref) and (segments := [one for one in model.segments() if one.size])
             },
             top_rated=_top_rated([one for one in shards.values() if "ratings" in one.scores.parts]),
+            by=next((one.categories.column for one in shards.values() if one.categories), None),
+            categories=_categories(shards),
         )
 
     def groups(self) -> list[list[Standing]]:
@@ -56,6 +62,24 @@ class Findings:
             if standing.count:
                 by_group[standing.group].append(standing)
         return [by_group[group] for group in sorted(by_group)]
+
+
+class Category(NamedTuple):
+    answers: int
+    findings: Findings
+
+
+def _categories(shards: Mapping[int, Learner]) -> dict[str, Category]:
+    by_value: dict[str, dict[int, Learner]] = defaultdict(dict)
+    for shard, learner in shards.items():
+        for value, own in learner.categories.learners.items() if learner.categories else ():
+            by_value[value][shard] = own
+    found = {}
+    for value, learners in by_value.items():
+        summary = combined_summary(list(learners.values()))
+        answers = sum(summary[part]["n"] + summary[part].get("ties", 0) for part in PARTS if part in summary)
+        found[value] = Category(answers, Findings.of(learners))
+    return dict(sorted(found.items(), key=lambda entry: (-entry[1].answers, entry[0])))
 
 
 def choice_models(shards: Mapping[int, Learner]) -> dict[int, ChoiceEstimator]:

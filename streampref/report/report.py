@@ -89,10 +89,14 @@ class Report:
 
     def to_json(self) -> dict[str, Any]:
         """The object of `--json` and `/findings`. An empty part is left out."""
-        found = self.findings
+        rate = {} if self.events_per_second is None else {"events_per_second": self.events_per_second}
+        totals = {"events": self.events, "rejected": self.rejected, **self.scores, **rate}
+        return totals | ({"held_out": self.held_out} if self.held_out else {}) | self._json_of(self.findings)
+
+    def _json_of(self, found: Findings) -> dict[str, Any]:
         parts = {
-            "held_out": self.held_out,
             "leaderboard": [vars(standing) for standing in found.leaderboard],
+            "controls": {name: vars(effect) for name, effect in found.controls.items()},
             "part_worths": {name: vars(worth) for name, worth in found.part_worths.items()},
             "segments": [
                 vars(segment) | ({"shard": shard} if self.sharded else {})
@@ -100,10 +104,13 @@ class Report:
                 for segment in segments
             ],
             "top_rated": [{"item": item, "rating": rating} for item, rating in found.top_rated],
+            "by": found.by,
+            "categories": {
+                value: {"answers": answers} | self._json_of(own)
+                for value, (answers, own) in found.categories.items()
+            },
         }
-        rate = {} if self.events_per_second is None else {"events_per_second": self.events_per_second}
-        totals = {"events": self.events, "rejected": self.rejected, **self.scores, **rate}
-        return totals | {name: part for name, part in parts.items() if part}
+        return {name: part for name, part in parts.items() if part}
 
 
 def unmatched_options(learners: Sequence[Learner]) -> list[str]:

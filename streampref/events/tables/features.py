@@ -78,6 +78,19 @@ class Feature(Profile):
         return column.spread(labels)
 
 
+class Position(Feature):
+    """Which side of a vote an item was on, for a table that has no columns to say so."""
+
+    NAME = "position"
+
+    @property
+    def numeric(self) -> bool:
+        return False
+
+    def values(self, rows: Rows, faults: dict[int, EventError]) -> np.ndarray:
+        return np.tile(objects(["first", "second"]), len(rows))
+
+
 def _listed(text: str) -> list[Any]:
     """Among lists, a lone value is one tag."""
     return msgspec.json.decode(text[len(LIST) :]) if text.startswith(LIST) else [text] * bool(text)

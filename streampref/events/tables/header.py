@@ -47,8 +47,16 @@ class Header:
     keys: list[str]
     said: set[int]
     stamp: int | None = None
+    category: int | None = None
     layout: str = ""
     roles: dict[str, int] = field(default_factory=dict)
+
+    def position_of(self, name: str | None) -> int | None:
+        """Of the column that an option names, by its title or its new name."""
+        key = plain(name or "")
+        return next(
+            (at for at, own in enumerate(self.keys) if key and key in (own, plain(self.titles[at]))), None
+        )
 
     def others(self) -> dict[str, int]:
         """The columns that could be features, by name."""
@@ -153,10 +161,8 @@ def _unassigned(line: Line, options: ReadOptions) -> Header:
     renames, keys = {plain(theirs): ours for theirs, ours in options.renames.items()}, [*map(plain, titles)]
     names = [renames.get(key, title) for key, title in zip(keys, titles, strict=True)]
     said = {at for at, key in enumerate(keys) if key in renames}
-    header, stamp = Header(line, titles, names, list(map(plain, names)), said), plain(options.stamp or "")
-    header.stamp = next(
-        (at for at, key in enumerate(keys) if stamp and stamp in (key, header.keys[at])), None
-    )
+    header = Header(line, titles, names, list(map(plain, names)), said)
+    header.stamp, header.category = header.position_of(options.stamp), header.position_of(options.by)
     return header
 
 

@@ -8,7 +8,7 @@ from streampref.core.checks import USER_NAME
 from streampref.core.errors import EventError, SourceError
 from streampref.events.batch import OTHER, PAIR, RATING, Batch
 from streampref.events.schema import ItemUpdate, UserUpdate
-from streampref.events.tables.features import Feature, read_features, study_features
+from streampref.events.tables.features import Feature, Position, read_features, study_features
 from streampref.events.tables.header import columns_option
 from streampref.events.tables.labels import BLANK, DROP, NEITHER, UNKNOWN, Labels, yes_or_no
 from streampref.events.tables.names import NAMES, is_identifier, is_index, label, plain
@@ -56,6 +56,8 @@ class Votes(Reader):
             self.labels = [Labels(self.table, self.roles["choice"], "ab", built_in, "tie", self._items)]
         paired = study_features(self.table, paired_columns(self.header))
         self.features = [one for one in paired if one.asked_for or self._describes_a_side(one)]
+        if Position.NAME in {*map(plain, self.table.options.controls)} - {plain(one.name) for one in paired}:
+            self.features.append(Position(Position.NAME, [], self.table))
 
     def _describes_a_side(self, feature: Feature) -> bool:
         """Not the answers' own text, nor the goals by which the match was won."""

@@ -5,13 +5,13 @@ from functools import partial, reduce
 
 import numpy as np
 
-from streampref.core.errors import EventError
+from streampref.core.errors import EventError, SourceError
 from streampref.events.batch import CELL_SEPARATOR, REJECTED, Batch, NoAnswerError, objects
 from streampref.events.tables.features import Feature
 from streampref.events.tables.labels import UNKNOWN, Labels
-from streampref.events.tables.names import listed, plain
+from streampref.events.tables.names import listed, near, plain
 from streampref.events.tables.numbers import MISSING, Profile, settle_numbers
-from streampref.events.tables.rows import Rows
+from streampref.events.tables.rows import Rows, categories_in
 from streampref.events.tables.table import Table
 
 
@@ -26,6 +26,9 @@ class Reader:
         self.features: list[Feature] = []
         self.labels: list[Labels] = []
         self.side_columns: list[int | None] = []
+        by = table.options.by
+        if by and self.header.category is None and self.header.layout not in ("item", "user"):
+            raise SourceError(f"--by: there is no column {by!r}; {near(by, self.header.titles)}")
         self.study()
         described = [at for feature in self.features for at in feature.positions]
         table.require_flat(described, but_for_lists=True)
@@ -66,7 +69,8 @@ class Reader:
         for kind in ("numbers", "labels", "lists"):
             if names := [feature.name for feature in self.features if feature.kind == kind]:
                 kinds.append(f"{listed(names)} as {kind}")
-        unused = [titles[at] for at in sorted({*range(len(titles))} - self.used - {self.header.stamp})]
+        used = {*self.used, self.header.stamp, self.header.category}
+        unused = [title for at, title in enumerate(titles) if at not in used]
         lines = {
             f"read as {self.layout}": ", ".join(roles),
             "features": "; ".join(kinds),
@@ -87,6 +91,9 @@ class Reader:
         for role in required:
             reject_where(batch, rows[self.roles[role]].empty(), f"{role} is empty")
         batch.users, batch.stamps = rows[self.roles.get("user")].cells(), rows[self.header.stamp].cells()
+        if by := self.table.options.by:
+            column = rows[self.header.category]
+            batch.categories = column.spread([categories_in(text, by) for text in column.texts])
         if "weight" in self.roles:
             batch.weights = np.nan_to_num(self.numbers(batch, rows, "weight"), nan=1.0)
         if self.table.options.extras:

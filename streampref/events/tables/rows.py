@@ -1,5 +1,6 @@
 """A block of a table's rows, whatever file they came from."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from streampref.core.errors import EventError
+from streampref.core.errors import EventError, SourceError
 from streampref.events.batch import objects
 
 NESTED = "\0nested"
@@ -36,6 +37,14 @@ def cell_text(value: Any) -> str:
     if isinstance(value, list | dict):
         return NESTED
     return (value if isinstance(value, bytes) else str(value).encode(errors="replace")).decode().strip()
+
+
+def categories_in(cell: str, column: str) -> tuple[str, ...]:
+    """A list puts its row in several. pandas writes 1 as 1.0 once a column has had a gap."""
+    if cell == NESTED:
+        raise SourceError(f"--by {column} holds objects; give the category a column of its own")
+    values = map(cell_text, msgspec.json.decode(cell[len(LIST) :])) if cell.startswith(LIST) else [cell]
+    return tuple(value[:-2] if re.fullmatch(r"\d+\.0", value) else value for value in values if value)
 
 
 @dataclass

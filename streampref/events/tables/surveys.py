@@ -30,6 +30,7 @@ class Alternative(NamedTuple):
     weight: float
     stamp: str | None
     extras: str
+    categories: tuple[str, ...] | None
     fault: EventError | None
 
 
@@ -80,6 +81,7 @@ class Survey(Reader):
             batch = Batch.of(events, np.array(lines))
             batch.stamps = objects(first and first.stamp for first in firsts)
             batch.extras = objects(first and first.extras for first in firsts)
+            batch.categories = objects(first and first.categories for first in firsts)
             yield batch
 
     def _entries(self) -> Iterator[tuple[int, Any, Alternative | None]]:
@@ -124,6 +126,10 @@ class Survey(Reader):
                 raise EventError("this row is alone; the rows of one task or ranking must be consecutive")
             if len(question) > MAX_ALTERNATIVES:
                 raise EventError(f"a task or a ranking has at most {MAX_ALTERNATIVES} rows")
+            if len({row.categories for row in question if row.categories}) > 1:
+                raise EventError(
+                    f"the rows of one answer differ in {self.table.options.by}, the column of --by"
+                )
             event = self.event(question, damaged)
         except EventError as error:
             return question[0].line, error.with_traceback(None)
@@ -135,7 +141,8 @@ class Survey(Reader):
         batch = self.start(OTHER, rows, {"task"} & self.roles.keys())
         tasks, names = (rows[self.roles.get(role)].cells() for role in ("task", "item"))
         columns = [rows.lines, batch.users, tasks, names, *self.answers(batch, rows), batch.weights]
-        columns += [batch.stamps, batch.extras, np.where(batch.kinds == REJECTED, batch.a, None)]  # type: ignore[call-overload]
+        columns += [batch.stamps, batch.extras, batch.categories]
+        columns += [np.where(batch.kinds == REJECTED, batch.a, None)]  # type: ignore[call-overload]
         return map(Alternative, *(column.tolist() for column in columns))
 
 

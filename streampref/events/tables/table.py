@@ -77,7 +77,8 @@ class Table:
         """By word, its first line, or 0 if it is also an id."""
         self._foot_only: set[str] = set()
         used = sorted({*self.header.roles.values(), *features})
-        everything = range(len(self.header.titles)) if options.extras else [*used, self.header.stamp]
+        asked_for = [*used, self.header.stamp, self.header.category]
+        everything = range(len(self.header.titles)) if options.extras else asked_for
         self.positions = sorted({at for at in everything if at is not None})
         last_line = self.size = 0
         for rows in source.blocks(self.positions):
