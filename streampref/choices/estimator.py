@@ -259,7 +259,11 @@ class ChoiceEstimator(Estimator, base.Classifier):
         if len(places) < 2:
             raise EventError(f"a question needs two available items that differ, and there are {len(places)}")
         shown = [shown[at] for at in places]
-        pairs = model.dealer.pairs(shown, k, random) if crowd else next_questions(model.layout, row, shown, k)
+        pairs = (
+            model.dealer.pairs(shown, k, random)
+            if crowd
+            else next_questions(model.layout, row, shown, k, random)
+        )
         return [(labels[places[first]], labels[places[second]]) for first, second in pairs]
 
     @locked

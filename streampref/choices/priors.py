@@ -144,6 +144,7 @@ MOST_PROFILED = 10_000  # of more users than this, a sample describes the segmen
 
 # Queries
 CANDIDATES, MOST_CANDIDATES = 40, 64  # `next_pair` weighs every pair of this many items; `next_pairs` of more
+APART = 0.5  # the share of an item's variance that must be its own for a user to be asked as the crowd is
 MOST_TALLIED = (
     256  # for the crowd it weighs every pair of a catalogue up to this size, by the votes themselves
 )

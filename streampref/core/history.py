@@ -196,7 +196,7 @@ class History:
         since, records = self.window_start if since is None else since, self.log.users[: len(self.ids.ids)]
         users = np.flatnonzero(records["last_seen"] > since)
         users = users[records["count"][users] > 0]
-        return self._gathered(users, since, self.clock - since)
+        return self._gathered(users, since, min(self.clock - since, self.log.pool["used"][0]))
 
     def held(self, users: np.ndarray) -> Window:
         """All that is kept of some users' events, in the window or not."""

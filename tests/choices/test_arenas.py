@@ -6,6 +6,7 @@ from dataclasses import astuple
 
 import numpy as np
 import pytest
+from scipy.stats import kendalltau
 
 from simulate.arenas import POINTS, Arena
 from streampref import GPPref, HPref, OptionError
@@ -241,3 +242,17 @@ def test_chosen_pairs_give_a_better_board_than_random_ones():
             errors[chosen] += list((board[:, 0] - arena.truth) ** 2)
             covered += list((board[:, 1] < arena.truth) & (arena.truth < board[:, 2])) * chosen
     assert np.mean(errors[True]) < 0.9 * np.mean(errors[False]) and np.mean(covered) >= 0.9
+
+
+def test_one_user_orders_a_hundred_featureless_items_faster_than_by_random_pairs():
+    def agreement(seed, chosen):
+        model, random = HPref(), np.random.default_rng(seed)
+        truth = random.normal(size=100)
+        for item in range(100):
+            model.update_item(item)
+        for _ in range(700):
+            a, b = model.next_pair("ann") if chosen else random.choice(100, 2, replace=False)
+            model.learn_one({"user": "ann", "a": a, "b": b}, truth[a] > truth[b])
+        return kendalltau(np.argsort(model.rank("ann")), -truth)[0]
+
+    assert agreement(0, chosen=True) > agreement(0, chosen=False) + 0.02

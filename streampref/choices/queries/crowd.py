@@ -40,7 +40,20 @@ class Dealer:
         for (one, other), count in Counter(self._dealt).items():
             if one in place and other in place:
                 waiting[place[one], place[other]] += count
-        pairs = drawn(*self._belief(shown), waiting + waiting.T, k, random)
+        (scores, covariance), waiting = self._belief(shown), waiting + waiting.T
+        # To match rivals by scores that are partly luck would stretch the board, so gaps count once firm.
+        noise = np.median((covariance - covariance.mean(0)).diagonal())
+        scores = (
+            scores
+            * priors.MOST_MATCHING
+            * max(1 - noise / (scores.var() + 1e-12), 0) ** priors.MATCHING_CAUTION
+        )
+        if waiting.any():  # The pairs that are out with voters count as answered.
+            links = waiting * _information(scores[:, None] - scores)
+            covariance = np.linalg.solve(
+                np.eye(len(keys)) + covariance @ (np.diag(links.sum(1)) - links), covariance
+            )
+        pairs = drawn(scores, covariance, waiting, k, random)
         self._dealt.extend((keys[one], keys[other]) for one, other in pairs)
         return pairs
 
@@ -95,31 +108,25 @@ def bradley_terry(wins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return scores, np.linalg.inv(precision)
 
 
+def _information(gaps: np.ndarray) -> np.ndarray:
+    return expit(gaps) * expit(-gaps) + 1e-12
+
+
 def drawn(
-    scores: np.ndarray, covariance: np.ndarray, waiting: np.ndarray, k: int, random: np.random.Generator
+    scores: np.ndarray, covariance: np.ndarray, asked: np.ndarray, k: int, random: np.random.Generator
 ) -> list[tuple[int, int]]:
     """Up to `k` different pairs, each with its sides at random.
 
     A vote on the gap d = eᵢ − eⱼ, of information w, takes |C d|² / (1/w + d'C d) off the summed variance
     of the centred scores. Pairs are drawn by a high power of that, which spreads voters over the good ones.
-    waiting (items, items): the pairs that are out with voters. They count as answered, and come last.
+    asked (items, items): how often each pair has been asked. Those that were asked least come first.
     """
     first, second = np.triu_indices(len(scores), 1)
 
     def of_gaps(matrix: np.ndarray) -> np.ndarray:
         return (own := matrix.diagonal())[first] + own[second] - 2 * matrix[first, second]
 
-    # To match rivals by scores that are partly luck would stretch the board, so gaps count as they firm up.
-    noise = np.median((covariance - covariance.mean(0)).diagonal())
-    trust = max(1 - noise / (scores.var() + 1e-12), 0) ** priors.MATCHING_CAUTION
-    chances = expit(priors.MOST_MATCHING * trust * (scores[first] - scores[second]))
-    information, repeats = chances * (1 - chances) + 1e-12, waiting[first, second]
-    if repeats.any():
-        links = np.zeros_like(covariance)
-        links[first, second] = links[second, first] = repeats * information
-        covariance = np.linalg.solve(
-            np.eye(len(scores)) + covariance @ (np.diag(links.sum(1)) - links), covariance
-        )
+    information, repeats = _information(scores[first] - scores[second]), asked[first, second]
     pairs = []
     for _ in range(min(k, len(first))):
         centred, variances = covariance - covariance.mean(0), 1 / information + of_gaps(covariance)

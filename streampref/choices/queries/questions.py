@@ -9,9 +9,11 @@ from scipy.special import ndtr
 from streampref.choices import priors
 from streampref.choices.kernels.filter import HISTORY
 from streampref.choices.layout import Layout
+from streampref.choices.queries.crowd import drawn
 from streampref.choices.queries.posterior import Posterior, Utilities, whitened
 from streampref.core.history import latest
 from streampref.items.catalogue import Shown
+from streampref.items.embedding import is_singled
 
 
 def chance_for(layout: Layout, user: int) -> np.random.Generator:
@@ -28,18 +30,32 @@ def sampled(count: int, crowd: bool, k: int, random: np.random.Generator) -> lis
     return random.choice(count, most, replace=False).tolist()
 
 
-def next_questions(layout: Layout, user: int, shown: Sequence[Shown], k: int) -> list[tuple[int, int]]:
+def next_questions(
+    layout: Layout, user: int, shown: Sequence[Shown], k: int, random: np.random.Generator
+) -> list[tuple[int, int]]:
     """Up to `k` pairs of places in `shown`. Each allows for what those before it will have taught."""
     vectors, item_rows = whitened(layout, shown, with_controls=False)
     belief, answered = (
         Posterior(layout, user).utilities(vectors, item_rows),
         _answered(layout, user, item_rows),
     )
+    covariance = np.tensordot(belief.weights, belief.covariances, 1)
+    if not is_singled(layout.arrays.items.embedding, item_rows).all() and _mostly_apart(covariance):
+        # The filter soon drops such items' effects, and with them the fine order that close pairs would
+        # have taught. What lasts is a score for each item, as on a leaderboard.
+        unit = priors.LOGIT_PER_PROBIT
+        return drawn(unit * belief.weights @ belief.means, unit**2 * covariance, answered, k, random)
     pairs = [most_telling_pair(belief, answered)]
     while len(pairs) < min(k, len(shown) * (len(shown) - 1) // 2):
         answered[pairs[-1]], belief = np.inf, _once_answered(belief, *pairs[-1])
         pairs.append(most_telling_pair(belief, answered))
     return pairs
+
+
+def _mostly_apart(covariance: np.ndarray) -> bool:
+    """Whether much of a typical item's variance would be left if all the others' utilities were known."""
+    left = 1 / np.linalg.inv(covariance + 1e-6 * np.eye(len(covariance))).diagonal()
+    return bool(np.median(left) > priors.APART * np.median((covariance - covariance.mean(0)).diagonal()))
 
 
 def _once_answered(belief: Utilities, first: int, second: int) -> Utilities:
