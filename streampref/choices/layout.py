@@ -16,6 +16,7 @@ from streampref.core.codec import Float32, copied, load, require_within
 from streampref.core.jit import BoundArrays
 from streampref.core.jit.simd import aligned_zeros, padded
 from streampref.core.types import State
+from streampref.items.watch import Scaled
 from streampref.online.registry import Registry
 
 _MOST_CACHED_FLOATS = 32 << 20
@@ -138,6 +139,9 @@ class Layout:
         spans, changed = self.history.log.users["span"], self.history.log.users["changed"]
         changed[target] |= changed[source]
         spans[target], spans[source] = spans[target] + spans[source], 0
+
+    def item_scalings(self) -> list[Scaled]:
+        return [self.fitted.embedding.encoder]
 
     def recover(self) -> None:
         self.arrays.items.computed[:] = False

@@ -20,6 +20,8 @@ from streampref.core.checks import check_user
 from streampref.core.history import latest
 from streampref.core.types import Id, State
 from streampref.items.catalogue import NONE_KEY, Shown
+from streampref.items.units import Change
+from streampref.items.watch import Write, setting
 from streampref.online.guard import changes
 from streampref.online.model import Model, item_key, user_key
 from streampref.online.registry import Registry
@@ -132,6 +134,10 @@ class ChoiceModel(Model):
                 refresher.running = None
             refresher.due, refresher.countdown = min(refresher.due, start - count), 0
         refresher.after(count)
+
+    def _restatement(self, feature: str, change: Change) -> list[Write]:
+        at_once = setting(self.refresher, due=self.registry.clock, countdown=0)
+        return super()._restatement(feature, change) + at_once + self.archive.restatement(feature, change)
 
     @changes
     def refresh(self) -> None:

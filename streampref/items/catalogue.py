@@ -201,11 +201,31 @@ class Catalogue:
         if self.variants["varied"][item_row]:
             rows = self.features.alike(np.flatnonzero(self.variants["item_row"][: len(self)] == item_row))
         for row in rows:
-            if row != item_row:  # its key will no longer say what it holds
-                self.ids.rename(row, f"\0{row}")
+            if row != item_row:
+                self._drop_key(row)
             self.features.put(row, {**added, **self.features.get(row)}, like)
             like = row
         return rows
+
+    def _drop_key(self, row: int) -> None:
+        """Before its features are rewritten, since the key would no longer say what the variant holds."""
+        self.ids.rename(row, f"\0{row}")
+
+    def drop_keys(self) -> None:
+        """Before all features are rewritten."""
+        variants = self.variants[: len(self)]
+        for row in np.flatnonzero((variants["item_row"] > 0) & ~variants["named"]).tolist():
+            if self.ids.ids[row] not in (NONE_KEY, _POOL_KEY):
+                self._drop_key(row)
+
+    def rename_unnamed(self) -> None:
+        """After that, each item that is named by its features alone can be found by its new ones."""
+        variants = self.variants[: len(self)]
+        for row in np.flatnonzero(
+            (variants["item_row"] == np.arange(len(self))) & ~variants["named"]
+        ).tolist():
+            if (features := self.features.get(row)) and not self.ids.find(key := self._key(NOBODY, features)):
+                self.ids.rename(row, key)
 
     def retire_items(self, spared: np.ndarray) -> np.ndarray:
         """Blank the longest idle items but `spared`, each with all its variants, and return the rows."""
@@ -242,7 +262,7 @@ class Catalogue:
         """The variant that what is shown lies over, or NOBODY if what is shown is all there is."""
         return self.variants["current"].item(item_row) if self.variants["described"][item_row] else NOBODY
 
-    def _key(self, item_row: int, features: Described, under: int) -> str:
+    def _key(self, item_row: int, features: Described, under: int = NOBODY) -> str:
         """It is all but impossible for a user's id to equal it."""
         content = item_row.to_bytes(4) + entries_of(features).tobytes()
         if under:  # an empty list has no entries, but hides some

@@ -145,6 +145,14 @@ class FeatureStore:
         else:
             self.put(row, {**self.get(under), **shown}, like=under)
 
+    def adopt(self, copy: Sparse) -> np.ndarray:
+        """Add the entries of an edited `take`, and return the spans by which rows may have them."""
+        start, _ = self.pool.append(copy.entries, {})
+        spans = copy.spans.copy()
+        bounds = bounds_of(spans)
+        bounds[bounds[:, 1] > 0] += start
+        return spans
+
     def alike(self, rows: np.ndarray) -> list[int]:
         """The rows, with those that share a base next to each other. The order survives packing."""
         return sorted(rows.tolist(), key=self._base_span)

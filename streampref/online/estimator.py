@@ -122,6 +122,7 @@ class Estimator(Saved, base.Estimator):
             "evicted_users": registry.users.evicted,
             "evicted_items": registry.items.evicted,
             "evicted_variants": registry.catalogue.evicted_variants,
+            "unit_changes": registry.units.changes,
             "refreshes": self.refreshes,
         }
 

@@ -24,6 +24,7 @@ _RATING_KEYS = {
     "head_tallies": "correction_tallies",
 }
 _NO_COLUMN = np.zeros(0, np.int64)
+_NO_UNITS = {"features": [], "values": np.zeros(0), "lengths": _NO_COLUMN, "changes": 0}
 _NO_FEATURES = {
     "rows": _NO_COLUMN,
     "spans": {"start": _NO_COLUMN, "stop": _NO_COLUMN},
@@ -83,7 +84,7 @@ def _registry(history: State, catalogue: State, user_features: State) -> State:
         "history": history,
         "catalogue": {"ids": catalogue["ids"], "variants": variants, "evicted_variants": 0},
     }
-    registry = parts | {"user_features": _store(user_features)}
+    registry = parts | {"user_features": _store(user_features), "units": _NO_UNITS}
     return {"registry": registry, "item_features": _store(catalogue["features"])}
 
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
+from weakref import WeakMethod
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from streampref.core.codec import dump
 from streampref.core.refresher import Policy, Refresher
 from streampref.core.types import Described, Id, State
 from streampref.items.catalogue import Shown
+from streampref.items.units import Change
+from streampref.items.watch import Scaled, Write, rescaled, setting
 from streampref.online.guard import Guard, changes, locked
 from streampref.online.registry import Observer, Registry
 
@@ -30,8 +33,8 @@ class Columns(NamedTuple):
 class Layout(Observer, Protocol):
     """A model's arrays."""
 
-    def recover(self) -> None:
-        """Drop whatever is cached."""
+    def item_scalings(self) -> list[Scaled]:
+        """All that standardises the items' features. A change of unit overwrites it."""
 
     def saved(self) -> Any:
         """A typed record of all that is not derived."""
@@ -46,6 +49,7 @@ class Model(ABC):
         registry.report_to(layout)
         self.registry, self._layout = registry, layout
         self.refresher, self._guard = Refresher(policy, registry), Guard(self._recover)
+        registry.restater = WeakMethod(self._restatement)
         self._user_rows, self._item_rows = registry.users.rows, registry.items.rows
 
     @abstractmethod
@@ -129,6 +133,11 @@ class Model(ABC):
     @changes
     def _tick(self) -> None:
         self.refresher.tick()
+
+    def _restatement(self, feature: str, change: Change) -> list[Write]:
+        """What puts the model in a feature's new unit. A refresh in the old one is given up for another."""
+        scalings = [rescaled(one, feature, change.factor) for one in self._layout.item_scalings()]
+        return scalings + setting(self.refresher, running=None, next_start=0)
 
     def _recover(self) -> None:
         self.registry.recover()

@@ -1,16 +1,23 @@
 """Admitting, evicting, merging and forgetting users and items. Only this tells a model of such changes."""
 
+import logging
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
-from weakref import proxy
+from typing import Any, Protocol, cast
+from weakref import WeakMethod, proxy
 
 import numpy as np
 
+from streampref.core.checks import brief
 from streampref.core.history import History, erase, interleave
 from streampref.core.ids import NOBODY
 from streampref.core.types import Described, Id, State
 from streampref.items.catalogue import NONE_KEY, Catalogue, Shown
 from streampref.items.pool import FeatureStore, dump_stores, restore_stores
+from streampref.items.units import Change
+from streampref.items.watch import UnitWatch, Write
+from streampref.online.guard import to_the_end
+
+log = logging.getLogger(__name__)
 
 _MOST_ROWS = 3
 """That one item can take: its own, the variant shown, and that variant without its controls."""
@@ -33,17 +40,23 @@ class Observer(Protocol):
     def join_users(self, source: int, target: int) -> None:
         """The target has just been given the source's events."""
 
+    def recover(self) -> None:
+        """Drop whatever is cached."""
+
 
 class Registry:
     """Takes checked values only."""
 
     _observer: Observer
+    restater: "WeakMethod[Callable[[str, Change], list[Write]]]"
+    """Gives the model's part in a change of unit."""
 
     def __init__(self, history: History, catalogue: Catalogue) -> None:
         self.history, self.catalogue, self.user_features = history, catalogue, FeatureStore()
         self.users, self.items = history.ids, catalogue.ids
         self.before_eviction: Callable[[np.ndarray | None], None] = lambda users: None
         """Called, while all is still there, with the rows of the users to go, or with None for items."""
+        self.units = UnitWatch(catalogue)
 
     def report_to(self, observer: Observer) -> None:
         # A cycle would keep a dropped model's memory until the next collection.
@@ -79,9 +92,18 @@ class Registry:
         """The variants of the items of an event that is about to be learned."""
         if self.catalogue.room < _MOST_ROWS * len(items):
             self._make_room_for(items)
-        now = self.clock
-        variants = [self.catalogue.admit(item, now) for item in items]
+        catalogue, now, variants = self.catalogue, self.clock, []
+        changes: dict[str, Change] = {}
+        for item in items:
+            item_row = self.items.find(item.id) if item.features else NOBODY
+            before, taken = catalogue.variants["current"].item(item_row), self.items.exempt
+            variants.append(variant := catalogue.admit(item, now))
+            if item.features and variant != before:
+                is_replaced = self.items.exempt > taken and not catalogue.variants["described"][item_row]
+                changes |= self.units.see(item.features, item_row, before * is_replaced, now)
         self._observer.follow()
+        for feature, change in changes.items():
+            self._restate(feature, change)
         return variants
 
     def admit_run(self, users: Sequence[Any], items: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
@@ -109,9 +131,28 @@ class Registry:
     def update_item(self, id_: Id, features: Described, available: bool | None) -> None:
         if self.catalogue.room < _MOST_ROWS:
             self._make_room_for([Shown(id_, features)], updating=True)
-        rewritten = self.catalogue.update(id_, features, available, self.history.clock)
+        before = self.catalogue.variants["current"].item(item_row := self.items.find(id_))
+        rewritten = self.catalogue.update(id_, features, available, self.clock)
         self._observer.follow()
         self._observer.redescribe_items(rewritten)
+        for feature, change in self.units.see(features, item_row, before, self.clock).items():
+            self._restate(feature, change)
+
+    def _restate(self, feature: str, change: Change) -> None:
+        """Put a feature's past values in its new unit. Standardised, they stay as they were."""
+        self.catalogue.drop_keys()
+        writes = self.units.restatement(feature, change, self.clock)
+        writes += cast(Any, self.restater())(feature, change)
+        to_the_end(lambda: [container.__setitem__(place, value) for container, place, value in writes])
+        self.catalogue.rename_unnamed()
+        self._observer.follow()
+        self._observer.recover()
+        log.warning(
+            "the unit of %s seems to have changed: its values are now %s times what they were. Its earlier "
+            "values have been restated, so its worth and all queries are in the new unit",
+            brief(feature),
+            f"{change.factor:.4g}",
+        )
 
     def update_user(self, user: Id, features: Described) -> None:
         row = self.admit_user(user)
@@ -180,9 +221,11 @@ class Registry:
             "history": self.history.to_state(),
             "catalogue": self.catalogue.to_state(),
             "user_features": dump_stores([self.user_features]),
+            "units": self.units.to_state(),
         }
 
     def restore(self, state: State) -> None:
         self.history.restore(state["history"])
         self.catalogue.restore(state["catalogue"])
         restore_stores([self.user_features], state["user_features"])
+        self.units.restore(state["units"])

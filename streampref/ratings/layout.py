@@ -12,6 +12,7 @@ from streampref.core.jit import BoundArrays
 from streampref.core.jit.simd import LANES, aligned_zeros, padded
 from streampref.core.types import State
 from streampref.items.features import Encoder, empty_encoder
+from streampref.items.watch import Scaled
 from streampref.online.registry import Registry
 from streampref.ratings import priors
 from streampref.ratings.basis import BIAS, Basis
@@ -167,6 +168,9 @@ class Layout:
     def join_users(self, source: int, target: int) -> None:
         self._uncache(np.array([target]))
         self._cut_if_full(target)
+
+    def item_scalings(self) -> list[Scaled]:
+        return [] if self.by_item else [self.arrays.traits.encoder]
 
     def recover(self) -> None:
         for owner in np.flatnonzero(self.arrays.filters.log.users["count"] >= HISTORY).tolist():

@@ -10,6 +10,8 @@ from streampref.core.checks import check_user
 from streampref.core.ids import NOBODY
 from streampref.core.types import Id
 from streampref.items.catalogue import Shown
+from streampref.items.units import Change
+from streampref.items.watch import Write
 from streampref.online.guard import changes
 from streampref.online.model import Model, are_ids, as_shown, item_key, user_key
 from streampref.online.registry import Registry
@@ -109,6 +111,16 @@ class RatingModel(Model):
 
     def _learn_rows(self, *columns: np.ndarray) -> None:
         self.layout.bound.call(learn_many, *columns)
+
+    def _restatement(self, feature: str, change: Change) -> list[Write]:
+        """The latest errors came of misread values, so the model must not tune itself to them."""
+        arrays, variants = self.layout.arrays, self.registry.catalogue.variants
+        if not (change.items or self.layout.by_item):
+            misread = (variants["born"] >= change.since) & (variants["item_row"] > 0) & ~variants["named"]
+            self.layout.drop_items(np.flatnonzero(misread))
+        sums = [arrays.filters.hyper[name] for name in ("bias_slope", "bias_curvature", "misfit", "tallied")]
+        cleared = [(tally, ..., 0) for tally in (arrays.tallies, arrays.correction_tallies, *sums)]
+        return super()._restatement(feature, change) + cleared
 
     @changes
     def refresh(self) -> None:

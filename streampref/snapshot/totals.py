@@ -7,6 +7,7 @@ from streampref.learner import Learner, combined_summary
 from streampref.learner.scores import PARTS
 
 _BY_MODEL = ("evicted_users", "evicted_items", "evicted_variants", "refreshes")
+_SCALES = (("features", "unit_changes"), ("ratings", "scale_changes"))
 
 
 class Totals:
@@ -38,4 +39,5 @@ def _counts(learners: Sequence[Learner]) -> Counter[tuple[str, ...]]:
         for model in ("choices", "ratings"):
             own = getattr(learner, model).counts()
             counts.update({(name, model): own[name] for name in _BY_MODEL})
+            counts.update({("scale_changes", model, of): own[name] for of, name in _SCALES if name in own})
     return counts

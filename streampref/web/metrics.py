@@ -25,6 +25,7 @@ _COUNTERS: dict[str, tuple[str, list[str]]] = {
     "evicted_users": ("Idle users dropped to stay under max_users.", ["model"]),
     "evicted_items": ("Idle items dropped to stay under max_items.", ["model"]),
     "evicted_variants": ("Idle sets of features dropped, with the answers that showed them.", ["model"]),
+    "scale_changes": ("Changes followed in a feature's unit or in the rating scale.", ["model", "of"]),
     "refreshes": ("Refreshes finished.", ["model"]),
 }
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)

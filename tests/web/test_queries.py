@@ -252,6 +252,16 @@ def test_metrics_give_scores_rejects_evictions_and_requests(serve):
     assert requests == {("/rank", "200"): 1, ("/rank", "422"): 1, ("404", "none"): 1}
 
 
+def test_metrics_count_a_change_of_unit(serve):
+    learner = Learner()
+    for price in (1.0, 100.0):
+        learner.process_many(
+            {"type": "item", "item": item, "features": {"price": price}} for item in range(40)
+        )
+        learner.process(choice("ann", 0, 1))
+    assert metrics(serve(learner))["scale_changes_total", "choices", "features"] == 1
+
+
 def test_the_openapi_description_has_every_route(client):
     paths = client.get("/openapi.json").json()["paths"]
     assert list(paths) == [*ROUTES, "/health", "/metrics", "/findings"]

@@ -31,6 +31,8 @@ from streampref.core.types import Id, State
 from streampref.items.catalogue import Catalogue
 from streampref.items.names import Name, key_of
 from streampref.items.store import in_full
+from streampref.items.units import Change
+from streampref.items.watch import Write, setting
 
 _LARGEST = 1e37
 
@@ -106,6 +108,20 @@ class Archive:
             for one in self._kept.answers
         )
         self._kept = self._kept._replace(answers=tuple(pieces))
+
+    def restatement(self, feature: str, change: Change) -> list[Write]:
+        """What puts the earlier votes' values of a control in its new unit."""
+        kept = self._kept
+        if Name(feature) not in kept.controls:
+            return []
+        answers, totals, column = joined(kept.answers), kept.totals.votes, kept.controls.index(Name(feature))
+        single, summed_up = answers.controls.astype(float), totals.controls.astype(float)
+        single[answers.time <= change.since, column : column + 1] *= change.factor
+        summed_up[:, column : column + 1, 0] *= change.factor
+        single, summed_up = (one.clip(-_LARGEST, _LARGEST).astype(np.float32) for one in (single, summed_up))
+        new_totals = kept.totals._replace(votes=totals._replace(controls=summed_up))
+        kept = kept._replace(answers=(answers._replace(controls=single),), totals=new_totals)
+        return setting(self, _kept=kept, erasures=self.erasures + 1)
 
     def poll(self, recent: bool) -> Poll:
         """Every vote, or those in the window."""
