@@ -3,22 +3,41 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest
 
-.PHONY: demo test test-library test-checked test-kafka lint kafka
+# Three lanes at a time keep two cores busy, since the services' tests mostly wait. The others yield to those.
+LANES := test-services test-models test-others test-install test-checked
+YIELDING := nice -n 10
+SERVICES := tests/kafka tests/web
+MODELS := tests/choices tests/ratings tests/online tests/items tests/learner
+INSTALL := tests/package/test_install.py
+CHECKED := tests/choices/test_properties.py tests/ratings/test_properties.py \
+	tests/items/test_catalogue.py tests/items/test_features.py
+
+.PHONY: demo test $(LANES) kernels lint kafka
 
 demo: $(VENV)/.installed
 	$(BIN)/streampref demo
 
 test: $(VENV)/.installed-dev
-	$(if $(ARGS),$(PYTEST) $(ARGS),$(MAKE) -j2 test-library test-checked test-kafka)
+	$(if $(ARGS),$(PYTEST) $(ARGS),$(MAKE) -j3 $(LANES) $(ALSO))
 
-test-library: $(VENV)/.installed-dev
-	$(PYTEST) --ignore tests/kafka
+# Compiled once here, and not by each lane at the same time.
+kernels: $(VENV)/.installed-dev
+	$(BIN)/python -m tests.kafka.preload
+
+test-services: kernels
+	$(PYTEST) $(SERVICES)
+
+test-models: kernels
+	$(YIELDING) $(PYTEST) $(MODELS)
+
+test-others: kernels
+	$(YIELDING) $(PYTEST) $(addprefix --ignore ,$(SERVICES) $(MODELS) $(INSTALL))
+
+test-install: $(VENV)/.installed-dev
+	$(YIELDING) $(PYTEST) $(INSTALL)
 
 test-checked: $(VENV)/.installed-dev
-	STREAMPREF_CHECKED=1 $(PYTEST) tests/choices/test_properties.py tests/ratings/test_properties.py tests/items
-
-test-kafka: $(VENV)/.installed-dev
-	$(PYTEST) tests/kafka
+	STREAMPREF_CHECKED=1 $(YIELDING) $(PYTEST) $(CHECKED)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

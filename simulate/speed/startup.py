@@ -10,6 +10,7 @@ from pathlib import Path
 from simulate.tables import print_table, verdict
 
 STREAMPREF = str(Path(sys.executable).with_name("streampref"))
+TRIES = 3
 
 
 def run(*command: str) -> None:
@@ -17,7 +18,7 @@ def run(*command: str) -> None:
 
 
 def _row(name: str, command: list[str], bar: float | None) -> list[str]:
-    seconds = min(timeit.repeat(partial(run, *command), number=1, repeat=3))
+    seconds = min(timeit.repeat(partial(run, *command), number=1, repeat=TRIES))
     return [name, f"{seconds:.2f}", verdict(bar, seconds < bar) if bar else ""]
 
 

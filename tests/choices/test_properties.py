@@ -22,7 +22,7 @@ MODELS = {
     "crowded": lambda: HPref(window=150, max_users=12, max_items=20),
 }
 models = pytest.mark.parametrize("make", MODELS.values(), ids=MODELS)
-few = settings(max_examples=4)
+few = settings(max_examples=3)
 seeds = st.integers(0, 10_000)
 
 

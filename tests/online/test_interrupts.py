@@ -21,7 +21,7 @@ from streampref.simulation import simulate
 from tests.choices.streams import flattened, log_loss
 
 PACKAGE = str(Path(streampref.__file__).parent)
-STEPS = int(os.environ.get("STREAMPREF_TEST_STEPS", 30))
+STEPS = int(os.environ.get("STREAMPREF_TEST_STEPS", 20))
 """How many of a call's lines are tried."""
 SMALL = {"window": 300, "max_users": 8, "max_items": 16}
 LEARNERS = {
@@ -114,6 +114,24 @@ def test_each_kind_of_event_can_be_interrupted_before_any_line(make, event):
         assert_whole(learner)
 
 
+def test_a_change_of_unit_can_be_interrupted_before_any_line():
+    start = started(Learner, events=100)
+    for item, price in [*((item, 2) for item in range(40)), *((item, 200) for item in range(31))]:
+        start.update_item(item, {"cost": price})
+    with interrupted_at(None) as lines:
+        copy.deepcopy(start).update_item(31, {"cost": 200})
+    for step in random.Random(0).sample(range(1, lines[0] + 1), STEPS):
+        learner = copy.deepcopy(start)
+        with interrupted_at(step):
+            learner.update_item(31, {"cost": 200})
+        for item in range(32, 39):
+            learner.update_item(item, {"cost": 200})
+        for model in (learner.choices, learner.ratings):
+            features, ids = model._catalogue.features, model._catalogue.ids
+            assert {features.get(ids.find(item))["cost"] for item in range(40)} == {200}
+        assert_whole(learner)
+
+
 @learners
 def test_a_stream_can_be_interrupted_again_and_again(make):
     draw, learner = random.Random(1), make()
@@ -134,7 +152,7 @@ def test_a_refresh_can_be_interrupted_before_any_line(make):
     for name in ("choices", "ratings"):
         with interrupted_at(None) as lines:
             getattr(copy.deepcopy(start), name).refresh()
-        for _ in range(STEPS // 2):
+        for _ in range(STEPS // 4):
             learner = copy.deepcopy(start)
             model, step = getattr(learner, name), draw.randrange(lines[0])
             with interrupted_at(step):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 import sysconfig
 import textwrap
@@ -9,11 +10,13 @@ from pathlib import Path
 
 import pytest
 
+from tests.cli.conftest import run
 from tests.samples import write_samples
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FENCE = re.compile(r"^( *)```(\w*)([^\n]*)\n(.*?)^\1```", re.DOTALL | re.MULTILINE)
+NEEDS_A_SHELL = re.compile(r"[|<>$*?;&~`(){}]")
 NEEDS_A_SERVER = re.compile(r"streampref (consume|produce|serve)\b|--http\b|--topic\b")
 
 
@@ -23,6 +26,9 @@ def commands(block):
 
 
 def run_command(line):
+    if not NEEDS_A_SHELL.search(line):  # a new process would take a second to start
+        run(shlex.split(line, comments=True)[1:])
+        return
     data = os.environ.get("STREAMPREF_DATA", "")
     path = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
     result = subprocess.run(

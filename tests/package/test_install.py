@@ -46,8 +46,9 @@ def make_writable(package):
 PROGRAM = """
 from streampref import Learner
 from streampref.simulation import simulate
-print(Learner().process_many(simulate("mixed", answers=400, seed=0))[-50:])
+print(Learner().process_many(simulate("ratings", answers=400, seed=0))[-50:])
 """
+"""Only ratings, whose kernels compile in a third of the time. All kernels are kept in the same way."""
 
 
 @pytest.fixture(scope="module")

@@ -68,7 +68,8 @@ def test_every_claim_gets_a_verdict(streams):
         ("start-up", "`streampref inspect`"),
     ],
 )
-def test_speed(streams, section, row):
+def test_speed(streams, section, row, monkeypatch):
+    monkeypatch.setattr("simulate.speed.startup.TRIES", 1)
     arguments = "--only", section, "--events", 300, "--seed", 0
     assert number(run("simulate.speed.__main__", streams, "llmfao", "ml-100k", *arguments)[row][0]) > 0
 
