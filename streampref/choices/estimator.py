@@ -18,7 +18,7 @@ from streampref.choices.queries.posterior import Posterior, shares_of, whitened
 from streampref.choices.queries.questions import chance_for, next_questions, sampled
 from streampref.choices.results import Forecast, Standing, UserWorths, Worth
 from streampref.choices.survey import worths
-from streampref.choices.survey.fit import LatestSurvey
+from streampref.choices.survey.fit import LatestSurvey, Survey
 from streampref.choices.survey.market import check_known, share_draws
 from streampref.choices.votes.archive import Poll
 from streampref.core import checks
@@ -296,6 +296,11 @@ class ChoiceEstimator(Estimator, base.Classifier):
         user's answers are read against the last fit of the population, however old, which is quick.
         """
         return worths.part_worths(self._surveys.current(refit or user is None), self._user_row(user))
+
+    @locked
+    def survey(self) -> Survey:
+        """The draws behind these findings, for a report to combine. It is valid until the model changes."""
+        return self._surveys.current()
 
     @locked
     def taste_spreads(self) -> dict[str, Worth]:

@@ -73,9 +73,8 @@ def _learn(stream: "Simulation") -> tuple["Learner", int]:
 
 
 def _show(stream: "Simulation", learner: "Learner", found: "Report") -> None:
-    from streampref.cli.output import results, show_report
-    from streampref.report.findings import Findings
-    from streampref.report.terminal import table
+    from streampref.cli.output import results, show_sections
+    from streampref.report.terminal import headline, score_table, segment_sections, table
 
     scenario, curve, segments = stream.scenario, found.curve("choices", _CURVE_ROWS), found.findings.segments
     results.print(
@@ -90,7 +89,8 @@ def _show(stream: "Simulation", learner: "Learner", found: "Report") -> None:
     ]
     results.print(table("Learning curve: accuracy on the latest choices", header, rows))
     results.print()
-    show_report(replace(found, findings=Findings(segments=segments)), as_json=False)
+    results.print(headline(found))
+    show_sections([score_table(found), *segment_sections(found)])
     results.print(
         f"\nFound {len(segments.get(0, []))} cluster(s) where there are {scenario.clusters}.\n"
         f"{_purity(stream, learner):.0%} of the people have the same true taste as most of their cluster."

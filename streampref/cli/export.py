@@ -1,10 +1,13 @@
 """`streampref export`."""
 
+import logging
 from pathlib import Path
 
 import click
 
-from streampref.cli.serve import state_option
+from streampref.cli.serve import price_option, state_option
+
+log = logging.getLogger(__name__)
 
 
 @click.command("export", short_help="Write a saved state's findings as CSV tables.")
@@ -16,8 +19,9 @@ from streampref.cli.serve import state_option
     metavar="FOLDER",
     help="An earlier export in it is replaced.",
 )
+@price_option
 @click.option("--verbatim", is_flag=True, help="For programs: do not guard text against a spreadsheet.")
-def command(state: Path, out: Path, verbatim: bool) -> None:
+def command(state: Path, out: Path, price: str | None, verbatim: bool) -> None:
     """Write the leaderboard, part-worths, importances, willingness to pay, segments and each user's worths.
 
     The state is not changed. A table for which it has no figures is left out.
@@ -29,7 +33,9 @@ def command(state: Path, out: Path, verbatim: bool) -> None:
     from streampref.snapshot import StateFolder
 
     checkpoints = StateFolder(state).read()
-    report = saved_report(checkpoints)
+    report = saved_report(checkpoints, price=price)
     tables = tables_of(report, [checkpoint.learner for checkpoint in checkpoints])
+    if why := report.findings.survey.why_no_price:
+        log.warning("there is no willingness to pay: %s", why)
     for name in write_folder(out, tables, about(report), verbatim):
         click.echo(printable(out / name))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from streampref.cli.serve import state_option
+from streampref.cli.serve import price_option, state_option
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -18,16 +18,17 @@ if TYPE_CHECKING:
 @click.command("inspect", short_help="Show what a saved state has learned.")
 @state_option
 @click.option("--refresh/--no-refresh", default=True, help="Refit a copy of the model first, as replay does.")
+@price_option
 @click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="Write an HTML report.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-def command(state: Path, refresh: bool, report: Path | None, as_json: bool) -> None:
+def command(state: Path, refresh: bool, price: str | None, report: Path | None, as_json: bool) -> None:
     """Show the counts, scores, segments, leaderboard and offsets of a state, without changing it."""
     from streampref.cli.output import save_page, show_report, show_sections
     from streampref.report.saved import saved_report
     from streampref.snapshot import StateFolder
 
     checkpoints = StateFolder(state).read()
-    found = saved_report(checkpoints, refresh)
+    found = saved_report(checkpoints, refresh, price)
     holdings = {"counts": found.counts} | _holdings(checkpoints)
     save_page(found, report)
     show_report(found, as_json, **holdings)

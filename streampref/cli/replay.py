@@ -10,6 +10,7 @@ import click
 
 from streampref.cli.file_options import FILE, reading_options
 from streampref.cli.model_options import model_options
+from streampref.cli.serve import price_option
 from streampref.core.errors import OptionError
 from streampref.core.limits import MAX_CATEGORIES
 
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     help="What to do with rows that the state may have learned. Without this, they are refused.",
 )
 @click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="Write an HTML report.")
+@price_option
 @click.option("--scores-only", is_flag=True, help="Leave out the leaderboard, part-worths and segments.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @reading_options
@@ -60,6 +62,7 @@ def command(
     new: tuple[str, ...],
     doubtful: str | None,
     report: Path | None,
+    price: str | None,
     scores_only: bool,
     as_json: bool,
     reading: "ReadOptions",
@@ -107,7 +110,7 @@ def command(
             events_per_second=replay.events_per_second,
             held_out=replay.score(test, reading) if test else {},
         )
-    found = totals.with_findings([learner]) if report or not scores_only else totals
+    found = totals.with_findings([learner], price=price) if report or not scores_only else totals
     save_page(found, report)
     show_report(totals if scores_only else found, as_json)
 

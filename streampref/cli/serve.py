@@ -11,6 +11,9 @@ from streampref.core.errors import OptionError
 state_option = click.option(
     "--state", required=True, type=click.Path(path_type=Path), help="The folder of `replay` or `consume`."
 )
+price_option = click.option(
+    "--price", metavar="FEATURE", help="The unit of willingness to pay.  [default: the feature called price]"
+)
 host_option = click.option(
     "--host", default="127.0.0.1", show_default=True, help="Any but loopback needs STREAMPREF_TOKEN."
 )

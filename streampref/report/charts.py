@@ -50,8 +50,19 @@ class Axis:
 
     @property
     def ticks(self) -> list[tuple[float, str]]:
-        first, last = math.ceil(self.low / self.step - 1e-9), math.floor(self.high / self.step + 1e-9)
-        return [(self.at(i * self.step), self.format(i * self.step)) for i in range(first, last + 1)]
+        return [(self.at(i * self.step), self.format(i * self.step)) for i in self._steps]
+
+    def is_minor(self, tick: int) -> bool:
+        """Whether a narrow axis drops this tick's label. Zero is never dropped."""
+        return len(self._steps) > 3 and self._steps[tick] % 2 == 1
+
+    @property
+    def _steps(self) -> range:
+        return range(math.ceil(self.low / self.step - 1e-9), math.floor(self.high / self.step + 1e-9) + 1)
+
+
+def count_axis(most: int) -> Axis:
+    return Axis.over([0, most], compact, ticks=min(5, max(most, 1)), snap=False)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from streampref.choices.results import Standing, Worth
 from streampref.report import figures
-from streampref.report.charts import Axis, Format, compact, plain
+from streampref.report.charts import Axis, Format, compact, percent, plain
+from streampref.report.survey import SurveyFindings, level_of
 
 MOST_ROWS = 500
 MOST_GROUPS = 8
@@ -23,6 +24,8 @@ class Cells(NamedTuple):
     extra: str = ""
     place: str = ""
     ranks: str = ""
+    note: str = ""
+    """Beside the name."""
 
 
 class Row(NamedTuple):
@@ -72,10 +75,30 @@ def standings(group: list[Standing]) -> Table:
     return table(Cells("Item", "Score", extra="Answers", place="#", ranks="Ranks"), rows, (), plain)
 
 
-def part_worths(worths: dict[str, Worth]) -> Table:
+def importances(survey: SurveyFindings) -> Table:
+    rows = [Row(Cells(name, *figures.share(one)), one) for name, one in survey.importances.items()]
+    return table(Cells("Attribute", "Share"), rows, format=percent)
+
+
+def part_worths(survey: SurveyFindings) -> Table:
+    headings = Cells("Feature", "Worth", extra="Spread" if survey.taste_spreads else "")
+    return table(headings, _by_attribute(survey, survey.part_worths))
+
+
+def willingness_to_pay(survey: SurveyFindings) -> Table:
+    return table(Cells("Feature", "Would pay"), _by_attribute(survey, survey.willingness_to_pay))
+
+
+def _by_attribute(survey: SurveyFindings, worths: dict[str, Worth]) -> list[Row]:
+    """A number is drawn over the range that was shown, which makes its bar the same in any unit."""
     rows = []
-    for name, worth in worths.items():
-        attribute, is_label, label = name.partition("=")
-        cells = Cells(label if is_label else name, *figures.estimate(worth))
-        rows.append(Row(cells, worth, sign_of(worth), attribute if is_label else ""))
-    return table(Cells("Feature", "Worth"), rows)
+    for name, mean, interval, spread in survey.texts(worths):
+        effect, worth = survey.effects[name], worths[name]
+        level, span, notes = level_of(effect), effect.span or 1, ["a control"] * effect.is_control
+        notes += ["against an average item"] * effect.is_none
+        if unit := survey.unit_of(name):
+            notes.append(f"{unit} (bar: {figures.amount(span)} units)")
+        cells = Cells(level or name, mean, interval, extra=spread, note="; ".join(notes))
+        drawn = Worth(worth.mean * span, worth.low * span, worth.high * span)
+        rows.append(Row(cells, drawn, sign_of(worth), effect.attribute if level else ""))
+    return rows

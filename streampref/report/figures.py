@@ -1,8 +1,10 @@
 """Estimates as text, with as many digits as their intervals can bear."""
 
 import math
+from typing import TYPE_CHECKING
 
-from streampref.choices.results import Worth
+if TYPE_CHECKING:  # the terminal's tables load no model
+    from streampref.choices.results import Worth
 
 _MOST_DECIMALS = 6
 _LARGEST_IN_FULL = 1e9
@@ -21,15 +23,13 @@ def figure(value: float, width: float, sign: str = "+") -> str:
     return f"{rounded:{sign if rounded else ''},.{max(-place, 0)}f}"
 
 
-def estimate(worth: Worth, sign: str = "+") -> tuple[str, str]:
-    """The mean, and the interval."""
-    mean, low, high = (
-        figure(one, worth.high - worth.low, sign) for one in (worth.mean, worth.low, worth.high)
-    )
+def estimate(worth: "Worth", width: float = 0.0) -> tuple[str, str]:
+    """The mean and the interval, to the digits of `width` or else of its own."""
+    mean, low, high = (figure(one, width or worth.high - worth.low) for one in vars(worth).values())
     return mean, f"{low} to {high}"
 
 
-def share(worth: Worth) -> tuple[str, str]:
+def share(worth: "Worth") -> tuple[str, str]:
     """The same in per cent."""
     decimals = 0 if worth.high - worth.low >= 0.1 else 1
     return f"{worth.mean:.{decimals}%}", f"{100 * worth.low:.{decimals}f} to {worth.high:.{decimals}%}"
@@ -37,6 +37,11 @@ def share(worth: Worth) -> tuple[str, str]:
 
 def rating(value: float) -> str:
     return figure(value, abs(value) / 10, sign="")
+
+
+def amount(value: float) -> str:
+    """To three digits, without zeros after the point."""
+    return f"{float(f'{value:.3g}'):,.10g}"
 
 
 def ranks(best: int, worst: int) -> str:

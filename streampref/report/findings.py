@@ -1,11 +1,9 @@
 """What the models have found out about items, features and users."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
-
-import numpy as np
 
 from streampref.choices import HPref
 from streampref.choices.estimator import ChoiceEstimator
@@ -14,6 +12,7 @@ from streampref.choices.results import Segment, Standing, Worth
 from streampref.core.types import Id
 from streampref.learner import Learner, combined_summary
 from streampref.learner.scores import PARTS
+from streampref.report.survey import SurveyFindings
 
 TOP_RATED = 10
 
@@ -23,7 +22,7 @@ class Findings:
     leaderboard: list[Standing] = field(default_factory=list)
     controls: dict[str, Worth] = field(default_factory=dict)
     """Their effects in Elo points, which the leaderboard leaves out."""
-    part_worths: dict[str, Worth] = field(default_factory=dict)
+    survey: SurveyFindings = field(default_factory=SurveyFindings)
     segments: dict[int, list[Segment]] = field(default_factory=dict)
     """Those that have users, by shard."""
     top_rated: list[tuple[Id, float]] = field(default_factory=list)
@@ -33,18 +32,14 @@ class Findings:
     """For each value of the column `by`, the one with most answers first."""
 
     @classmethod
-    def of(cls, shards: Mapping[int, Learner]) -> Self:
+    def of(cls, shards: Mapping[int, Learner], price: str | None = None) -> Self:
         """Shards learn from different users, so their votes are pooled and their part-worths averaged."""
         choosing = choice_models(shards)
-        worths = defaultdict(list)
-        for model in choosing.values():
-            for name, worth in model.part_worths().items():
-                worths[name].append(worth)
         board = board_of([model.poll() for model in choosing.values()])
         return cls(
             leaderboard=board.standings,
             controls=board.controls,
-            part_worths={name: _pooled(estimates) for name, estimates in worths.items()},
+            survey=SurveyFindings.of(choosing.values(), price),
             segments={
                 shard: segments
                 for shard, model in choosing.items()
@@ -52,7 +47,7 @@ class Findings:
             },
             top_rated=_top_rated([one for one in shards.values() if "ratings" in one.scores.parts]),
             by=next((one.categories.column for one in shards.values() if one.categories), None),
-            categories=_categories(shards),
+            categories=_categories(shards, price),
         )
 
     def groups(self) -> list[list[Standing]]:
@@ -69,7 +64,7 @@ class Category(NamedTuple):
     findings: Findings
 
 
-def _categories(shards: Mapping[int, Learner]) -> dict[str, Category]:
+def _categories(shards: Mapping[int, Learner], price: str | None) -> dict[str, Category]:
     by_value: dict[str, dict[int, Learner]] = defaultdict(dict)
     for shard, learner in shards.items():
         for value, own in learner.categories.learners.items() if learner.categories else ():
@@ -78,22 +73,13 @@ def _categories(shards: Mapping[int, Learner]) -> dict[str, Category]:
     for value, learners in by_value.items():
         summary = combined_summary(list(learners.values()))
         answers = sum(summary[part]["n"] + summary[part].get("ties", 0) for part in PARTS if part in summary)
-        found[value] = Category(answers, Findings.of(learners))
+        found[value] = Category(answers, Findings.of(learners, price))
     return dict(sorted(found.items(), key=lambda entry: (-entry[1].answers, entry[0])))
 
 
 def choice_models(shards: Mapping[int, Learner]) -> dict[int, ChoiceEstimator]:
     """Those that have answers."""
     return {shard: one.choices for shard, one in shards.items() if {*one.scores.parts} - {"ratings"}}
-
-
-def _pooled(estimates: Sequence[Worth]) -> Worth:
-    if len(estimates) == 1:
-        return estimates[0]
-    means, lows, highs = np.array([(one.mean, one.low, one.high) for one in estimates]).T
-    precisions = np.maximum((highs - lows) / 2, 1e-100) ** -2.0
-    mean, margin = float(np.average(means, weights=precisions)), float(precisions.sum() ** -0.5)
-    return Worth(mean=mean, low=mean - margin, high=mean + margin)
 
 
 def _top_rated(learners: list[Learner]) -> list[tuple[Id, float]]:

@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from streampref import __version__
 from streampref.learner import Learner
-from streampref.report import estimates, figures, panels
+from streampref.report import estimates, figures, panels, segments
 from streampref.report.report import Report
 
 TEMPLATES = Environment(
@@ -57,15 +57,15 @@ def write_report(
 
 
 def report_page(report: Report, live: Live | None = None) -> bytes:
-    found, groups = report.findings, report.findings.groups()
+    groups = report.findings.groups()
     page = TEMPLATES.get_template("report.html").render(
         report=report,
         live=live,
         parts=panels.learning(report),
         calibration=panels.calibration(report),
-        segmentations=panels.segmentations(report),
+        segmentations=segments.segmentations(report),
         groups=groups,
         boards=[estimates.standings(group) for group in groups[: estimates.MOST_GROUPS]],
-        part_worths=found.part_worths and estimates.part_worths(found.part_worths),
+        tables=estimates,
     )
     return page.encode(errors="backslashreplace")

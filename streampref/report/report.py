@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, Self
 
+from streampref.core.errors import OptionError
 from streampref.learner import Learner, combined_summary
 from streampref.learner.options import MODELS
 from streampref.learner.scores import PARTS
@@ -65,15 +66,21 @@ class Report:
             events_per_second=summary.get("events_per_second"),
         )
 
-    def with_findings(self, learners: Sequence[Learner], *, refresh: bool = False) -> Self:
+    def with_findings(
+        self, learners: Sequence[Learner], *, refresh: bool = False, price: str | None = None
+    ) -> Self:
         """Adds the findings of the learners that this report is of.
 
         Findings are always those after one closing refresh, so that a state has the same wherever they
-        are asked for. `refresh` makes it here, which changes the learners.
+        are asked for. `refresh` makes it here, which changes the learners. A `price` must be usable.
         """
         for learner in learners if refresh else ():
             learner.refresh()
-        return replace(self, findings=Findings.of(dict(zip(self.timelines, learners, strict=True))))
+        found = Findings.of(dict(zip(self.timelines, learners, strict=True)), price)
+        if price and not found.survey.willingness_to_pay:
+            why = found.survey.why_no_price or "no other feature differs between the alternatives of a task"
+            raise OptionError(f"--price: {why}")
+        return replace(self, findings=found)
 
     @property
     def sharded(self) -> bool:
@@ -97,7 +104,11 @@ class Report:
         parts = {
             "leaderboard": [vars(standing) for standing in found.leaderboard],
             "controls": {name: vars(effect) for name, effect in found.controls.items()},
-            "part_worths": {name: vars(worth) for name, worth in found.part_worths.items()},
+            **{
+                part: {name: vars(worth) for name, worth in getattr(found.survey, part).items()}
+                for part in ("part_worths", "taste_spreads", "importances", "willingness_to_pay")
+            },
+            "logit_factor": found.survey.logit_factor,
             "segments": [
                 vars(segment) | ({"shard": shard} if self.sharded else {})
                 for shard, segments in found.segments.items()

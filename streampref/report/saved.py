@@ -10,11 +10,11 @@ from streampref.report.report import Report
 from streampref.snapshot import Checkpoint
 
 
-def saved_report(checkpoints: Sequence[Checkpoint], refresh: bool = True) -> Report:
+def saved_report(checkpoints: Sequence[Checkpoint], refresh: bool = True, price: str | None = None) -> Report:
     """With its findings, for which the checkpoints' learners are refreshed in memory."""
     learners = [checkpoint.learner for checkpoint in checkpoints]
     report = replace(Report.of(learners), data=data_of(one.sources for one in checkpoints))
-    return report.with_findings(learners, refresh=refresh)
+    return report.with_findings(learners, refresh=refresh, price=price)
 
 
 def data_of(sources: Iterable[Mapping[str, Any]]) -> list[str]:

@@ -1,21 +1,32 @@
 """The report as flat tables, for `export`."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple
 from itertools import chain
 from typing import Any
 
 from streampref import __version__
+from streampref.choices import HPref
 from streampref.learner import Learner
+from streampref.report.findings import choice_models
 from streampref.report.report import Report
 from streampref.report.spreadsheets import Rows
+from streampref.report.survey import SurveyFindings, level_of
 
 _Table = Iterator[Sequence[Any]]
 
 
 def about(report: Report) -> Rows:
+    survey = report.findings.survey
+    facts = {
+        "price": survey.price,
+        "no willingness to pay": survey.why_no_price,
+        "logit factor": survey.logit_factor,
+    }
     return [
         *(["data", name] for name in report.data),
         ["events", report.events],
+        *([name, value] for name, value in facts.items() if value),
         ["taken", report.taken.strftime("%Y-%m-%d %H:%M:%S UTC")],
         ["version", f"streampref {__version__}"],
     ]
@@ -25,8 +36,12 @@ def tables_of(report: Report, learners: Sequence[Learner]) -> dict[str, Rows]:
     """Those that have rows, by file name. `learners` are the report's own."""
     tables = {
         "leaderboard": _leaderboard(report),
-        "part_worths": _part_worths(report),
+        "part_worths": _part_worths(report.findings.survey),
+        "importances": _importances(report.findings.survey),
+        "willingness_to_pay": _willingness_to_pay(report.findings.survey),
         "segments": _segments(report),
+        "segment_profiles": _segment_profiles(report),
+        "user_worths": _user_worths(report, learners),
         "top_rated": _top_rated(report),
     }
     begun = {name: (next(rows), next(rows, None), rows) for name, rows in tables.items()}
@@ -41,19 +56,69 @@ def _leaderboard(report: Report) -> _Table:
             yield one.group, place, str(one.item), *figures
 
 
-def _part_worths(report: Report) -> _Table:
-    yield "attribute", "level", "worth", "low", "high"
-    for name, worth in report.findings.part_worths.items():
-        yield *name.partition("=")[::2], worth.mean, worth.low, worth.high
+def _part_worths(survey: SurveyFindings) -> _Table:
+    spreads = ["spread", "spread_low", "spread_high"] * bool(survey.taste_spreads)
+    yield "attribute", "level", "worth", "low", "high", *spreads
+    for name, worth in survey.part_worths.items():
+        spread = (
+            astuple(survey.taste_spreads[name]) if name in survey.taste_spreads else [None] * len(spreads)
+        )
+        yield *_names(survey, name), *astuple(worth), *spread
+
+
+def _importances(survey: SurveyFindings) -> _Table:
+    yield "attribute", "importance", "low", "high"
+    for attribute, share in survey.importances.items():
+        yield attribute, *astuple(share)
+
+
+def _willingness_to_pay(survey: SurveyFindings) -> _Table:
+    yield "attribute", "level", "willingness_to_pay", "low", "high"
+    for name, worth in survey.willingness_to_pay.items():
+        yield *_names(survey, name), *astuple(worth)
 
 
 def _segments(report: Report) -> _Table:
-    shard = ["shard"] * report.sharded
-    yield *shard, "segment", "users", "share", "top_items", "favoured_items"
-    for number, segments in report.findings.segments.items():
+    names = list(report.findings.survey.part_worths)
+    headings = "segment", "users", "share", "kind", "none_share", "top_items", "favoured_items"
+    yield *["shard"] * report.sharded, *headings, *names
+    for shard, segments in report.findings.segments.items():
         for one in segments:
-            items = _listed(one.top_items), _listed(one.favoured_items)
-            yield *[number] * report.sharded, one.label, one.size, one.share, *items
+            kind = "found" if one.found else "slice" if segments[1:] else "everyone"
+            items, worths = map(_listed, (one.top_items, one.favoured_items)), map(one.part_worths.get, names)
+            yield (
+                *[shard] * report.sharded,
+                one.label,
+                one.size,
+                one.share,
+                kind,
+                one.none_share,
+                *items,
+                *worths,
+            )
+
+
+def _segment_profiles(report: Report) -> _Table:
+    yield *["shard"] * report.sharded, "segment", "user_feature", "mean", "mean_of_all"
+    for shard, segments in report.findings.segments.items():
+        for one in segments:
+            for name, means in one.user_features.items():
+                yield *[shard] * report.sharded, one.label, name, *means
+
+
+def _user_worths(report: Report, learners: Sequence[Learner]) -> _Table:
+    names = list(report.findings.survey.part_worths)
+    yield "user", *["shard"] * report.sharded, "segment", *names
+    for shard, model in choice_models(dict(zip(report.timelines, learners, strict=True))).items():
+        if isinstance(model, HPref):  # a pooled model has no user's own
+            found = model.user_worths()
+            for user, segment, means in zip(found.users, found.segments, found.means, strict=True):
+                worths = dict(zip(found.names, means.tolist(), strict=True))
+                yield str(user), *[shard] * report.sharded, segment, *map(worths.get, names)
+
+
+def _names(survey: SurveyFindings, name: str) -> tuple[str, str]:
+    return survey.effects[name].attribute, level_of(survey.effects[name])
 
 
 def _top_rated(report: Report) -> _Table:

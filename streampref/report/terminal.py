@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING
 from rich import box
 from rich.table import Table
 
+from streampref.report import figures
+
 if TYPE_CHECKING:  # commands that need no model print through this module too
     from streampref.report.report import Report
+    from streampref.report.survey import SurveyFindings
 
 MOST_ROWS = 20
 """Longer tables are whole in --json."""
@@ -48,20 +51,17 @@ def headline(report: "Report") -> str:
 def sections(report: "Report") -> Iterator[Table | str]:
     """The scores, and whichever findings the report has. A table may have no rows."""
     found, groups = report.findings, len(report.findings.groups())
-    yield _scores(report)
+    yield score_table(report)
     yield _leaderboard(report, with_groups=groups > 1)
     if groups > 1:
         yield f"The items fall into {groups:,} groups that were never compared with each other."
-    worths = [
-        [name, f"{w.mean:+.3g}", f"{w.low:+.3g} to {w.high:+.3g}"] for name, w in found.part_worths.items()
-    ]
-    yield table("Part-worths", ["feature", ">worth", ">95% interval"], worths)
-    yield _segments(report)
+    yield from _survey(found.survey)
+    yield from segment_sections(report)
     ratings = [[item, f"{rating:.2f}"] for item, rating in found.top_rated]
     yield table("Best rated, for a new user", ["item", ">rating"], ratings)
 
 
-def _scores(report: "Report") -> Table:
+def score_table(report: "Report") -> Table:
     parts = report.scores | {
         f"held-out {part}": one for part, one in report.held_out.items() if part != "rejected"
     }
@@ -87,16 +87,35 @@ def _leaderboard(report: "Report", with_groups: bool) -> Table:
     return table("Leaderboard", header, rows)
 
 
-def _segments(report: "Report") -> Table:
+def _survey(survey: "SurveyFindings") -> Iterator[Table | str]:
+    rows = [[name, *figures.share(worth)] for name, worth in survey.importances.items()]
+    yield table("Importances", ["attribute", ">share", ">95% interval"], rows)
+    header = ["feature", ">worth", ">95% interval", *[">spread"] * bool(survey.taste_spreads)]
+    rows = [
+        [survey.title_of(name), *texts][: len(header)] for name, *texts in survey.texts(survey.part_worths)
+    ]
+    yield table("Part-worths", header, rows)
+    rows = [[survey.title_of(name), *texts[:2]] for name, *texts in survey.texts(survey.willingness_to_pay)]
+    title = f"Willingness to pay, in the unit of {printable(survey.price)}"
+    yield table(title, ["feature", ">would pay", ">95% interval"], rows)
+    if survey.why_no_price:
+        yield f"There is no willingness to pay: {printable(survey.why_no_price)}."
+
+
+def segment_sections(report: "Report") -> Iterator[Table | str]:
+    from streampref.report.segments import traits
+
+    by_shard = report.findings.segments
     rows = [
         [
-            f"{shard}/{segment.label}" if report.sharded else segment.label,
-            f"{segment.size:,} ({segment.share:.0%})",
-            ", ".join(map(str, segment.top_items[:3])),
-            ", ".join(f"{name} {gap:+.2f}" for name, gap in list(segment.features.items())[:3]),
+            f"{shard}/{one.label}" if report.sharded else one.label,
+            f"{one.size:,} ({one.share:.0%})",
+            "; ".join(traits(one, report.findings.survey)),
         ]
-        for shard, segments in report.findings.segments.items()
-        for segment in segments
+        for shard, segments in by_shard.items()
+        for one in segments
     ]
     label = "shard/segment" if report.sharded else "segment"
-    return table("Segments", [label, ">users", "top items", "what sets it apart"], rows)
+    yield table("Segments", [label, ">users", "what sets it apart (and all users' figure)"], rows)
+    if any(segments[1:] and not segments[0].found for segments in by_shard.values()):
+        yield "These are slices of one crowd: the answers show no separate groups."

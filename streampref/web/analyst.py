@@ -6,10 +6,13 @@ import threading
 import time
 import weakref
 from concurrent.futures import Future
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from streampref.choices.estimator import ChoiceEstimator
+from streampref.choices.queries.leaderboard import board_of
+from streampref.choices.results import Standing
 from streampref.core.errors import SourceError
 from streampref.learner import Learner
 from streampref.report.findings import choice_models
@@ -32,8 +35,10 @@ class Analysis:
     models: dict[int, ChoiceEstimator]
     """The refreshed copies of those that have answers, by shard."""
     stamps: list[Any]
-    answers: dict[Any, Any] = field(default_factory=dict)
-    """Costly answers that were given from it."""
+
+    @cached_property
+    def recent_leaderboard(self) -> list[Standing]:
+        return board_of([model.poll(recent=True) for model in self.models.values()]).standings
 
 
 class Analyst:

@@ -13,7 +13,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 from streampref import __version__
 from streampref.core.checks import brief
 from streampref.core.errors import SourceError, StreamprefError
-from streampref.web import description, pages, queries, schemas
+from streampref.web import description, pages, routes, schemas
 from streampref.web.analyst import Analyst
 from streampref.web.guard import Guard
 from streampref.web.metrics import Timed, registry_of
@@ -44,7 +44,7 @@ def create_app(source: Source, token: str | None = None, routers: Sequence[APIRo
     has_home = any(getattr(route, "path", "") == "/" for router in routers for route in router.routes)
     for router in (
         *routers,
-        queries.router(source),
+        routes.router(source, analyst),
         _monitoring(source, registry),
         pages.router(source, totals, analyst, has_home),
         description.router(app, source, secured=bool(token)),
@@ -58,20 +58,20 @@ def create_app(source: Source, token: str | None = None, routers: Sequence[APIRo
 
 
 def _monitoring(source: Source, registry: CollectorRegistry) -> APIRouter:
-    routes = APIRouter()
+    router = APIRouter()
 
-    @routes.get("/health", response_model=schemas.Health, responses={503: {"model": schemas.Health}})
+    @router.get("/health", response_model=schemas.Health, responses={503: {"model": schemas.Health}})
     async def health() -> Response:
         """Whether the models are keeping up with their source."""
         status = source.status()
         return as_json(status, 200 if status["healthy"] else 503)
 
-    @routes.get("/metrics", response_class=PlainTextResponse)
+    @router.get("/metrics", response_class=PlainTextResponse)
     def metrics() -> Response:
         """Lag, rate, scores, rejects, evictions and checkpoint age, for Prometheus."""
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
-    return routes
+    return router
 
 
 async def _refuse(request: Request, error: Any) -> Response:

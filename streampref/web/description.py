@@ -7,7 +7,8 @@ from typing import Any
 from fastapi import APIRouter, FastAPI, Response
 
 from streampref.core.errors import SourceError
-from streampref.web.queries import QUERIES, as_json
+from streampref.web.queries import as_json
+from streampref.web.routes import ROUTES
 from streampref.web.sources import Source
 
 _PLACEHOLDERS = ["tuna", "eel", "egg"]
@@ -20,9 +21,9 @@ def router(app: FastAPI, source: Source, secured: bool) -> APIRouter:
     @routes.get("/openapi.json")
     def openapi() -> Response:
         description, examples = deepcopy(app.openapi()), _examples(source)
-        for path, (_, query_type, _) in QUERIES.items():
+        for path, route in ROUTES.items():
             example = examples.get(path, {})
-            description["components"]["schemas"][query_type.__name__]["examples"] = [example]
+            description["components"]["schemas"][route.query.__name__]["examples"] = [example]
             for parameter in description["paths"][path]["get"].get("parameters", []):
                 _as_text(parameter, example)
         if secured:
@@ -44,6 +45,7 @@ def _examples(source: Source) -> dict[str, dict[str, Any]]:
     return {
         "/predict": {"item": best} if rates_only else {"a": best, "b": worst},
         "/rank": {"k": 3},
+        "/next-pairs": {"k": 3},
         "/shares": {"items": list(dict.fromkeys([best, items[len(items) // 2], worst]))},
     }
 

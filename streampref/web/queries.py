@@ -1,13 +1,14 @@
-"""The questions that the service answers. Each is asked by GET with a query string, or by POST with JSON."""
+"""The queries that are answered from the models as they are, while learning waits."""
 
 import json
 import re
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Query, Response
+from fastapi import Response
 
 from streampref.choices import HPref
+from streampref.choices.estimator import ChoiceEstimator
 from streampref.core.errors import EventError
 from streampref.web import schemas
 from streampref.web.sources import Source
@@ -43,24 +44,34 @@ def next_pair(source: Source, query: schemas.CandidatesQuery) -> Answer:
     return {"a": a, "b": b}
 
 
-def membership(source: Source, query: schemas.UserQuery) -> Answer:
+def next_pairs(source: Source, query: schemas.PairsQuery) -> Answer:
+    """Several different questions to ask at once."""
+    with source.reading(query.user) as learner:
+        pairs = learner.choices.next_pairs(query.user, query.k, query.items)
+    return {"pairs": [{"a": a, "b": b} for a, b in pairs]}
+
+
+def membership(source: Source, query: schemas.MembershipQuery) -> Answer:
     """The segments that a user may belong to."""
     with source.reading(query.user) as learner:
         learner.require_answers("choices")
-        model = learner.choices
-        segments = model.membership(query.user) if isinstance(model, HPref) else {0: 1.0}
+        segments = segments_of(learner.choices, query.user)
     return {"segments": segments, "shard": source.shard_of(query.user)}
+
+
+def segments_of(model: ChoiceEstimator, user: Any) -> dict[int, float]:
+    return model.membership(user) if isinstance(model, HPref) else {0: 1.0}
 
 
 def shares(source: Source, query: schemas.SharesQuery) -> Answer:
     """How likely each of several items is to be picked."""
     with source.reading(query.user) as learner:
-        by_item = _calling_them_items(learner.shares, query.items, query.user)
+        by_item = calling_them_items(learner.shares, query.items, query.user)
     none = by_item.pop(None, 0.0)
     return {"shares": list(by_item.values()), "none": none}
 
 
-def _calling_them_items(call: Callable[..., Any], *arguments: Any) -> Any:
+def calling_them_items(call: Callable[..., Any], *arguments: Any) -> Any:
     """The library's `among` is the query's `items`."""
     try:
         return call(*arguments)
@@ -68,39 +79,6 @@ def _calling_them_items(call: Callable[..., Any], *arguments: Any) -> Any:
         raise EventError(re.sub("^among ", "items ", str(error))) from None
 
 
-QUERIES: dict[str, tuple[Callable[[Source, Any], Answer], Any, Any]] = {
-    "/predict": (predict, schemas.PredictQuery, schemas.ChoicePrediction | schemas.RatingPrediction),
-    "/rank": (rank, schemas.RankQuery, schemas.Ranked),
-    "/next-pair": (next_pair, schemas.CandidatesQuery, schemas.Pair),
-    "/membership": (membership, schemas.UserQuery, schemas.Membership),
-    "/shares": (shares, schemas.SharesQuery, schemas.Shares),
-}
-
-
 def as_json(content: Any, status: int = 200) -> Response:
     """Escaped to ASCII, because an id may hold a lone surrogate, which UTF-8 cannot."""
     return Response(json.dumps(content, allow_nan=False), status, media_type="application/json")
-
-
-def router(source: Source) -> APIRouter:
-    routes = APIRouter(responses={422: {"model": schemas.Refusal}, 503: {"model": schemas.Refusal}})
-    for path, (answer, query_type, answer_type) in QUERIES.items():
-        for method, annotation in (("GET", Annotated[query_type, Query()]), ("POST", query_type)):
-            routes.add_api_route(
-                path,
-                _endpoint(source, answer, annotation),
-                methods=[method],
-                response_model=answer_type,
-                operation_id=f"{method.lower()}_{answer.__name__}",
-                name=answer.__name__,
-                description=answer.__doc__,
-            )
-    return routes
-
-
-def _endpoint(source: Source, answer: Callable[[Source, Any], Answer], annotation: Any) -> Any:
-    # Not async: it waits for the source's lock on a worker thread, while /health still answers.
-    def endpoint(query: annotation) -> Response:
-        return as_json(answer(source, query))
-
-    return endpoint

@@ -5,7 +5,10 @@ Ids and items are checked by the models, so that they follow the same rules as i
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
+
+from streampref.choices.results import Standing, Worth
+from streampref.core.limits import MAX_QUESTIONS
 
 MAX_LISTED_ITEMS = 10_000
 MAX_SHARED_ITEMS = 100
@@ -14,6 +17,8 @@ DEFAULT_TOP = 10
 
 AnyId = Annotated[Any, WithJsonSchema({"type": ["string", "integer"]})]
 AnyItem = Annotated[Any, WithJsonSchema({"type": ["string", "integer", "object"]})]
+Flag = Annotated[bool, BeforeValidator(lambda value: value == "" or value)]
+"""A bare `?recent` is true."""
 
 
 class UserQuery(BaseModel):
@@ -50,6 +55,27 @@ class SharesQuery(UserQuery):
     items: list[AnyItem] = Field(
         min_length=1, max_length=MAX_SHARED_ITEMS, description="The items on offer together."
     )
+    intervals: Flag = Field(False, description="Give each share with its 95% interval, as a finding.")
+
+
+class PairsQuery(CandidatesQuery):
+    k: int = Field(ge=1, le=MAX_QUESTIONS, description="How many.")
+
+
+class MembershipQuery(UserQuery):
+    live: Flag | None = Field(
+        None, description="From the model as it is, and not from /findings. Left out: true, except in serve."
+    )
+
+
+class PriceQuery(UserQuery):
+    price: str | None = Field(None, description="A feature that is a number. Left out: the one called price.")
+
+
+class LeaderboardQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    recent: Flag = Field(False, description="Count only the votes in the window.")
 
 
 class ChoicePrediction(BaseModel):
@@ -75,6 +101,10 @@ class Pair(BaseModel):
     b: AnyItem = Field(description="The other.")
 
 
+class Pairs(BaseModel):
+    pairs: list[Pair]
+
+
 class Membership(BaseModel):
     segments: dict[str, float] = Field(description="The probability of each segment, by its label.")
     shard: int | None = Field(description="Whose labels these are. Null unless the state is sharded.")
@@ -85,6 +115,32 @@ class Shares(BaseModel):
     none: float = Field(
         description="The share that takes none of them; 0 until such a pick has been learned."
     )
+
+
+class Found(BaseModel):
+    events: int = Field(description="How many had been learned when this was worked out.")
+
+
+class SharesWithIntervals(Found):
+    shares: list[Worth] = Field(description="In the order of items.")
+    none: Worth
+
+
+class Leaderboard(Found):
+    leaderboard: list[Standing] = Field(description="Best first.")
+
+
+class PartWorths(Found):
+    part_worths: dict[str, Worth]
+
+
+class Importances(Found):
+    importances: dict[str, Worth] = Field(description="By attribute, largest first.")
+
+
+class Prices(Found):
+    willingness_to_pay: dict[str, Worth]
+    price: str = Field(description="The feature in whose unit they are.")
 
 
 class Health(BaseModel):

@@ -6,7 +6,8 @@ from itertools import combinations
 import httpx
 import pytest
 
-from streampref import Learner
+from streampref import HPref, Learner
+from streampref.report.report import Report
 from streampref.simulation import simulate
 from streampref.web.service import start
 from streampref.web.sources import InMemory
@@ -42,6 +43,43 @@ def learner():
     learner.process_many(simulate("mixed", events=6000, users=120, items=30, features=3))
     learner.refresh()
     return learner
+
+
+def survey_answers(cents=1, people=90):
+    """Picks among three phones, or of none. Odd users want the battery, and even ones the brand Aria.
+
+    On average an hour is worth 5 dollars. `cents` is the number of the price's units in a dollar.
+    """
+    chance, brands, events = random.Random(1), ["Aria", "Bolt", "Coda"], []
+    for user in range(people):
+        events.append({"type": "user", "user": user, "features": {"job": "courier" if user % 2 else "clerk"}})
+        for _ in range(10):
+            offers = [
+                (chance.choice(brands), chance.randint(10, 30), chance.randint(60, 180)) for _ in range(3)
+            ]
+            appeals = [
+                (0.3 * (hours - 20) if user % 2 else 3 * (brand == "Aria") - 2) - 0.03 * (price - 120)
+                for brand, hours, price in offers
+            ]
+            among = [
+                {"brand": brand, "hours": hours, "price": price * cents} for brand, hours, price in offers
+            ]
+            best = max(range(4), key=lambda at: chance.gauss([*appeals, 0][at], 0.7))
+            events.append({"type": "pick", "user": user, "among": among, "chosen": [*among, None][best]})
+    return events
+
+
+def surveyed(answers):
+    learner = Learner(HPref(clusters=2))
+    learner.process_many(answers)
+    return learner
+
+
+@pytest.fixture(scope="session")
+def survey():
+    """A refreshed learner of `survey_answers`, and its report."""
+    learner = surveyed(survey_answers())
+    return learner, Report.of([learner]).with_findings([learner], refresh=True)
 
 
 @pytest.fixture

@@ -49,11 +49,17 @@ def test_replay_inspect_serve_export_and_the_report_agree(serve, tmp_path, kinds
         ("top_rated", "rating", "rating"),
         ("leaderboard", "score", "score"),
         ("part_worths", "mean", "worth"),
+        ("importances", "mean", "importance"),
         ("segments", "size", "users"),
     ][: None if "choice" in kinds else 1]:
         rows = replayed[name].values() if isinstance(replayed[name], dict) else replayed[name]
         exported = [float(row[column]) for row in table(out / f"{name}.csv")]
         assert sorted(exported) == pytest.approx(sorted(row[key] for row in rows))
+    if "choice" in kinds:
+        for row in table(out / "user_worths.csv"):
+            chances = client.get("/membership", params={"user": row["user"]}).json()["segments"]
+            assert set(chances) >= {str(one["label"]) for one in replayed["segments"]}
+            assert max(chances, key=chances.get) == row["segment"]
 
 
 def test_held_out_ratings_need_ratings_to_have_been_learned(tmp_path):

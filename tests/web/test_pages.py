@@ -1,6 +1,7 @@
 """The report as a file, in Chromium."""
 
 import re
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -10,10 +11,14 @@ from hypothesis import strategies as st
 from playwright.sync_api import expect
 
 from streampref import GPPref, Learner
+from streampref.choices import Worth
 from streampref.report.charts import Axis
+from streampref.report.figures import estimate
+from streampref.report.html import report_page
+from streampref.report.report import Report
 from streampref.web.report import write_report
 from tests.web.browser import cut_or_colliding, texts
-from tests.web.conftest import choice, refreshed, taught
+from tests.web.conftest import choice, refreshed, survey_answers, surveyed, taught
 
 
 @pytest.fixture
@@ -52,11 +57,11 @@ def test_the_report_shows_what_was_learned(page, show, learner):
         summary["ratings"]["rmse"], abs=0.005
     )
     assert page.locator("#calibration .dot").count() == len(learner.timeline()["calibration"])
-    assert texts(page, ".segments h3") == [f"Segment {one.label}" for one in learner.choices.segments()]
+    assert texts(page, ".segment h3") == [f"Segment {one.label}" for one in learner.choices.segments()]
     standings = [one for one in learner.choices.leaderboard() if one.count]
     assert texts(page, "#leaderboard td.name") == [one.item for one in standings]
     assert texts(page, "#leaderboard td.value") == [f"{one.score:.0f}" for one in standings]
-    assert set(texts(page, "#part-worths td.name")) == set(learner.choices.part_worths())
+    assert set(texts(page, "#part-worths td.name bdi")) == set(learner.choices.part_worths())
     assert texts(page, "#top-rated bdi") == learner.ratings.rank(None, k=10)
 
 
@@ -109,6 +114,79 @@ def test_a_leaderboard_has_one_axis_and_whole_names_and_figures(page, show, aren
     places = marks(page, "#leaderboard")
     assert places == sorted(places, reverse=True)
     assert np.corrcoef(places, [one.score for one in board])[0, 1] > 0.9999
+
+
+def test_a_leaderboard_shows_which_gaps_are_significant(page, show, arena):
+    show(arena)
+    board = arena.choices.leaderboard()
+    assert texts(page, "#leaderboard td.ranks") == [
+        "1",
+        *(f"{one.best_rank}–{one.worst_rank}" for one in board[1:]),
+    ]
+    assert texts(page, "tr.contender .name") == texts(page, "tr.clear .name") == [board[0].item]
+
+
+def test_a_survey_s_findings_are_drawn_with_their_units_on_a_phone(page, survey):
+    learner, report = survey
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.set_content(report_page(report).decode())
+    assert cut_or_colliding(page) == []
+    assert texts(page, "#importances td.name") == list(learner.importances())
+    assert marks(page, "#importances") == sorted(marks(page, "#importances"), reverse=True)
+    rows = texts(page, "#part-worths tbody bdi")
+    assert rows[rows.index("brand") + 1] == "Aria"
+    assert set(rows[rows.index("brand") + 2 :][:2]) == {"Bolt", "Coda"}
+    price = page.locator("#part-worths tr", has_text="price")
+    assert "per unit (bar: 120 units)" in price.inner_text()
+    assert re.fullmatch(r"−0\.0[23]\d\d?", price.locator(".value").inner_text())
+    hour = page.locator("#willingness-to-pay tr", has_text="hours").locator(".value").inner_text()
+    assert float(hour) == pytest.approx(5, abs=1.5)
+
+
+def test_the_order_and_the_drawing_do_not_depend_on_the_unit(page, survey):
+    in_cents = surveyed(survey_answers(cents=100))
+    drawn = []
+    for report in (survey[1], Report.of([in_cents]).with_findings([in_cents])):
+        page.set_content(report_page(report).decode())
+        digits = (
+            page.locator("#part-worths tr", has_text="price").locator(".value").inner_text().lstrip("−0.")
+        )
+        drawn.append((texts(page, "#part-worths tbody bdi"), len(digits), marks(page, "#part-worths")))
+    assert drawn[0][:2] == drawn[1][:2]
+    assert drawn[0][2] == pytest.approx(drawn[1][2], abs=8)
+
+
+def test_segments_have_nouns_units_baselines_and_a_verdict(page, survey):
+    learner, report = survey
+    page.set_content(report_page(report).decode())
+    segments, hours = learner.choices.segments(), learner.part_worths()["hours"].mean
+    assert f"{len(segments)} distinct groups" in page.inner_text(".verdict")
+    assert texts(page, ".size") == [f"{one.size} users, {one.share:.0%} of the whole" for one in segments]
+    assert texts(page, ".none b") == [f"{one.none_share:.0%}" for one in segments]
+    couriers = page.locator(".segment", has=page.locator("tr.up", has_text="hours per unit"))
+    own, overall = map(float, couriers.locator("tr.up", has_text="hours").locator(".value").all_inner_texts())
+    assert (own, overall) == (pytest.approx(0.3, abs=0.08), pytest.approx(hours, abs=0.005))
+    assert re.search(r"job=courier\s+(9\d|100)%\s+50%", couriers.inner_text())
+
+    slices = {0: [replace(one, found=False) for one in segments]}
+    page.set_content(
+        report_page(replace(report, findings=replace(report.findings, segments=slices))).decode()
+    )
+    assert "slices of one crowd" in page.inner_text(".verdict")
+
+
+@pytest.mark.parametrize(
+    ("worth", "text"),
+    [
+        ((-0.0185, -0.0206, -0.0168), ("-0.0185", "-0.0206 to -0.0168")),
+        ((48213.7, 41000.2, 59111.0), ("+48,000", "+41,000 to +59,000")),
+        ((-0.003, -0.074, 0.073), ("0.00", "-0.07 to +0.07")),
+        ((1.85e-9, 1.68e-9, 2.06e-9), ("+1.85e-09", "+1.68e-09 to +2.06e-09")),
+        ((0.0, 0.0, 0.0), ("0.0", "0.0 to 0.0")),
+    ],
+)
+def test_digits_follow_the_interval(worth, text):
+    assert estimate(Worth(*worth)) == text
 
 
 def test_a_ratings_report_has_headings_and_names_its_data(page, show):

@@ -14,7 +14,8 @@ from streampref.web.schemas import MAX_LISTED_ITEMS
 from streampref.web.sources import InMemory
 from tests.web.conftest import choice, refreshed, taught
 
-ROUTES = ["/predict", "/rank", "/next-pair", "/membership", "/shares"]
+ROUTES = ["/predict", "/rank", "/next-pair", "/next-pairs", "/membership", "/shares"]
+FINDINGS = ["/leaderboard", "/part-worths", "/importances", "/willingness-to-pay"]
 
 
 def post(client, path, body):
@@ -53,8 +54,9 @@ def test_answers_are_the_library_s(client, learner, who):
     assert ranked(client, **who, k=4, exclude=among) == model.rank(user, k=4, exclude=among)
     assert ranked(client, **who, items=model.items()) == model.rank(user)
     twin = copy.deepcopy(model)  # the crowd gets another pair with each call
-    assert tuple(ask(client, "/next-pair", **who).values()) == twin.next_pair(user)
-    assert tuple(ask(client, "/next-pair", **who, items=among).values()) == twin.next_pair(user, among)
+    assert tuple(client.get("/next-pair", params=who).json().values()) == twin.next_pair(user)
+    pair = post(client, "/next-pair", who | {"items": among}).json()
+    assert tuple(pair.values()) == twin.next_pair(user, among)
     segments = {str(label): chance for label, chance in model.membership(user).items()}
     assert ask(client, "/membership", **who) == {"segments": segments, "shard": None}
     shares = list(model.shares(among, user).values())
@@ -101,7 +103,7 @@ def test_ratings_alone_can_rank_and_refuse_to_tell_of_choices(serve):
     )
     client = serve(learner)
     assert ranked(client, user=1) == ["i5", "i3", "i1"]
-    for path in ("/predict?a=i1&b=i5", "/shares?items=i1&items=i5", "/membership?user=1"):
+    for path in ("/predict?a=i1&b=i5", "/shares?items=i1&items=i5", "/membership?user=1", *FINDINGS):
         answer = client.get(path)
         assert (answer.status_code, "only ratings" in answer.json()["detail"]) == (422, True), path
     for query in (lambda: learner.predict_choice(1, "i1", "i5"), lambda: learner.shares(["i1", "i5"])):
@@ -168,7 +170,7 @@ FIELDS = st.sampled_from(["user", "a", "b", "item", "items", "k", "exclude", "co
 
 @given(body=st.dictionaries(FIELDS, ITEMS, max_size=3) | st.fixed_dictionaries({"items": st.lists(ITEMS)}))
 def test_no_query_fails_the_service(client, body):
-    assert {post(client, path, body).status_code for path in ROUTES} <= {200, 422}
+    assert {post(client, path, body).status_code for path in ROUTES + FINDINGS} <= {200, 422}
 
 
 def test_a_query_never_sees_half_an_update(serve):
@@ -227,6 +229,9 @@ def test_findings_are_the_library_s(client, learner):
     assert found == learner.summary() | {
         "leaderboard": list(map(asdict, model.leaderboard())),
         "part_worths": {name: asdict(worth) for name, worth in model.part_worths().items()},
+        "taste_spreads": {name: asdict(worth) for name, worth in model.taste_spreads().items()},
+        "importances": {name: asdict(worth) for name, worth in model.importances().items()},
+        "logit_factor": model.logit_factor(),
         "segments": list(map(asdict, model.segments())),
         "top_rated": [{"item": i, "rating": r} for i, r in learner.ratings.rank(None, k=10, scores=True)],
     }
@@ -264,7 +269,7 @@ def test_metrics_count_a_change_of_unit(serve):
 
 def test_the_openapi_description_has_every_route(client):
     paths = client.get("/openapi.json").json()["paths"]
-    assert list(paths) == [*ROUTES, "/health", "/metrics", "/findings"]
+    assert list(paths) == [*ROUTES, *FINDINGS, "/health", "/metrics", "/findings"]
     assert [one["name"] for one in paths["/rank"]["get"]["parameters"]] == ["user", "items", "k", "exclude"]
 
 

@@ -38,19 +38,19 @@ def live(page, monkeypatch):
 
 def test_the_live_report_keeps_up_and_keeps_the_reader_s_place(page, live):
     _, teach = live
-    page.focus("summary")
+    page.focus("#group-0 summary")
     page.keyboard.press("Enter")
     page.evaluate("getSelection().selectAllChildren(document.querySelector('#method'))")
     teach("newcomer")
     next_update(page, page.locator("#leaderboard td.name", has_text="newcomer"))
     expect(page.locator(".totals dd").first).to_have_text("30")
     expect(page.locator("#leaderboard td.name").last).to_be_visible()
-    expect(page.locator("summary")).to_be_focused()
+    expect(page.locator("#group-0 summary")).to_be_focused()
     assert page.evaluate("getSelection().toString()").startswith("Each answer was predicted")
     expect(page.locator(".live .warning:visible, #behind")).to_have_count(0)
     patched = page.inner_text("main")
     page.reload()
-    page.click("summary")
+    page.click("#group-0 summary")
     assert page.inner_text("main") == patched
 
 
@@ -85,7 +85,7 @@ def test_slow_findings_hold_back_neither_the_totals_nor_learning(page, live, mon
     _, teach = live
     begun, may_end, usual = threading.Event(), threading.Event(), Findings.of
     monkeypatch.setattr("streampref.web.pages._PATIENCE_SECONDS", 0.01)
-    monkeypatch.setattr(Findings, "of", lambda shards: begun.set() or (may_end.wait(60) and usual(shards)))
+    monkeypatch.setattr(Findings, "of", lambda *of: begun.set() or (may_end.wait(60) and usual(*of)))
     teach("first")
     next_update(page, page.locator("#behind", has_text="at 29 events"))
     assert begun.wait(60)
@@ -99,7 +99,7 @@ def test_slow_findings_hold_back_neither_the_totals_nor_learning(page, live, mon
 
 def test_findings_that_fail_are_reported_and_the_totals_go_on(page, live, monkeypatch):
     service, teach = live
-    monkeypatch.setattr(Findings, "of", lambda shards: 1 / 0)
+    monkeypatch.setattr(Findings, "of", lambda *of: 1 / 0)
     teach("newcomer")
     next_update(page, page.locator("#behind", has_text="could not be worked out"))
     expect(page.locator(".totals dd").first).to_have_text("30")
@@ -117,8 +117,8 @@ def test_the_api_page_works_offline_and_with_a_token(page, serve, learner):
     url, hosts = serve(learner, token="secret").base_url, set()
     page.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
     page.goto(f"http://anyone:secret@{url.host}:{url.port}/docs")
-    expect(page.locator(".opblock")).to_have_count(13)
-    for operation in page.locator(".opblock").all():
+    expect(page.locator(".opblock")).to_have_count(23)
+    for operation in page.locator("[id$=get_shares], [id$=_rank]").all():
         operation.locator(".opblock-summary-control").click()
         expect(execute(operation)[0]).to_have_text("200")
     by_get, by_post = (page.locator(f"#operations-default-{method}_rank") for method in ("get", "post"))
@@ -128,6 +128,19 @@ def test_the_api_page_works_offline_and_with_a_token(page, serve, learner):
     for operation in (by_get, by_post):
         expect(execute(operation)[1]).to_contain_text(str(score)[:8])
     assert hosts - {None} == {url.host}
+
+
+def test_every_example_of_the_api_page_is_answered(client):
+    description = client.get("/openapi.json").json()
+    for path, operations in description["paths"].items():
+        wanted = 422 if path == "/willingness-to-pay" else 200  # these items have no price
+        parameters = operations["get"].get("parameters", [])
+        example = {one["name"]: one["example"] for one in parameters if "example" in one}
+        assert client.get(path, params=example).status_code == wanted, path
+        if "post" in operations:
+            name = operations["post"]["requestBody"]["content"]["application/json"]["schema"]["$ref"]
+            [example] = description["components"]["schemas"][name.split("/")[-1]]["examples"]
+            assert client.post(path, json=example).status_code == wanted, path
 
 
 def test_the_api_page_works_under_a_proxy_s_prefix(page, client):
