@@ -59,7 +59,7 @@ class Simulated:
     """A survey and its truth. The columns are the numbers, the labels, the constants and "none"."""
 
     def __init__(self, design: Design, seed: int) -> None:
-        self.design, self.random = design, np.random.default_rng(seed)
+        self.design, self.random = design, np.random.default_rng([seed, *repr(design).encode()])
         self.levels = [f"a{attribute}={level}" for attribute in range(design.labels) for level in "vwxyz"]
         worths = self.random.normal(0, 0.3, (design.labels, 5))
         self.truth = MEANS | dict(zip(self.levels, (worths - worths.mean(1)[:, None]).flat, strict=True))

@@ -1,5 +1,7 @@
 """Who is in each segment, and what sets it apart."""
 
+from itertools import combinations
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -10,6 +12,7 @@ from streampref.choices.results import Segment
 from streampref.choices.survey.features import matrix_of, takes_nothing
 from streampref.choices.survey.fit import Survey
 from streampref.choices.survey.tasks import Tasks
+from streampref.choices.survey.worths import own_bounds
 
 
 def memberships(layout: Layout, users: np.ndarray) -> np.ndarray:
@@ -39,7 +42,7 @@ def memberships(layout: Layout, users: np.ndarray) -> np.ndarray:
 
 def describe_segments(layout: Layout, survey: Survey, top: int) -> list[Segment]:
     segmentation, catalogue, tasks = layout.fitted.segmentation, layout.catalogue, survey.everyone
-    people = tasks.latest() if tasks else np.zeros(0, int)
+    people = np.flatnonzero(tasks.users) if tasks else np.zeros(0, int)
     item_rows = catalogue.offered()
     sparse = catalogue.features.sparse.of(catalogue.variants["current"][item_rows])
     vectors = whitened_rows(layout, sparse, item_rows, with_controls=False)
@@ -61,7 +64,11 @@ def describe_segments(layout: Layout, survey: Survey, top: int) -> list[Segment]
     weights = (groups == present[:, None]) * tasks.weights / tasks.weights.sum()
     shares, utilities, several = weights.sum(1), utilities[present], top if len(present) > 1 else 0
 
-    names, worths = [effect.name for effect in survey.effects], _mean_worths(survey, tasks.users, weights)
+    names, own = [effect.name for effect in survey.effects], own_bounds(survey, tasks.users)[0]
+    found = layout.fitted.population.clusters > 1 and not layout.settings.clusters
+    if not found and np.median(np.diff(tasks.firsts)) >= priors.DISTINCT_ANSWERS:
+        found = _stand_apart(own * [effect.span or 1 for effect in survey.effects], groups)
+    worths = weights @ own / shares[:, None]
     apart = worths - shares @ worths
     telling = np.abs(apart) * [(effect.span or 1) * (not effect.is_control) for effect in survey.effects]
     profiles, nones = _profiles(layout, tasks.users, weights, several), _none_shares(layout, tasks, weights)
@@ -73,7 +80,7 @@ def describe_segments(layout: Layout, survey: Survey, top: int) -> list[Segment]
             top_items=best(utilities[s], top),
             favoured_items=best(utilities[s] - shares @ utilities, several),
             features={names[at]: float(apart[s, at]) for at in _largest(telling[s], several)},
-            found=len(present) > 1 and layout.fitted.population.clusters > 1,
+            found=found and len(present) > 1,
             part_worths=dict(zip(names, worths[s].tolist(), strict=True)),
             user_features=profiles[s],
             none_share=nones[s],
@@ -86,11 +93,13 @@ def _largest(values: np.ndarray, count: int) -> list[int]:
     return [at for at in np.argsort(-values, kind="stable")[:count].tolist() if values[at] > 0]
 
 
-def _mean_worths(survey: Survey, users: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """(segments, effects), for `weights` (segments, users)."""
-    if not survey.effects:
-        return np.zeros((len(weights), 0))
-    return weights @ survey.own_worths(users)[0] / weights.sum(1, keepdims=True)
+def _stand_apart(worths: np.ndarray, groups: np.ndarray) -> bool:
+    """Whether a gap parts every two groups. `worths` (users, effects) were fitted as one crowd's."""
+    for one, other in combinations([worths[groups == group] for group in np.unique(groups)], 2):
+        line = one.mean(0) - other.mean(0)
+        if line @ line <= priors.DISTINCT * np.sqrt(((one @ line).var() + (other @ line).var()) / 2):
+            return False
+    return True
 
 
 def _profiles(layout: Layout, users: np.ndarray, weights: np.ndarray, top: int) -> list[dict]:

@@ -22,13 +22,15 @@ def segment(
     elif data.settings.clusters or few or not (recount or len(old.labels) > 1):
         centres, groups = population.means, np.zeros(len(recent), int)
     else:
-        sample = step.tastes(recent[:: 1 + len(recent) // priors.SEGMENT_SAMPLE])
+        some, traits = recent[:: 1 + len(recent) // priors.SEGMENT_SAMPLE], data.chains.traits
+        sample = step.tastes(some) + traits[some] @ step.before.mean_by_trait
         centres = _refined(sample, old.centres, metric)
         if recount:
             centres = _recounted(sample, centres, metric, random)
         # The nearest centre, without forming every user's taste.
         points, origin = centres @ metric, step.before.means[0] @ metric
         closeness = step.sweep.tastes @ (step.before.root.T @ metric @ points.T).astype(np.float32)
+        closeness = closeness + traits @ (step.before.mean_by_trait @ metric @ points.T)
         groups = (closeness + points @ origin - np.square(points).sum(1) / 2).argmax(1)[recent]
     labels = np.full(len(centres), -1)
     now, before = linear_sum_assignment(np.square((centres[:, None] - old.centres) @ metric).sum(2))
@@ -47,24 +49,28 @@ def _refined(tastes: np.ndarray, centres: np.ndarray, metric: np.ndarray) -> np.
     return centres
 
 
-def _least_disagreement(points: np.ndarray) -> float:
-    """The share of pairs that the two most alike tastes order differently: their angle over a half turn."""
-    points = points / (np.linalg.norm(points, axis=1, keepdims=True) + 1e-12)
-    return float(np.arccos((points @ points.T - 2 * np.eye(len(points))).max().clip(-1, 1)) / np.pi)
+def _disagreement(points: np.ndarray) -> float:
+    """How far the two most alike tastes differ, as a share of the bar. It is for order and for amount.
+
+    The share of pairs that they order differently is their angle over a half turn.
+    """
+    first, second = np.triu_indices(len(points), 1)
+    units = points / (np.linalg.norm(points, axis=1, keepdims=True) + 1e-12)
+    reversed_share = np.arccos((units[first] * units[second]).sum(1).clip(-1, 1)) / np.pi
+    apart = np.sqrt(2) * np.linalg.norm(points[first] - points[second], axis=1)
+    return min(reversed_share.min() / priors.DISAGREEMENT, apart.min() / priors.LEAST_APART)
 
 
 def _recounted(
     tastes: np.ndarray, centres: np.ndarray, metric: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
     """As many segments as really disagree. The present ones are kept on a lower bar, so that they last."""
-    while (
-        len(centres) > 1 and _least_disagreement(centres @ metric) < priors.KEPT_SHARE * priors.DISAGREEMENT
-    ):
+    while len(centres) > 1 and _disagreement(centres @ metric) < priors.KEPT_SHARE:
         centres = _refined(tastes, centres[:-1], metric)
     while len(centres) < min(priors.MOST_SEGMENTS, len(tastes) // priors.SEGMENT_USERS):
         points, groups = one_more(tastes @ metric, centres @ metric, random)
         more, sizes = group_means(tastes, groups, len(points))
-        if sizes.min() < priors.SEGMENT_USERS / 2 or _least_disagreement(points) < priors.DISAGREEMENT:
+        if sizes.min() < priors.SEGMENT_USERS / 2 or _disagreement(points) < 1:
             break
         centres = more
     return centres

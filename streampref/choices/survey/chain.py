@@ -129,11 +129,12 @@ class Chain(Tastes):
             self._draw_offsets()
         if columns:
             self._recentre()
-            self._restandardise(self.scores, draw.loadings[:, :1], self.precisions[0])
-            self._restandardise(self.people.factors, draw.loadings.T[1:], self.precisions[1:])
         if self.sweeps > priors.SETTLING:
             self._rescale()
         if self.sweeps % priors.SCALE_PACE == 0:
+            if columns:
+                self._restandardise(self.scores, draw.loadings[:, :1], self.precisions[0])
+                self._restandardise(self.people.factors, draw.loadings.T[1:], self.precisions[1:])
             self._draw_scales()
         self.sweeps += 1
 

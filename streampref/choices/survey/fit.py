@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streampref.choices import priors
-from streampref.choices.refresh.window import comparisons_of
+from streampref.choices.refresh.window import Comparisons, comparisons_of
 from streampref.choices.survey.chain import ROOT_2, Chain, Draw, Tastes
 from streampref.choices.survey.columns import Columns, Effect
 from streampref.choices.survey.features import matrix_of, sample_of
-from streampref.choices.survey.tasks import Tasks, tasks_of
+from streampref.choices.survey.tasks import Tasks, since_changes, tasks_of
 from streampref.core.errors import EventError
 from streampref.core.history import Window
 from streampref.core.ids import NOBODY
@@ -22,6 +22,7 @@ from streampref.online.registry import Registry
 
 class Sampled(NamedTuple):
     draws: Draw
+    people: np.ndarray  # (some draws, some people, columns) tastes, of people drawn by their weights
     means: np.ndarray  # (people, effects) of each person's part-worths
     variances: np.ndarray
     logit_factor: float
@@ -38,11 +39,11 @@ class Survey:
             seed,
         )
         self._clock = registry.clock
-        self.everyone = self._tasks_in(self._history.window())
+        comparisons = self._comparisons(self._history.window())
+        self.everyone, self._changed = tasks_of(comparisons), comparisons.user[comparisons.restart]
 
-    def _tasks_in(self, window: Window) -> Tasks | None:
-        comparisons = comparisons_of(window, self.catalogue.variants, self.catalogue.ids.find(NONE_KEY))
-        return tasks_of(comparisons) if len(comparisons.a) else None
+    def _comparisons(self, window: Window) -> Comparisons:
+        return comparisons_of(window, self.catalogue.variants, self.catalogue.ids.find(NONE_KEY))
 
     @cached_property
     def tasks(self) -> Tasks:
@@ -80,27 +81,31 @@ class Survey:
     def sampled(self) -> Sampled:
         tasks, columns = self.tasks, self.columns
         cost = np.dot(self._costs(len(columns.x)), [len(tasks.variants), len(tasks.users)])
-        sweeps = min(priors.SAMPLING_COST / cost, priors.LEAST_SWEEPS + len(tasks.variants) / 2)
-        sweeps = int(np.clip(sweeps, priors.LEAST_SWEEPS, priors.MOST_SWEEPS))
-        pace, contrasts = (
-            1 + 2 * (columns.items.max() // priors.OFFSETS_A_PACE),
-            columns.contrasts.astype(np.float32),
-        )
-        draws, moments, factors = [], np.zeros((3, len(contrasts), len(tasks.users))), []
+        sweeps = int(np.clip(priors.SAMPLING_COST / cost, priors.LEAST_SWEEPS, priors.MOST_SWEEPS))
+        sweeps = min(sweeps, priors.TINY_SWEEPS + len(tasks.variants) // 2)
+        pace = 1 + 2 * (columns.items.max() // priors.OFFSETS_A_PACE)
+        kept = min(priors.KEPT_TASTES // max(len(columns.x), 1), priors.KEPT_PEOPLE)
+        contrasts, chances = columns.contrasts.astype(np.float32), tasks.weights / tasks.weights.sum()
+        draws, people, factors, moments = [], [], [], np.zeros((2, len(contrasts), len(chances)))
         with one_thread():
             chain = Chain(tasks, columns.x, columns.items, columns.groups, self.personal, self.seed)
-            for sweep in range(-sweeps // 4, sweeps - sweeps // 4):
+            for _ in range(sweeps // 4):
                 chain.sweep()
-                if sweep >= 0 and sweep % pace == 0:
+            for sweep in range(sweeps - sweeps // 4):
+                chain.sweep()
+                if sweep % pace == 0:
                     draws.append([part.astype(np.float32) for part in chain.draw])
-                if sweep >= 0 and sweep % priors.TASTE_PACE == 0:
-                    worths = contrasts @ chain.tastes()
-                    moments += [np.ones_like(worths), worths, np.square(worths)]
-                if sweep >= 0 and sweep % priors.FACTOR_PACE == 0:
+                if sweep % priors.TASTE_PACE == 0:
+                    tastes = chain.tastes()
+                    worths = contrasts @ tastes
+                    moments += worths, np.square(worths)
+                    people.append(tastes.T[chain.random.choice(len(chances), kept, p=chances)])
+                if sweep % priors.FACTOR_PACE == 0:
                     factors.append(_logit_factor(tasks, chain.utilities(), chain.random))
-        means, squares = moments[1:] / moments[0]
-        stacked = Draw(*map(np.array, zip(*draws, strict=True)))
-        return Sampled(stacked, means.T, (squares - means**2).clip(0).T, float(np.mean(factors)))
+        (means, squares), stacked = moments / len(people), Draw(*map(np.array, zip(*draws, strict=True)))
+        return Sampled(
+            stacked, np.array(people), means.T, (squares - means**2).clip(0).T, np.mean(factors).item()
+        )
 
     @cached_property
     def worths(self) -> np.ndarray:
@@ -123,8 +128,8 @@ class Survey:
 
     def tasks_by(self, users: np.ndarray) -> Tasks | None:
         """These users' latest answers, in the window or not. None if none are held, or users are pooled."""
-        tasks = self._tasks_in(self._history.held(users)) if self.personal and self.effects else None
-        return tasks and tasks.of(tasks.latest()).repeated(priors.OWN_ROWS)
+        tasks = tasks_of(since_changes(self._comparisons(self._history.held(users))))
+        return tasks.repeated(priors.OWN_ROWS) if tasks and self.personal else None
 
     def follow(self, tasks: Tasks, sweeps: int) -> Iterator[np.ndarray]:
         """Draws (columns, people) of some people's tastes. All get the same noise, whatever the batch."""
@@ -150,9 +155,8 @@ class Survey:
         )
         if not self.personal:
             return means, variances
-        latest = self.tasks.latest()
         unchanged = users[self._history.log.users["last_seen"][users] <= self._clock]
-        people = latest[np.isin(self.tasks.users[latest], unchanged)]
+        people = np.flatnonzero(np.isin(self.tasks.users, np.setdiff1d(unchanged, self._changed)))
         known = np.searchsorted(users, self.tasks.users[people])
         means[known], variances[known] = self.sampled.means[people], self.sampled.variances[people]
         others = np.delete(users, known)

@@ -49,33 +49,29 @@ def _unknown(name: Name, known: list[Name]) -> str:
 def share_draws(survey: Survey, items: Sequence[Shown], user: int) -> tuple[np.ndarray, np.ndarray]:
     """The mean (items,) and draws (draws, items) of the shares of picks.
 
-    Each draw of the population is met by the same simulated people, so that they add nothing to the spread of
-    the draws. Other people for each draw give the mean.
+    The mean is over the respondents' own tastes, which need not be normal. The spread is over the draws of
+    the population, each met by the same simulated people, so that those add nothing to it.
     """
-    peeked = [survey.catalogue.peek(item) for item in items]
-    sparse, item_rows = sparse_of([one[2] for one in peeked]), np.array([one[0] for one in peeked])
-    x, places = survey.columns.encode(sparse, item_rows)
-    population, own, random = (
-        survey.sampled.draws,
-        survey.own_tastes(user),
-        np.random.default_rng(survey.seed),
+    item_rows, _, entries = zip(*map(survey.catalogue.peek, items), strict=True)
+    x, places = survey.columns.encode(sparse_of(list(entries)), np.array(item_rows))
+    population, own = survey.sampled.draws, survey.own_tastes(user)
+    offsets, random = population.offsets[:, places], np.random.default_rng(survey.seed)
+    normals = random.standard_normal(
+        (max(priors.MARKET_CELLS // len(items), priors.LEAST_MARKET), len(items))
     )
-    centres = (population.mean if own is None else own) @ x + population.offsets[:, places]
-    loadings = population.loadings * (own is None)
-    people = int(np.clip(priors.MARKET_CELLS / len(items), priors.LEAST_MARKET, None))
-    normals = random.standard_normal((2 * people, len(items)), np.float32)
-    chosen = np.linspace(0, len(centres) - 1, min(len(centres), priors.MARKET_DRAWS)).astype(int)
-    shares = np.empty((2, len(chosen), len(items)))
+
+    def shares(utilities: np.ndarray) -> np.ndarray:
+        return np.bincount(utilities.argmax(1), minlength=len(items)) / len(utilities)
+
+    draws, means = [], []
     with one_thread():
-        for at, draw in enumerate(chosen):
-            moves = np.vstack(
-                [loadings[draw, :, :1].sum(1)[:, None] * x, loadings[draw, :, 1:].T @ x]
-            ).astype(float)
-            root = np.linalg.cholesky(moves.T @ moves + np.eye(len(items)) / ROOT_2**2).astype(np.float32)
-            for kind, noise in enumerate(
-                [normals, random.standard_normal((people // 2, len(items)), np.float32)]
-            ):
-                picks = (noise @ root.T + centres[draw]).argmax(1)
-                shares[kind, at] = np.bincount(picks, minlength=len(items)) / len(picks)
-    mean = shares[1].mean(0)
-    return mean, (shares[0] - shares[0].mean(0) + mean).clip(0, 1)
+        centres = (population.mean if own is None else own) @ x + offsets
+        for at in range(0, len(centres), 1 + len(centres) // priors.MARKET_DRAWS):
+            loadings = population.loadings[at] * (own is None)
+            moves = np.vstack([loadings[:, :1].sum(1)[:, None] * x, loadings[:, 1:].T @ x]).astype(float)
+            root = np.linalg.cholesky(moves.T @ moves + np.eye(len(items)) / 2)
+            draws.append(shares(normals @ root.T + centres[at]))
+        people = survey.sampled.people if own is None else own[None].repeat(priors.OWN_REPEATS, 0)
+        for tastes in people:
+            means.append(shares(random.normal(tastes @ x + offsets.mean(0), 1 / ROOT_2)))
+    return np.mean(means, 0), (draws - np.mean(draws, 0) + np.mean(means, 0)).clip(0, 1)

@@ -17,7 +17,7 @@ def _spans(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 class Tasks(NamedTuple):
-    """A person is a user, a user since their taste changed, or the stranger behind one anonymous answer."""
+    """A person is a user, or the stranger behind one anonymous answer."""
 
     users: np.ndarray  # (people,) rows
     weights: np.ndarray  # (people,) their sampling weights
@@ -32,10 +32,6 @@ class Tasks(NamedTuple):
     def lengths(self) -> np.ndarray:
         """(people,) in rows."""
         return np.diff(self.starts[self.firsts])
-
-    def latest(self) -> np.ndarray:
-        """The person that each user now is."""
-        return np.flatnonzero(np.append(self.users[1:] != self.users[:-1], True) & (self.users != NOBODY))
 
     def centred(self, values: np.ndarray) -> np.ndarray:
         """Values (..., rows), less their mean over each answer."""
@@ -64,8 +60,17 @@ class Tasks(NamedTuple):
         return Tasks(self.users, self.weights, firsts, *by_answer, self.variants[rows], self.places[rows])
 
 
-def tasks_of(comparisons: Comparisons) -> Tasks:
-    """There must be some. An answer that the window or an eviction has cut counts as its parts."""
+def since_changes(comparisons: Comparisons) -> Comparisons:
+    """Without what each user answered before their taste last changed."""
+    users, changes = comparisons.user, np.cumsum(comparisons.restart)
+    current = changes == changes[np.searchsorted(users, users, "right") - 1]
+    return Comparisons(*(column[current] for column in comparisons))
+
+
+def tasks_of(comparisons: Comparisons) -> Tasks | None:
+    """None if there are none. An answer that the window or an eviction has cut counts as its parts."""
+    if not len(comparisons.a):
+        return None
     users, a, b, kinds = comparisons.user, comparisons.a, comparisons.b, comparisons.kind
     new_user = np.append(True, users[1:] != users[:-1])
     kept, before = np.where(kinds == SAME_LOSER, b, a), np.where(kinds == SAME_WINNER, *np.roll([a, b], 1, 1))
@@ -78,7 +83,7 @@ def tasks_of(comparisons: Comparisons) -> Tasks:
     owners, places = np.tile(answers, 2)[new], np.append(passed, passed + 1)[new]
     order = np.argsort(owners, kind="stable")
 
-    firsts = np.flatnonzero((new_user | comparisons.restart | (users == NOBODY))[begins])
+    firsts = np.flatnonzero((new_user | (users == NOBODY))[begins])
     counts, weights = np.diff(firsts, append=len(begins)), comparisons.weight[begins].astype(float)
     people = np.repeat(np.arange(len(firsts)), counts)
     typical = weights[np.lexsort((weights, people))][firsts + (counts - 1) // 2]

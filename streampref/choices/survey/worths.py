@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from streampref.choices import priors
 from streampref.choices.results import Worth
 from streampref.choices.survey.fit import Survey
 from streampref.choices.votes.uncertainty import Z_95
@@ -14,8 +15,8 @@ from streampref.core.ids import NOBODY
 
 
 def summarised(names: Iterable, means: np.ndarray, draws: np.ndarray) -> dict:
-    """The middle 95% of draws (draws, names), widened if need be to hold the estimate."""
-    lows, highs = np.quantile(draws, [0.025, 0.975], 0)
+    """Intervals from draws (draws, names), widened if need be to hold the estimate."""
+    lows, highs = np.quantile(draws, priors.TAILS, 0)
     bounds = np.column_stack([means, np.minimum(lows, means), np.maximum(highs, means)]).tolist()
     return {name: Worth(*row) for name, row in zip(names, bounds, strict=True)}
 
@@ -70,7 +71,7 @@ def willingness_to_pay(survey: Survey, price: str, user: int) -> dict[str, Worth
             f"no number called {brief(price)} differs between the alternatives of a task. {known}"
         )
     draws, at = _draws(survey, user), [one.name for one in effects].index(price)
-    low, high = np.quantile(draws[:, at], [0.025, 0.975])
+    low, high = np.quantile(draws[:, at], priors.TAILS)
     if high >= 0:
         why = "is positive" if low > 0 else "may be zero"
         raise EventError(
@@ -97,7 +98,7 @@ def importances(survey: Survey, user: int) -> dict[str, Worth]:
     shares = np.transpose(ranges / np.sum(ranges, 0))
     found = summarised(attributes, shares[0], shares[1:])
     # No draw of a range is zero, though the range may well be.
-    doubtful = np.quantile(draws[1:], [0.025, 0.975], 0).prod(0) <= 0
+    doubtful = np.quantile(draws[1:], priors.TAILS, 0).prod(0) <= 0
     for name, members in attributes.items():
         if doubtful[members].all():
             found[name] = Worth(found[name].mean, 0.0, found[name].high)
