@@ -145,6 +145,12 @@ class Learner(Saved):
         to_the_end(lambda: [one.update_item(id, features, available) for one in self._dependants()])
 
     @locked
+    def update_user(self, id: Id, features: Features | None) -> None:
+        """Tell the models about a user, without counting an event. `GPPref` has no use for it."""
+        models = [model for model in (self.choices, self.ratings) if not isinstance(model, GPPref)]
+        to_the_end(lambda: [model.update_user(id, features) for model in models])
+
+    @locked
     def merge_user(self, old: Id, new: Id) -> None:
         """Give `new` the answers of `old`, in both models."""
         to_the_end(lambda: [model.merge_user(old, new) for model in self._holders()])
@@ -312,8 +318,8 @@ class Learner(Saved):
         match event:
             case ItemUpdate():
                 self.update_item(event.item, event.features, event.available)
-            case UserUpdate() if isinstance(self.choices, HPref):
-                self.choices.update_user(event.user, event.features)
+            case UserUpdate():
+                self.update_user(event.user, event.features)
             case Merge():
                 self.merge_user(event.old, event.user)
             case Forget():
@@ -422,5 +428,7 @@ def combined_summary(learners: Sequence[Learner]) -> dict[str, Any]:
     return {
         "events": sum(learner.events for learner in learners),
         "rejected": sum(learner.rejected for learner in learners),
-        **summarise([learner.scores for learner in learners]),
+        **summarise(
+            [learner.scores for learner in learners], sum(one.ratings.sorted_ratings for one in learners)
+        ),
     }

@@ -10,6 +10,8 @@ from streampref.core.types import State
 from streampref.learner import tally
 
 PARTS = ("choices", "picks", "rankings", "ratings")
+_MOST_SORTED = 0.02
+"""A larger share of ratings that came sorted could flatter their RMSE by more than 1%."""
 
 
 class Scores:
@@ -82,14 +84,16 @@ class Scores:
         return scores
 
 
-def summarise(scores: Sequence[Scores]) -> dict[str, Any]:
-    """The totals of each part that has events."""
-    parts = {}
+def summarise(scores: Sequence[Scores], sorted_ratings: int = 0) -> dict[str, Any]:
+    """The totals of each part that has events. Ratings that came sorted are counted in place of a score."""
+    parts: dict[str, dict[str, Any]] = {}
     ties = sum(one.ties for one in scores)
     for part in PARTS:
         n, first, second = np.sum([one.curves[part][:-1, :3] for one in scores], axis=(0, 1))
         counts = {"n": int(n), "ties": ties} if part == "choices" else {"n": int(n)}
-        if any(counts.values()):
+        if part == "ratings" and n and sorted_ratings > _MOST_SORTED * n:
+            parts[part] = counts | {"sorted": min(sorted_ratings, int(n))}
+        elif any(counts.values()):
             means = _means(part, n, first, second) if n else {}
             parts[part] = counts | {name: float(mean) for name, mean in means.items()}
     return parts

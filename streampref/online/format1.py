@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from streampref.core.codec import dump
 from streampref.core.types import State
+from streampref.items.features import empty_encoder
 
 _CHOICE_KEYS = {
     "homes": "item_rows",
@@ -64,17 +66,34 @@ def _ratings(old: State) -> State:
     if "items" in tables:  # centred on items, whose histories had a pool of events to themselves
         items = tables["items"]["users"]
         history = tables["items"] | {"ids": history["ids"], "users": history["users"]}
-    if running := old["running"]:
-        job = running.get("job")
-        job = job and job | {"inputs": job["inputs"] | {"ratings": job["inputs"]["count"]}}
-        running = {"progress": running["progress"] | {"encoder": running["encoder"]}, "job": job}
+    if old["running"]:  # its sums are of another kind now, so it starts again
+        next_start = 0
+    clock = history["pool"]["clock"]
     tuning = old["tuner"] | {"drifting": old["options"]["window"] is not None}
     others = {"encoded_changes": encoded_changes, "tuning": tuning, "item_histories": items}
     return {
         "options": old["options"],
         **_registry(history, tables["catalogue"], _NO_FEATURES),
-        "layout": tables | tables["arrays"] | others | {"rule": old["rule"]},
-        "refresher": {"count": count, "next_start": next_start, "due": due, "running": running},
+        "layout": _watched(tables | tables["arrays"] | others | {"rule": old["rule"]}, clock),
+        "refresher": {"count": count, "next_start": next_start, "due": due, "running": None},
+    }
+
+
+def _watched(layout: State, clock: np.ndarray) -> State:
+    """With nothing odd seen so far, and no features of users."""
+    scale, zero, rows = layout["scale"], np.zeros(1), len(layout["subjects"]["born"])
+    runs = dict.fromkeys(["rare_odds", "run_mean", "run_variance", "run_count", "apart"], np.zeros(rows))
+    fields = scale["fields"] | {"code": zero + np.inf, "since": zero, "changes": zero}
+    eras = dict.fromkeys(["until", "centre", "spread"], np.zeros(8))
+    counters = ["suspicion", "suspect_since", "sorted", "ordered_share", "last_parent", "stays", "returns"]
+    return layout | {
+        "subjects": layout["subjects"] | runs | {"last": np.full(rows, np.nan)},
+        "scale": scale | {"fields": fields, "eras": eras},
+        "hyper": layout["hyper"] | {"unordered": zero, "remeasure": zero},
+        "watch": dict.fromkeys(counters, zero) | {"usual_share": zero + 1, "judged": clock},
+        "moves": np.zeros((2, 2)),
+        "owner_encoder": dump(empty_encoder()),
+        "owner_effects": np.zeros((0, layout["vectors"].shape[1])),
     }
 
 

@@ -1,36 +1,40 @@
-"""What the rating model has learned, laid out for its kernels: by user, or with `centre="item"` by item."""
+"""What the rating model has learned, laid out for its kernels."""
 
 from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from streampref.core.arrays import grown
-from streampref.core.codec import Float32, load, require, require_within
-from streampref.core.history import USER, Log, erase, trim_user
+from streampref.core.codec import Float32, Int64, load, require, require_within
+from streampref.core.history import USER, Log, trim_user
 from streampref.core.ids import NOBODY
 from streampref.core.jit import BoundArrays
 from streampref.core.jit.simd import LANES, aligned_zeros, padded
 from streampref.core.types import State
 from streampref.items.features import Encoder, empty_encoder
+from streampref.items.store import Sparse, sparse_of
 from streampref.items.watch import Scaled
 from streampref.online.registry import Registry
 from streampref.ratings import priors
 from streampref.ratings.basis import BIAS, Basis
 from streampref.ratings.decisions import Weighted
 from streampref.ratings.kernels.arrays import (
-    EVENT_FIELDS,
     HISTORY,
     HISTORY_CUT,
     HYPER,
     LOOKAHEAD,
     SUBJECT,
+    WATCH,
     Filters,
+    OwnerTraits,
     RatingArrays,
     Traits,
 )
-from streampref.ratings.kernels.filter import cache_size, new_cache
+from streampref.ratings.kernels.filter import cache_size, new_cache, uncache
 from streampref.ratings.refresh.tuning import Tuning
 from streampref.ratings.scale import Scale, new_scale
+
+NO_FEATURES = sparse_of([])
 
 
 class SavedLayout(NamedTuple):
@@ -40,12 +44,16 @@ class SavedLayout(NamedTuple):
     encoded: Annotated[Float32, "subjects, traits"]
     effects: Annotated[Float32, "traits, width"]
     encoded_changes: int
+    owner_encoder: Encoder
+    owner_effects: Annotated[Float32, "owner_traits, width"]
     power_basis: Annotated[Float32, "rows, rank"]
     scale: Scale
     hyper: Annotated[np.ndarray, HYPER, "1"]
     tuning: Tuning
     tallies: Annotated[Float32, "4, width"]
     correction_tallies: Annotated[Float32, "17, 16"]
+    watch: Annotated[np.ndarray, WATCH, "1"]
+    moves: Annotated[Int64, "2, 2"]
     item_histories: Annotated[np.ndarray, USER]  # empty unless items own the ratings
     rule: Weighted | None
 
@@ -57,7 +65,7 @@ class Layout:
 
     def __init__(self, basis: Basis, registry: Registry, drifting: bool, rule: Weighted | None) -> None:
         self.basis, self.history, self.catalogue = basis, registry.history, registry.catalogue
-        self.rule, width = rule, basis.width
+        self.rule, self.user_features, width = rule, registry.user_features, basis.width
         self.encoded_changes = 0  # what `feature_changes` was when the last refresh began
         rank = basis.rated.stop - basis.rated.start + priors.OVERSAMPLING
         self.power_basis = aligned_zeros(1, padded(rank))
@@ -70,6 +78,7 @@ class Layout:
             subjects=np.zeros(1, SUBJECT),
             vectors=aligned_zeros(1, width),
             per_term=aligned_zeros(4, width),
+            owners=owner_traits(NO_FEATURES, empty_encoder(), aligned_zeros(0, width)),
             **new_cache(width, cache_size(width, len(log.users))),
             **_new_hints(log),
             chain=np.zeros(HISTORY, np.int32),
@@ -86,6 +95,8 @@ class Layout:
             correction=aligned_zeros(2, LANES),
             tallies=aligned_zeros(4, width),
             correction_tallies=aligned_zeros(LANES + 1, LANES),
+            watch=np.zeros(1, WATCH),
+            moves=np.zeros((2, 2), np.int64),
         )
         self.tuning = Tuning.first(arrays, basis, drifting)
         self.bound = BoundArrays(self._grown(arrays))
@@ -115,12 +126,22 @@ class Layout:
 
     def feature_changes(self) -> int:
         """A number that changes whenever the subjects' features do."""
-        return 0 if self.by_item else self.catalogue.features.changes
+        return (self.user_features if self.by_item else self.catalogue.features).changes
+
+    def _features(self) -> tuple[Sparse, Sparse]:
+        """The owners' and the subjects'."""
+        return self.user_features.sparse, self.catalogue.features.sparse
 
     def follow(self) -> None:
         arrays, catalogue, log = self.bound.arrays, self.catalogue, self.history.log
-        same_items = arrays.variants is catalogue.variants and arrays.sparse is catalogue.features.sparse
-        if not (same_items and arrays.users is log.users and arrays.filters.log.events is log.events):
+        owners, subjects = self._features()
+        same = arrays.sparse is subjects and arrays.filters.owners.sparse is owners
+        if not (
+            same
+            and arrays.variants is catalogue.variants
+            and arrays.users is log.users
+            and arrays.filters.log.events is log.events
+        ):
             self.bound = BoundArrays(self._grown(arrays))
 
     def _log(self, owners: np.ndarray) -> Log:
@@ -132,13 +153,14 @@ class Layout:
         log, width = self._log(filters.log.users), self.basis.width
         subjects = grown(filters.subjects, len(users if self.by_item else variants))
         vectors = with_rows(filters.vectors, len(subjects))
-        filters = filters._replace(log=log, subjects=subjects, vectors=vectors)
+        owner_sparse, sparse = self._features()
+        owners = filters.owners._replace(sparse=owner_sparse)
+        filters = filters._replace(log=log, subjects=subjects, vectors=vectors, owners=owners)
         if (len(log.events), len(log.users)) != (len(filters.hints), len(filters.first_hints)):
             filters = filters._replace(**_new_hints(log))  # they come back by themselves
         if (size := cache_size(width, len(log.users))) != len(filters.tags):
             filters = filters._replace(**new_cache(width, size))
         traits = arrays.traits._replace(encoded=with_rows(arrays.traits.encoded, len(subjects)))
-        sparse = self.catalogue.features.sparse
         return arrays._replace(filters=filters, traits=traits, sparse=sparse, variants=variants, users=users)
 
     def erase_ratings(self, user: int) -> None:
@@ -156,14 +178,18 @@ class Layout:
         self._drop_subjects(rows)
 
     def redescribe_user(self, row: int) -> None:
-        """Users' features play no part."""
+        uncache(self.arrays.filters.tags, row)
 
     def redescribe_items(self, rows: list[int]) -> None:
         """New features count at once, or from the next refresh if histories depend on the old vector."""
-        subjects = self.arrays.filters.subjects
         for row in () if self.by_item else rows:
-            if self.catalogue.variants["item_row"][row] == row and subjects["count"][row] == 0:
-                subjects["parent"][row], subjects["shift"][row] = NOBODY, subjects["offset"][row]
+            if self.catalogue.variants["item_row"][row] == row:
+                self._redescribe_subject(row)
+
+    def _redescribe_subject(self, row: int) -> None:
+        subjects = self.arrays.filters.subjects
+        if subjects["count"][row] == 0:
+            subjects["parent"][row], subjects["shift"][row] = NOBODY, subjects["offset"][row]
 
     def join_users(self, source: int, target: int) -> None:
         self._uncache(np.array([target]))
@@ -203,6 +229,10 @@ class Layout:
             encoded=arrays.traits.encoded[:rows],
             effects=arrays.traits.effects,
             encoded_changes=self.encoded_changes,
+            owner_encoder=filters.owners.encoder,
+            owner_effects=filters.owners.effects,
+            watch=arrays.watch,
+            moves=arrays.moves,
             power_basis=self.power_basis,
             scale=filters.scale,
             hyper=filters.hyper,
@@ -215,7 +245,8 @@ class Layout:
 
     def restore(self, state: State) -> None:
         saved, rows, arrays = load(SavedLayout, state), self.subject_rows, self._grown(self.arrays)
-        filters = arrays.filters._replace(scale=saved.scale, hyper=saved.hyper)
+        owners = owner_traits(arrays.filters.owners.sparse, saved.owner_encoder, saved.owner_effects)
+        filters = arrays.filters._replace(scale=saved.scale, hyper=saved.hyper, owners=owners)
         traits, log = new_traits(saved.encoder, len(filters.subjects), self.basis.width), filters.log
         filters.subjects[:rows], filters.vectors[:rows] = saved.subjects, saved.vectors
         traits.encoded[:rows], traits.effects[:] = saved.encoded, saved.effects
@@ -227,58 +258,12 @@ class Layout:
         require_within("links between ratings", log.users["newest"], used)
         require_within("rows of ratings", log.events["subject"][: used + 1], rows - 1)
         require_within("parents", saved.subjects["parent"], rows - 1)
+        arrays = arrays._replace(filters=filters, traits=traits, watch=saved.watch, moves=saved.moves)
         saved.tuning.write_settings(arrays, self.basis)
         self.tuning, self.encoded_changes = saved.tuning, saved.encoded_changes
         self.power_basis = saved.power_basis
         self.rule = self.rule and saved.rule and type(self.rule)(saved.rule.levels, saved.rule.sums)
-        self.bound = BoundArrays(arrays._replace(filters=filters, traits=traits))
-
-
-class ItemCentredLayout(Layout):
-    """Items own the histories and the polynomials, and users are their subjects."""
-
-    by_item = True
-
-    def subject_parents(self) -> tuple[np.ndarray, np.ndarray]:
-        rows = np.arange(self.subject_rows, dtype=np.int32)
-        rows[self.history.log.users["last_seen"][: len(rows)] == 0] = NOBODY
-        return rows, rows
-
-    def _log(self, owners: np.ndarray) -> Log:
-        return self.history.log._replace(users=grown(owners, len(self.catalogue.variants) + 1))
-
-    def erase_ratings(self, user: int) -> None:
-        self._erase(self._events["subject"] == user)
-
-    def drop_users(self, rows: np.ndarray) -> None:
-        self._drop_subjects(rows)
-
-    def _drop_items(self, rows: np.ndarray) -> None:
-        erase(self.arrays.filters.log, rows)
-        self._uncache(rows)
-
-    def join_users(self, source: int, target: int) -> None:
-        filters, events = self.arrays.filters, self._events
-        subjects, both = filters.subjects, np.isin(events["subject"], [source, target])
-        self._erase(both & (events["time"] <= subjects["born"][events["subject"]]))
-        subjects["born"][target] = 0
-        events["subject"][events["subject"] == source] = target
-        if subjects["parent"][target]:
-            for name in ("precision", "evidence", "total_precision", "count"):
-                sums = subjects[name]
-                sums[target], sums[source] = sums[target] + sums[source], 0
-        else:
-            joined = subjects[[source]]
-            joined["born"], joined["parent"] = 0, target
-            subjects[[target]], filters.vectors[target] = joined, filters.vectors[source]
-
-    @property
-    def _events(self) -> np.ndarray:
-        return self.history.log.events[: self.history.log.pool["used"][0] + 1]
-
-    def _erase(self, chosen: np.ndarray) -> None:
-        for name, _ in EVENT_FIELDS[::-1]:  # the weight first, which marks an erased rating
-            self._events[name][chosen] = 0
+        self.bound = BoundArrays(arrays)
 
 
 def with_rows(matrix: np.ndarray, rows: int) -> np.ndarray:
@@ -294,6 +279,12 @@ def new_traits(encoder: Encoder, rows: int, width: int) -> Traits:
     count = len(encoder.base)
     encoded, effects = aligned_zeros(rows, count), aligned_zeros(count, width)
     return Traits(encoder, encoded, effects, scratch=np.zeros(count))
+
+
+def owner_traits(sparse: Sparse, encoder: Encoder, effects: np.ndarray) -> OwnerTraits:
+    aligned = aligned_zeros(len(encoder.base), effects.shape[1])
+    aligned[:] = effects
+    return OwnerTraits(sparse, encoder, aligned, scratch=np.zeros(len(aligned)))
 
 
 def _new_hints(log: Log) -> State:

@@ -70,10 +70,12 @@ class RatingModel(Model):
             question = queries.Question(layout, user, item)
             if layout.rule is None:
                 return question.levels.item(question.probabilities().argmax())
+            if not question.usual:
+                return question.mean
             values = question.decision_values()
             return layout.rule.decide(question.item_row, question.levels, question.shares, values)
         if item.features:
-            return queries.clipped(layout, self.score_shown(user, [item])).item()
+            return queries.scores(layout, user, *queries.locate_items(layout, [item]), clip=True).item()
         self._predict = layout.bound.entry(predict_one, 0, 0)
         return self._predict(layout.bound.handle, user, self.registry.items.find(item.id))
 
@@ -82,15 +84,16 @@ class RatingModel(Model):
         if not self.means:
             return np.array(list(map(self.predict_shown, users.tolist(), map(as_shown, items))))
         find = self.registry.items.find_many
-        located = [find(items)] if are_ids(items) else queries.locate_items(self.layout, items)
-        return queries.clipped(self.layout, queries.scores(self.layout, users, *located))
+        if are_ids(items):
+            return queries.scores(self.layout, users, find(items), clip=True)
+        return queries.scores(self.layout, users, *queries.locate_items(self.layout, items), clip=True)
 
     @changes
     def learn_shown(self, user: Id | None, items: Sequence[Shown], value: Any, weight: float) -> Any:
         registry, rule, (item,), predictions = self.registry, self.layout.rule, items, None
         row = registry.users.find(user)
-        if rule and weight:
-            question = queries.Question(self.layout, row, item)
+        question = queries.Question(self.layout, row, item) if rule and weight else None
+        if rule and question and question.usual:
             values = question.decision_values()
             own = rule.decide(question.item_row, question.levels, question.shares, values)
             predictions = own, self.predict_shown(NOBODY, item)
@@ -104,7 +107,8 @@ class RatingModel(Model):
         row, (variant,) = registry.admit_user(user), registry.admit_items(items)
         means = learn(self.layout.bound.handle, row, variant, value, weight)
         self.refresher.after(1)
-        if rule:
+        fields = self.layout.arrays.filters.scale.fields[0]
+        if rule and question and question.usual and fields["floor"] <= value <= fields["ceiling"]:
             item_row = registry.catalogue.variants["item_row"].item(variant)
             rule.learn(item_row, question.levels, values, value, weight)
         return predictions or means

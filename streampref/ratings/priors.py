@@ -45,6 +45,7 @@ WIDENING_RATE, EARLY_RATE, EARLY_RATINGS = 0.003, 4, 20  # the first, plus the s
 HABIT_TRUST = 0.5  # how much of the owner's own habit goes in; a 0/1 target is noisier than a rating
 LEVEL_FLOOR = 0.1  # no level starts below this fraction of its share of all ratings
 MEAN_SLACK, VARIANCE_SLACK = 0.01, 1.0  # how readily each predicted moment gives way
+END_SLACK = 0.03  # of a step between levels: how far their mean stays from the end of the range
 
 # The scale
 ABSURD = 1000.0  # ratings this many typical deviations from the median are outliers, even if they are many
@@ -53,6 +54,38 @@ FENCE, SMALL_SAMPLE_FENCE = 2, 200  # outliers lie this many spans out, plus the
 FURTHEST, FURTHEST_SHARED = 100.0, 10.0  # a standardised rating; a bias from another shard
 SCALE_SLACK = 0.1  # centre and spread stay as they are until they are off by this many spreads
 SCALE_BREAK = 3.0  # what was learned on a scale that was off by this factor is worthless
+FAR_OUT = 10.0  # typical deviations from the median, past which ratings are asked for an explanation
+FOREIGN_SHARE = 0.4  # of an owner's ratings in a sample are that far out, if they have a scale of their own
+OWN_SCALE_LEAD = 3  # outliers over other ratings, for an owner who began on the common scale
+LEAST_CODES, MOST_CODES = 3, 2  # how often a code is given; how many values can be codes
+ON_THE_WAY = 0.4, 0.9  # no other rating lies this far along the way from the median to a code
+
+# A subject's run of rare ratings
+RARE, AGREEMENT = 4.0, 4.0  # the distance from the centre; the factor within which two such distances agree
+BELIEF, RUN_LAPSE = 12.0, 0.05  # the log odds at which it is believed; the chance of another kind of rating
+RARE_RATE, LEAST_RARE_CHANCE = 0.05, 0.01  # of the moving share of rare ratings among the other subjects'
+LEAST_RUN, LONGEST_RUN = 4, 200.0  # ratings, for it to be believed in hindsight; the most in its mean
+APART_REACH = 2.5  # the deviations that its levels span each way
+
+# A change of scale
+CHANGED_SQUARE, SUSPICION = 2.0, 60.0  # Page's test: the mean square that it looks for, and its threshold
+LEAST_CHANGED, LONGEST_SUSPICION, EARLY_SUSPICION = 128, 16_384, 16  # ratings
+WITNESSES, MOST_OF = 24, 0.75  # it must show in so many owners and subjects, or in this share of them all
+OUTSIDE_SHARE, ONE_VALUE = 0.4, 0.8  # of the new ratings leave the old range; of these, a code's share
+SHRUNK_SPAN = 0.55  # or else the new range is at most this much of the old
+
+# A sorted stream
+LEAST_MOVES, CONTRARY_MOVES = 30, 0.1  # rises and falls for a verdict; the share that may go the other way
+LEAST_ONE_WAY = 16  # or this many, if none does
+LONGEST_DOUBT = 4096  # ratings for which a verdict waits, while the few moves so far all go one way
+RETURNS, LEAST_GROUPS = 0.002, 8  # when grouped, the share of ratings that go back to a subject; the subjects
+ORDERED_SHARE, HELD_OUT = 0.2, 0.1  # of the window, past which order is ignored; then held out, for tuning
+MOST_LEVERAGE = 0.8  # of a rating on its owner's polynomial, when it measures a bias
+
+# What owners' features say of their weights
+MOST_OWNER_TRAITS = 64
+OWNER_EFFECT_VARIANCES = 1e-3, 1e4, 29  # the least, the most and how many are tried, over a weight's own
+RESTATING_PENALTY = 0.1  # ridge, when the effects are carried over to the new vectors
 
 # The subjects' vectors
 BIAS_PENALTIES = 1.0, 150.0, 6.0  # ridge, on the intercept, each collaborative column and each trait
@@ -64,10 +97,12 @@ TERM_FLOOR, FEATURE_FLOOR = 0.01, 0.05  # added to a variance, so that what hard
 OVERSAMPLING = 4  # spare columns of the power iteration, which speed up the convergence of the others
 MOST_TRAITS = 32  # coordinates for an item's features
 SAMPLE_ROWS, SAMPLE_ENTRIES, SAMPLE_RATINGS = 2048, 100_000, 2048  # to fit the encoder and the scale to
+SAMPLE_HISTORIES = 32_768  # the ratings in a sample of whole histories
 
 # When a refresh starts, and how it is spread over the ratings that follow
 GROWTH, LEAST_GAP, REFRESHES_A_WINDOW = 1.2, 256, 4  # of the stream between refreshes
 QUICK_ROWS, SLOW_GROWTH = 2048, 3  # with more subjects, the first gaps are up to this many times as long
+LONGEST_PAUSE = 1024  # ratings between two looks for a change of scale
 SLICE_COST = 2500.0  # what one call may run
 SLICES, MOST_PACE = 64, 256  # would fit before the next refresh; ratings between slices
 RATING_COST, ENTRY_COST, ROW_COST = 1e-4, 0.03, 0.15  # by squared width; for each feature; for each subject

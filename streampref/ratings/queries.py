@@ -8,14 +8,13 @@ import numpy as np
 from streampref.core.history import latest
 from streampref.items.catalogue import Shown
 from streampref.items.store import Sparse, sparse_of
+from streampref.ratings import priors
 from streampref.ratings.basis import BIAS, LEVEL
 from streampref.ratings.kernels.arrays import HISTORY
 from streampref.ratings.kernels.levels import decision_values, probabilities
 from streampref.ratings.kernels.predict import distribution, score_many, weights_of
-from streampref.ratings.layout import Layout
-from streampref.ratings.scale import levels_of
-
-_NO_FEATURES = sparse_of([])
+from streampref.ratings.layout import NO_FEATURES, Layout
+from streampref.ratings.scale import GRID_LEVELS, MAX_LEVELS, are_ratings, levels_of, nearest
 
 
 def locate_items(layout: Layout, items: Sequence[Shown]) -> tuple[np.ndarray, Sparse]:
@@ -25,20 +24,17 @@ def locate_items(layout: Layout, items: Sequence[Shown]) -> tuple[np.ndarray, Sp
         variant or (-1 - item_row if item.features else 0)
         for item, (item_row, variant, _) in zip(items, found, strict=True)
     ]
-    unseen = sparse_of([entries for _, _, entries in found]) if min(rows, default=0) < 0 else _NO_FEATURES
+    unseen = sparse_of([entries for _, _, entries in found]) if min(rows, default=0) < 0 else NO_FEATURES
     return np.array(rows, np.int64), unseen
 
 
-def scores(layout: Layout, users: Any, items: np.ndarray, unseen: Sparse = _NO_FEATURES) -> np.ndarray:
-    """Mean ratings, not clipped to the range, of one user row or of one for each item."""
+def scores(
+    layout: Layout, users: Any, items: np.ndarray, unseen: Sparse = NO_FEATURES, clip: bool = False
+) -> np.ndarray:
+    """Mean ratings of one user row or of one for each item."""
     out, users = np.empty(len(items)), np.full(len(items), users, np.int64)
-    layout.bound.call(score_many, users, np.ascontiguousarray(items, np.int64), unseen, out)
+    layout.bound.call(score_many, users, np.ascontiguousarray(items, np.int64), unseen, clip, out)
     return out
-
-
-def clipped(layout: Layout, ratings: np.ndarray) -> np.ndarray:
-    fields = layout.arrays.filters.scale.fields[0]
-    return ratings.clip(fields["low"], fields["high"])
 
 
 def fill_given(layout: Layout, users: list[int], item_rows: list[int], matrix: np.ndarray) -> None:
@@ -47,6 +43,7 @@ def fill_given(layout: Layout, users: list[int], item_rows: list[int], matrix: n
     owners, others, lines = (item_rows, users, matrix.T) if layout.by_item else (users, item_rows, matrix)
     for owner, line in zip(owners, lines, strict=True):
         events = latest(layout.arrays.filters.log, owner, HISTORY)[::-1]
+        events = events[events["time"] > layout.arrays.filters.scale.fields["since"]]
         events = events[(events["time"] > subjects["born"][events["subject"]]) & (events["subject"] > 0)]
         rated = subjects["parent"][events["subject"]]
         given = dict(zip(rated.tolist(), events["rating"].tolist(), strict=True))
@@ -77,14 +74,36 @@ class Question:
         (row,), unseen = locate_items(layout, [item])
         self._bound, self._where = layout.bound, (user, int(row), unseen)
         self.item_row = layout.catalogue.variants["item_row"].item(row) if row >= 0 else -1 - int(row)
-        self.levels, self.shares = levels_of(layout.arrays.filters.scale)
+        self.mean, self.deviation, since, run = layout.bound.call(distribution, *self._where)
+        filters = layout.arrays.filters
+        self.levels, self.shares = levels_of(filters.scale)
+        self.usual = not since and run < 0
+        """Whether the rating is on everyone's scale, where the decision functions apply."""
+        if since:
+            events = latest(filters.log, self.item_row if layout.by_item else user, HISTORY)
+            given = events["rating"][(events["time"] >= since) & (events["weight"] > 0)]
+            self._take_levels(given[are_ratings(filters.scale, given)])
+        elif run >= 0 and not self.levels[0] <= self.mean <= self.levels[-1]:
+            own = self.mean + run * np.linspace(-priors.APART_REACH, priors.APART_REACH, GRID_LEVELS)
+            self.levels = np.union1d(self.levels, own)
+            self.shares = np.where(np.isin(self.levels, own), 1, priors.RUN_LAPSE / len(self.levels))
 
-    def distribution(self) -> tuple[float, float]:
-        return self._bound.call(distribution, *self._where)
+    def _take_levels(self, ratings: np.ndarray) -> None:
+        levels = np.unique(ratings)
+        if not (len(levels) and levels[0] <= self.mean <= levels[-1]):  # some were on an earlier scale
+            levels = np.union1d(levels, [self.mean])
+        self.levels = levels if len(levels) <= MAX_LEVELS else np.linspace(levels[0], levels[-1], GRID_LEVELS)
+        self.shares = np.bincount(nearest(self.levels, ratings), minlength=len(self.levels)) + 0.5
 
     def decision_values(self) -> np.ndarray:
         return decision_values(self._bound, *self._where, self.levels, self.shares)
 
     def probabilities(self) -> np.ndarray:
-        values = self.decision_values()
-        return probabilities(self._bound.arrays, values, self.levels, self.shares, *self.distribution())
+        """The decision functions know which levels the owner favours; the mean knows the subject."""
+        start, unit = self.shares, self.deviation
+        if self.usual:
+            start = np.maximum(
+                start + priors.HABIT_TRUST * (self.decision_values() - start), priors.LEVEL_FLOOR * start
+            )
+            unit = self._bound.arrays.filters.scale.fields["spread"].item()
+        return probabilities(start, self.levels, unit, self.mean, self.deviation)

@@ -18,7 +18,7 @@ from streampref.core.errors import EventError
 from streampref.core.history import History
 from streampref.core.ids import checked_ids
 from streampref.core.limits import MAX_WEIGHT
-from streampref.core.types import Id, Item
+from streampref.core.types import Features, Id, Item
 from streampref.items.catalogue import Catalogue
 from streampref.online.estimator import Estimator
 from streampref.online.frames import Frame, values_of
@@ -28,9 +28,11 @@ from streampref.online.registry import Registry
 from streampref.ratings import queries, sharing
 from streampref.ratings.basis import BASES, Basis
 from streampref.ratings.decisions import RULES
+from streampref.ratings.item_layout import ItemCentredLayout
 from streampref.ratings.kernels.arrays import EVENT_FIELDS, HISTORY
-from streampref.ratings.layout import ItemCentredLayout, Layout
+from streampref.ratings.layout import Layout
 from streampref.ratings.model import RatingModel
+from streampref.ratings.refresh.order import sorted_ratings
 from streampref.ratings.refresh.schedule import Schedule
 
 if TYPE_CHECKING:
@@ -138,6 +140,22 @@ class PolynomialRater(Estimator, base.Regressor):
         """At least this many more ratings are learned before `refreshes` rises."""
         return self._model.refresher.due - self.clock
 
+    @property
+    def sorted_ratings(self) -> int:
+        """How many ratings came sorted by their value, so that the ones before each gave it away."""
+        return sorted_ratings(self._model.layout.arrays)
+
+    @locked
+    def counts(self) -> dict[str, int]:
+        scale = self._model.layout.arrays.filters.scale
+        return super().counts() | {"scale_changes": scale.fields["changes"].item()}
+
+    @locked
+    def update_user(self, id: Id, features: Features | None) -> None:
+        """Merge features into a user, for a better first guess at their ratings."""
+        features = {} if features is None else features
+        self._model.update_user(checks.check_id(id, "user"), checks.check_features(features))
+
     def learn_one(self, x: Mapping[Any, Any], y: float, w: float = 1.0) -> None:
         """Learn that `x["user"]` gave `x["item"]` the rating `y`."""
         try:
@@ -187,7 +205,8 @@ class PolynomialRater(Estimator, base.Regressor):
         """A distribution of the rating, whose 90% interval holds 90% of ratings in the long run."""
         from river.proba import Gaussian
 
-        mean, deviation = self._question(x).distribution()
+        question = self._question(x)
+        mean, deviation = question.mean, question.deviation
         gaussian = Gaussian(seed=self.options["seed"])
         # River sets a distribution only by samples, and divides their squares by one less than their number.
         for sample in (mean - deviation, mean + deviation, mean):

@@ -1,6 +1,7 @@
 """The rating scale, found from the ratings: its centre, spread, range and levels.
 
-A rating far outside the others is an *outlier*. It counts as the nearest end of the range.
+A rating far outside the others is an *outlier*. One that continues a long tail counts as the nearest end of
+the range. One that lies further out is a *stray*, and is kept but not learned.
 """
 
 from typing import Annotated, Any, NamedTuple
@@ -16,7 +17,11 @@ MAX_LEVELS = 32
 GRID_LEVELS = 11
 """Evenly spaced levels stand for a continuous scale."""
 
-_LARGEST = 1e100
+LARGEST = 1e100
+"""Nothing larger is a rating on any scale."""
+
+_ERAS = 8
+_ERA = np.dtype([("until", "i8"), ("centre", "f8"), ("spread", "f8")])
 
 _FIELDS = np.dtype(
     [
@@ -30,6 +35,9 @@ _FIELDS = np.dtype(
         ("high", "f8"),
         ("distinct", "i8"),  # up to MAX_LEVELS + 1
         ("settled", "i8"),  # whether the spread has been measured, which takes two distinct ratings
+        ("code", "f8"),  # a value that stands for something else, such as "no answer"; or infinity
+        ("since", "i8"),  # ratings up to this time were given on an earlier scale
+        ("changes", "i8"),
     ]
 )
 
@@ -38,23 +46,41 @@ class Scale(NamedTuple):
     fields: Annotated[np.ndarray, _FIELDS, "1"]
     levels: Annotated[Float64, "levels"]  # the distinct ratings, or the grid
     counts: Annotated[Float64, "levels"]  # of each level in the last sample
+    eras: Annotated[np.ndarray, _ERA, str(_ERAS)]  # the earlier scales, latest first
 
     def validate(self) -> None:
         require("levels", len(self.levels) == MAX_LEVELS)
         require_within("levels", self.fields["distinct"], MAX_LEVELS + 1)
 
 
-class Conversion(NamedTuple):
-    """Turns a standardised rating `y` of the old scale into `slope * y + offset`; all zero after a break."""
-
-    slope: float
-    offset: float
-
-
 def new_scale() -> Scale:
     fields = np.zeros(1, _FIELDS)
-    fields["spread"], fields["floor"], fields["ceiling"] = 1, -_LARGEST, _LARGEST
-    return Scale(fields, np.zeros(MAX_LEVELS), np.zeros(MAX_LEVELS))
+    fields["spread"], fields["floor"], fields["ceiling"], fields["code"] = 1, -LARGEST, LARGEST, np.inf
+    return Scale(fields, np.zeros(MAX_LEVELS), np.zeros(MAX_LEVELS), np.zeros(_ERAS, _ERA))
+
+
+@subkernel
+def restated(scale: Scale, rating: float, time: int) -> float:
+    """What a rating that was given at `time` comes to on the present scale."""
+    fields, era = scale.fields[0], 0
+    if time > fields.since:
+        return rating
+    while era + 1 < _ERAS and time <= scale.eras[era + 1].until:
+        era += 1
+    return fields.centre + fields.spread * ((rating - scale.eras[era].centre) / scale.eras[era].spread)
+
+
+@subkernel
+def is_outlier(scale: Scale, rating: float) -> bool:
+    return not scale.fields[0].floor <= rating <= scale.fields[0].ceiling
+
+
+@subkernel
+def is_stray(scale: Scale, rating: float) -> bool:
+    fields = scale.fields[0]
+    reach = priors.FENCE * (fields.top - fields.bottom)
+    near = fields.bottom - reach <= rating <= fields.top + reach and rating != fields.code
+    return is_outlier(scale, rating) and not near
 
 
 @subkernel
@@ -74,7 +100,7 @@ def standardise(scale: Scale, rating: float) -> float:
 def observe(scale: Scale, rating: float) -> None:
     """Stretch the range and add to the levels."""
     fields = scale.fields[0]
-    if not fields.floor <= rating <= fields.ceiling:
+    if is_outlier(scale, rating):
         return
     if fields.distinct == 0:
         fields.low = fields.high = rating
@@ -101,66 +127,10 @@ def levels_of(scale: Scale) -> tuple[np.ndarray, np.ndarray]:
     return levels, counts / counts.sum()
 
 
-def refit(scale: Scale, sample: np.ndarray) -> Conversion:
-    """Fit the scale, in place, to a sample of ratings."""
-    sample = np.sort(sample[np.abs(sample) <= _LARGEST])
-    if not len(sample):
-        return Conversion(1.0, 0.0)
-    fields = scale.fields[0]
-    floor, ceiling = fields["floor"], fields["ceiling"] = _fence(sample)
-    sample = sample[(sample >= floor) & (sample <= ceiling)]
-    _recount(scale, sample)
-    fields["bottom"], fields["top"] = fields["low"], fields["high"]
-    return _recentre(fields, sample)
-
-
-def _fence(ordered: np.ndarray) -> tuple[float, float]:
-    middle = min(ordered[(len(ordered) - 1) // 2], ordered[len(ordered) // 2], key=abs)
-    deviations = np.abs(ordered - middle)
-    others = np.sort(deviations[deviations > 0])
-    # One odd rating among equal ones cannot vouch for itself.
-    typical = others[(len(others) - 1) // 2] if len(others) > 1 else max(abs(middle), 1.0)
-    plausible = ordered[deviations <= priors.ABSURD * typical]
-    cut = len(plausible) // priors.TRIMMED_SHARE
-    low, high = plausible[cut], plausible[-1 - cut]
-    margin = (high - low or typical) * (priors.FENCE + priors.SMALL_SAMPLE_FENCE / len(plausible))
-    return low - margin, high + margin
-
-
-def _recount(scale: Scale, ordered: np.ndarray) -> None:
-    """Set the range and the levels to those of the sample, and of earlier ratings that are not outliers."""
-    fields = scale.fields[0]
-    known = scale.levels[: fields["distinct"]]
-    if fields["distinct"] > MAX_LEVELS:
-        known = np.append(known, [fields["low"], fields["high"]])
-    kept = known[(known >= fields["floor"]) & (known <= fields["ceiling"])]
-    levels = np.union1d(kept, ordered)
-    fields["low"], fields["high"] = levels[0], levels[-1]
-    fields["distinct"] = min(len(levels), MAX_LEVELS + 1)
-    scale.levels[:] = scale.counts[:] = 0
-    if len(levels) > MAX_LEVELS:
-        scale.levels[:] = levels[0]
-        levels = np.linspace(levels[0], levels[-1], GRID_LEVELS)
-    else:
-        scale.levels[: len(levels)] = levels
-    scale.counts[: len(levels)] = np.bincount(nearest(levels, ordered), minlength=len(levels))
+def are_ratings(scale: Scale, values: np.ndarray) -> np.ndarray:
+    return (np.abs(values) <= LARGEST) & (values != scale.fields["code"])
 
 
 def nearest(levels: np.ndarray, ratings: Any) -> Any:
     """The index of the nearest of the ascending `levels` to each rating."""
     return np.searchsorted((levels[1:] + levels[:-1]) / 2, ratings)
-
-
-def _recentre(fields: np.void, ordered: np.ndarray) -> Conversion:
-    span = ordered[-1] - ordered[0]
-    if span == 0 and fields["settled"] and fields["low"] < fields["high"]:
-        return Conversion(1.0, 0.0)
-    centre = ordered.mean() if span else ordered[0]
-    spread = span * ((ordered - centre) / span).std() if span else max(abs(centre), 1.0)
-    slope, offset = fields["spread"] / spread, (fields["centre"] - centre) / spread
-    most = priors.SCALE_BREAK
-    comparable = fields["settled"] and span and 1 / most < slope < most and abs(offset) < most
-    if comparable and abs(slope - 1) < priors.SCALE_SLACK and abs(offset) < priors.SCALE_SLACK:
-        return Conversion(1.0, 0.0)
-    fields["centre"], fields["spread"], fields["settled"] = centre, spread, span > 0
-    return Conversion(slope, offset) if comparable else Conversion(0.0, 0.0)

@@ -38,7 +38,7 @@ class Calibration(NamedTuple):
 
 def learning(report: Report) -> dict[str, list[Score]]:
     """The scores of each kind of answer."""
-    parts = {}
+    parts: dict[str, list[Score]] = {"ratings": []} if report.unscored else {}
     for part in report.scored_parts():
         stretches = min(max(int(report.scores[part]["n"]) // _LEAST_IN_STRETCH, 6), _MOST_STRETCHES)
         whole, curve = report.curve(part, 1), report.curve(part, stretches)

@@ -12,6 +12,11 @@ from streampref.learner.scores import PARTS
 from streampref.report.curves import Curve, combined_curve
 from streampref.report.findings import Findings
 
+_SORTED = (
+    "{:,} ratings came sorted by their value, so the ones before each gave it away, and there is no score."
+    " The model allows for such an order. To measure it, hold some ratings out with --test."
+)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
@@ -87,9 +92,15 @@ class Report:
         return len(self.timelines) > 1
 
     def scored_parts(self) -> list[str]:
-        """The most frequent first. Choices that were all ties have no score."""
-        counts = {part: scores["n"] for part, scores in self.scores.items() if scores["n"]}
+        """The most frequent first. Choices that were all ties have no score, nor have sorted ratings."""
+        counts = {part: one["n"] for part, one in self.scores.items() if one["n"] and "sorted" not in one}
         return sorted(counts, key=lambda part: -counts[part])
+
+    @property
+    def unscored(self) -> str:
+        """Why the ratings have no score, if they have none."""
+        count = self.scores.get("ratings", {}).get("sorted")
+        return _SORTED.format(count) if count else ""
 
     def curve(self, part: str, stretches: int) -> Curve:
         return combined_curve(list(self.timelines.values()), part, stretches)

@@ -52,6 +52,8 @@ def sections(report: "Report") -> Iterator[Table | str]:
     """The scores, and whichever findings the report has. A table may have no rows."""
     found, groups = report.findings, len(report.findings.groups())
     yield score_table(report)
+    if report.unscored:
+        yield report.unscored
     yield _leaderboard(report, with_groups=groups > 1)
     if groups > 1:
         yield f"The items fall into {groups:,} groups that were never compared with each other."

@@ -157,9 +157,7 @@ def test_a_sampling_weight_moves_the_population_and_not_the_person(weighted):
 def test_segments_are_in_the_part_worths_units_and_profiled(weighted):
     heavy, light = weighted.segments()
     assert heavy.found and light.found
-    assert (heavy.part_worths["grams"], light.part_worths["grams"]) == pytest.approx(
-        (0.012, -0.012), rel=0.5
-    )
+    assert (heavy.part_worths["grams"], light.part_worths["grams"]) == pytest.approx((0.012, -0.012), rel=0.5)
     assert heavy.features["grams"] == pytest.approx(0.2 * 0.024, rel=0.5)
     assert heavy.user_features["region=west"] == pytest.approx((1, 0.8))
     assert next(iter(light.user_features)).startswith("region") and heavy.none_share is None

@@ -78,7 +78,7 @@ def test_the_sweep_sums_the_evidence_gradient_and_a_power_step():
     refresh._sweep(1e9)
 
     rows, priors = layout.subject_rows, filters.per_term[PRIOR].astype(float)
-    gradient, products = np.zeros((rows, len(priors))), np.zeros(refresh.progress.products.shape)
+    gradient, products = np.zeros((rows, len(priors))), np.zeros(refresh.progress.sums.products.shape)
     for user in rater._model.registry.users.ids[1:]:
         events, vectors, targets, noise = history_of(rater, user)
         covariance = vectors * priors @ vectors.T + np.diag(noise)
@@ -90,8 +90,8 @@ def test_the_sweep_sums_the_evidence_gradient_and_a_power_step():
         rated = np.bincount(events["subject"], minlength=rows)
         products += np.outer(rated, rated) @ layout.power_basis[:rows] / np.sqrt(len(targets) + 5)
     liked = layout.basis.liked
-    np.testing.assert_allclose(refresh.progress.newton[:, 0, liked], gradient[:, liked], atol=5e-3)
-    np.testing.assert_allclose(refresh.progress.products, products, atol=1e-3)
+    np.testing.assert_allclose(refresh.progress.sums.newton[:, 0, liked], gradient[:, liked], atol=5e-3)
+    np.testing.assert_allclose(refresh.progress.sums.products, products, atol=1e-3)
 
 
 def test_power_steps_find_the_singular_vectors():

@@ -1,6 +1,7 @@
 """What the rater learns, on streams whose truth is known."""
 
 import csv
+from itertools import product
 
 import numpy as np
 import pytest
@@ -101,6 +102,20 @@ def test_a_reversed_taste_is_followed_unless_there_is_no_window():
     assert fixed > 1.5 * following
 
 
+def test_a_guests_new_taste_counts_after_a_merge_as_it_would_under_one_id():
+    errors = {"": [], "guest ": []}
+    for seed, prefix in product(range(4), errors):
+        users, items, ratings = population(8000, seed=seed)
+        turned = np.isin(users, [f"u{user}" for user in range(10)]) & (np.arange(8000) > 4000)
+        ratings[turned] = 6 - ratings[turned]
+        rater, named = PolynomialRater(), np.where(turned, np.char.add(prefix, users), users)
+        rater.process_ratings(named[:7000].tolist(), items[:7000], ratings[:7000])
+        for user in range(10):
+            rater.merge_user(f"{prefix}u{user}", f"u{user}")
+        errors[prefix] += list((rater.predict_ratings(users, items) - ratings)[7000:][turned[7000:]])
+    assert rmse(errors["guest "], 0) < 1.05 * rmse(errors[""], 0)
+
+
 def test_users_outside_the_window_shape_no_factors_but_are_remembered():
     rater = PolynomialRater(window=1000)
     rater.process_ratings(["early"] * 20, [f"i{item}" for item in range(20)], np.full(20, 5.0))
@@ -108,7 +123,7 @@ def test_users_outside_the_window_shape_no_factors_but_are_remembered():
     running, _ = rater._model.schedule.begin(0)
     running.advance(1e9)
     assert running.progress.since > 20
-    assert 1000 <= running.progress.counts.sum() < 1200
+    assert 1000 <= running.progress.sums.counts.sum() < 1200
     items = [f"i{item}" for item in range(20, 40)]
     assert (
         np.mean(rater.predict_ratings(["early"] * 20, items) - rater.predict_ratings([None] * 20, items))

@@ -1,12 +1,14 @@
 """Merging, forgetting and eviction."""
 
+import pickle
+
 import numpy as np
 import pytest
 
-from streampref import PolynomialRater
+from streampref import Learner, PolynomialRater
 from streampref.ratings import priors
 from streampref.ratings.kernels.arrays import HISTORY
-from tests.ratings.streams import assert_same_state, leaves, population, trained
+from tests.ratings.streams import assert_same_state, leaves, population, rmse, trained
 
 pytestmark = pytest.mark.parametrize("centre", ["user", "item"])
 
@@ -86,3 +88,52 @@ def test_endless_strangers_evict_the_longest_idle_and_not_the_regulars(centre):
     assert counts["items"] + counts["evicted_items"] == 2001 and counts["evicted_variants"] >= 1600
     assert sizes[1] <= sizes[0] + 110  # the regular's history is still filling
     assert rater.predict_one(regular) > 4.5
+
+
+def described_population(each, telling=True):
+    """Users who come one after another, and whose features decide their ratings, or else say nothing."""
+    random, count = np.random.default_rng(0), 6000 // each
+    tastes, traits = random.normal(size=(count, 3)), random.normal(size=(40, 3))
+    users, items = np.arange(count).repeat(each), random.integers(40, size=6000)
+    ratings = 0.4 * (traits[items, 0] + tastes[users, 0]) + 0.5 * (tastes[users] * traits[items])[:, 1:].sum(
+        1
+    )
+    features = (tastes if telling else random.normal(size=tastes.shape)).tolist()
+    described = [{"age": 40 + 10 * a, "income": 1e4 * b, "size": c} for a, b, c in features]
+    return described, users, items, ratings + 0.3 * random.normal(size=6000)
+
+
+def newcomers_error(rater, described, users, items, ratings):
+    for user, features in enumerate(described):
+        rater.update_user(user, features)
+    first = np.diff(users, prepend=-1) > 0
+    first[:4000] = False
+    return rmse(rater.process_ratings(users, items, ratings)[0][first], ratings[first])
+
+
+@pytest.mark.parametrize("each", [1, 15])
+def test_a_new_user_is_predicted_from_their_features(centre, each):
+    assert newcomers_error(PolynomialRater(centre=centre), *described_population(each)) < 0.4
+
+
+def test_features_that_say_nothing_do_no_harm(centre):
+    described, *columns = described_population(3, telling=False)
+    told, untold = (newcomers_error(PolynomialRater(centre=centre), one, *columns) for one in (described, []))
+    assert told < 1.01 * untold
+
+
+def test_a_users_features_reach_the_rater_and_are_saved_merged_and_forgotten(centre):
+    learner, secret = Learner(ratings=PolynomialRater(centre=centre)), np.float64(61.23456789)
+    newcomers_error(learner.ratings, *described_population(3))
+    learner.process({"type": "user", "user": "guest", "features": {"age": secret.item()}})
+    learner.update_user("ann", {"size": 0})
+    stranger, guest = learner.ratings.predict_ratings([None, "guest"], [1, 1])
+    assert guest == pytest.approx(stranger + 0.4 * 2.1, abs=0.25)
+    learner = pickle.loads(pickle.dumps(learner))
+    assert learner.ratings.predict_one({"user": "guest", "item": 1}) == guest
+    learner.merge_user("guest", "ann")
+    assert learner.ratings.predict_one({"user": "ann", "item": 1}) == pytest.approx(guest, abs=0.05)
+    assert holds(learner.ratings, secret.tobytes())
+    learner.forget_user("ann")
+    assert not holds(learner.ratings, secret.tobytes())
+    assert learner.ratings.predict_one({"user": "ann", "item": 1}) == stranger

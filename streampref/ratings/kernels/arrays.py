@@ -39,6 +39,12 @@ SUBJECT = np.dtype(
         ("surprise", "f4"),  # a moving average of the latest errors
         ("unshared_precision", "f4"),  # the part of the parent's sums that other shards have not been given
         ("unshared_evidence", "f4"),
+        ("last", "f4"),  # its latest rating
+        ("rare_odds", "f4"),  # the log odds that its ratings lie where others' rarely do
+        ("run_mean", "f8"),  # of its ratings, as given, since they last turned rare or stopped being so
+        ("run_variance", "f8"),
+        ("run_count", "f4"),
+        ("apart", "?"),  # on every row: the run was believed at the last refresh, so no filter reads it
     ],
     align=True,
 )
@@ -53,6 +59,25 @@ HYPER = np.dtype(
         ("misfit", "f8"),
         ("bias_slope", "f8"),  # as SLOPE and CURVATURE below, for `bias_variance`
         ("bias_curvature", "f8"),
+        ("unordered", "i8"),  # whether the order of the ratings is taken to mean nothing
+        (
+            "remeasure",
+            "i8",
+        ),  # whether the next refresh is to measure the biases again, after a change of scale
+    ]
+)
+
+WATCH = np.dtype(
+    [
+        ("usual_share", "f8"),  # of the latest ratings: those that were not rare
+        ("suspicion", "f8"),  # Page's sum for a change of scale, and the time when it was last zero
+        ("suspect_since", "i8"),
+        ("judged", "i8"),  # the ratings whose order has been judged, and those of them that were sorted
+        ("sorted", "i8"),
+        ("ordered_share", "f8"),  # of about the last window: the ratings that were sorted, or grouped
+        ("last_parent", "i8"),
+        ("stays", "i8"),  # since the last verdict: ratings of the same subject as the one before
+        ("returns", "i8"),  # and ratings of one that had been left
     ]
 )
 
@@ -61,7 +86,26 @@ PRIOR, FADE, AFFINITY, LASTING = range(4)
 # Rows of `RatingArrays.tallies`: sums since the last refresh, from which the settings are tuned.
 SLOPE, CURVATURE, AFFINITY_SLOPE, AFFINITY_CURVATURE = range(4)
 
-TAG = np.dtype([("owner", "i8"), ("last_seen", "i8")])
+TAG = np.dtype(
+    [
+        ("owner", "i8"),
+        ("last_seen", "i8"),
+        ("spread", "f8"),  # of the owner's own unit, or 0 if they have none; then the rest means nothing
+        ("centre", "f8"),
+        ("low", "f8"),
+        ("high", "f8"),
+        ("since", "i8"),  # their first rating in that unit
+    ]
+)
+
+
+class OwnerTraits(NamedTuple):
+    """How an owner's features give the prior mean of their weights."""
+
+    sparse: Sparse
+    encoder: Encoder
+    effects: np.ndarray  # (traits, width) float32
+    scratch: np.ndarray  # (traits,)
 
 
 class Filters(NamedTuple):
@@ -74,6 +118,7 @@ class Filters(NamedTuple):
     subjects: np.ndarray  # (rows,) SUBJECT
     vectors: np.ndarray  # (rows, width) float32, fixed between refreshes
     per_term: np.ndarray  # (4, width) float32
+    owners: OwnerTraits
     slots: np.ndarray  # (slots, filter size) float32
     tags: np.ndarray  # (slots,) TAG: what each slot holds
     hints: np.ndarray  # (events,) int32: the event that was LOOKAHEAD older, when last seen
@@ -101,3 +146,5 @@ class RatingArrays(NamedTuple):
     correction: np.ndarray  # (2, LANES) float32: the correction's weights, and scratch for its inputs
     tallies: np.ndarray  # (4, width) float32
     correction_tallies: np.ndarray  # (LANES + 1, LANES) float32: the correction's normal equations
+    watch: np.ndarray  # (1,) WATCH
+    moves: np.ndarray  # (2, 2): rises and falls, by owner and by subject, since the order was last judged

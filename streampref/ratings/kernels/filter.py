@@ -6,7 +6,7 @@ the same reason no expression here adds two products, which the compiler could f
 
 A filter is a flat float32 array: `NOTES` scalars; then, each `width` long, the mean of the weights, their
 recent change and the sum of the vectors seen; then the prior covariance less the posterior one, sixteen
-columns at a time. All zeros is the prior.
+columns at a time. All zeros is the prior of an owner without features.
 """
 
 from typing import Any
@@ -15,13 +15,15 @@ import numpy as np
 
 from streampref.core.jit import kernel, subkernel
 from streampref.core.jit.simd import LANES, aligned_zeros, broadcast, lane_sum, load, prefetch, store
+from streampref.items.features import encode_row
 from streampref.ratings import priors
 from streampref.ratings.basis import BIAS, LEVEL, LONG_MOOD, SHORT_MOOD
-from streampref.ratings.kernels.arrays import FADE, HISTORY, LOOKAHEAD, PRIOR, TAG, Filters
-from streampref.ratings.scale import standardise
+from streampref.ratings.kernels.arrays import FADE, HISTORY, LOOKAHEAD, PRIOR, TAG, Filters, OwnerTraits
+from streampref.ratings.kernels.units import rating_of, settle_unit, target_of
+from streampref.ratings.scale import is_outlier
 
 NOTES = LANES
-COUNT, MISFIT, LAST_ERROR, LAST_TARGET, ALARM, SINCE_CHANGE = range(6)
+COUNT, MISFIT, LAST_ERROR, LAST_TARGET, ALARM, SINCE_CHANGE, LAST_RATING = range(7)
 MEAN, RECENT, EXPOSURE, EXPLAINED = range(4)
 
 BLANK, PASSING, _FIRST_KEPT = range(3)
@@ -153,21 +155,23 @@ def _drop_taste(state: np.ndarray, width: int) -> None:
 
 
 @subkernel
-def rating_noise(filters: Filters, weight: float) -> float:
-    return min(max(filters.hyper[0].noise / weight, priors.LEAST_NOISE), _MOST_NOISE)
+def rating_noise(hyper: np.ndarray, weight: float) -> float:
+    return min(max(hyper[0].noise / weight, priors.LEAST_NOISE), _MOST_NOISE)
 
 
 @subkernel
-def counts(filters: Filters, event: np.void) -> bool:
-    """Whether the event has not been erased, and its subject is still there."""
-    return event["weight"] > 0 and event["time"] > filters.subjects[event["subject"]].born
+def counts(subjects: np.ndarray, event: np.void) -> bool:
+    """Whether the event has not been erased, and its subject is still there and not apart."""
+    subject = subjects[event["subject"]]
+    return event["weight"] > 0 and event["time"] > subject.born and not subject.apart
 
 
 @subkernel
-def absorb_event(filters: Filters, state: np.ndarray, event: np.void) -> tuple[float, float]:
-    vector = filters.vectors[event["subject"]]
-    target = standardise(filters.scale, event["rating"]) - vector[BIAS]
-    noise = rating_noise(filters, event["weight"]) + filters.subjects[event["subject"]].uncertainty
+def absorb_event(filters: Filters, slot: int, event: np.void) -> tuple[float, float]:
+    state, vector = filters.slots[slot], filters.vectors[event["subject"]]
+    state[LAST_RATING] = rating = target_of(filters.scale, filters.tags[slot], event)
+    target = rating - vector[BIAS]
+    noise = rating_noise(filters.hyper, event["weight"]) + filters.subjects[event["subject"]].uncertainty
     return absorb(state, filters.per_term, vector, filters.gain, target, noise, filters.hyper[0].alarm)
 
 
@@ -180,13 +184,15 @@ def prefetch_history(filters: Filters, owner: int) -> None:
 
 
 @kernel
-def gather(filters: Filters, owner: int) -> int:
-    """Overwrite `filters.chain` with the owner's events that count, newest first. Returns how many.
+def gather(filters: Filters, owner: int, slot: int) -> int:
+    """Overwrite `filters.chain` with the owner's events that count, newest first, and the slot's tag with
+    their unit. Returns how many.
 
     Following links through a large pool would wait for memory at each one. So each walk leaves hints of
     where it went, and the next asks for those places early. A stale hint costs only time.
     """
     events, chain, event, length = filters.log.events, filters.chain, filters.log.users[owner].newest, 0
+    filters.tags[slot].spread = outliers = 0
     prefetch_history(filters, owner)
     while event and length < HISTORY:
         prefetch(events, filters.hints[event])
@@ -197,46 +203,73 @@ def gather(filters: Filters, owner: int) -> int:
         else:
             filters.hints[chain[length - LOOKAHEAD]] = event
         chain[length] = event
-        if counts(filters, events[event]):
+        if counts(filters.subjects, events[event]):
             length += 1
+            outliers += is_outlier(filters.scale, rating_of(filters.scale, events[event]))
         event = events[event].older
-    return length
+    return settle_unit(filters.scale, filters.tags[slot], events, chain[:length]) if outliers else length
 
 
 @subkernel
-def clear(filters: Filters, slot: int) -> None:
+def has_features(owners: OwnerTraits, owner: int) -> bool:
+    spans = owners.sparse.spans
+    return owner < len(spans) and spans[owner].stop > spans[owner].start
+
+
+@kernel
+def prior_mean(owners: OwnerTraits, owner: int, out: np.ndarray) -> None:
+    """Overwrite `out` (width,) for an owner who has features."""
+    encode_row(owners.encoder, owners.sparse, owner, owners.scratch)
+    for block in range(0, len(out), LANES):
+        values = broadcast(0)
+        for trait in range(len(owners.scratch)):
+            values += broadcast(np.float32(owners.scratch[trait])) * load(owners.effects[trait], block)
+        store(out, block, values)
+
+
+@subkernel
+def start_filter(filters: Filters, owner: int, slot: int) -> None:
+    """Put the owner's prior in the slot, which then belongs to nobody."""
     state = filters.slots[slot]
     for at in range(0, len(state), LANES):
         store(state, at, broadcast(0))
-    filters.tags[slot].owner = 0
+    filters.tags[slot].owner = filters.tags[slot].spread = 0
+    if has_features(filters.owners, owner):
+        prior_mean(filters.owners, owner, state[NOTES : NOTES + len(filters.vector)])
 
 
 @kernel
 def _replay(filters: Filters, owner: int, slot: int) -> None:
-    clear(filters, slot)
-    state = filters.slots[slot]
-    for place in range(gather(filters, owner) - 1, -1, -1):
-        absorb_event(filters, state, filters.log.events[filters.chain[place]])
+    start_filter(filters, owner, slot)
+    for place in range(gather(filters, owner, slot) - 1, -1, -1):
+        absorb_event(filters, slot, filters.log.events[filters.chain[place]])
     filters.tags[slot].owner, filters.tags[slot].last_seen = owner, filters.log.users[owner].last_seen
 
 
 @subkernel
-def _own_slot(filters: Filters, owner: int) -> int:
-    return _FIRST_KEPT + int(np.uint32(owner) % np.uint32(len(filters.tags) - _FIRST_KEPT))
+def _own_slot(tags: np.ndarray, owner: int) -> int:
+    return _FIRST_KEPT + int(np.uint32(owner) % np.uint32(len(tags) - _FIRST_KEPT))
+
+
+@kernel
+def uncache(tags: np.ndarray, owner: int) -> None:
+    for slot in (_own_slot(tags, owner), np.int64(PASSING)):
+        if tags[slot].owner == owner:
+            tags[slot].owner = 0
 
 
 @subkernel
 def prefetch_owner(filters: Filters, owner: int) -> None:
     """Ask for what `prefetch_filter` reads."""
     prefetch(filters.log.users, owner)
-    prefetch(filters.tags, _own_slot(filters, owner))
+    prefetch(filters.tags, _own_slot(filters.tags, owner))
     prefetch(filters.first_hints, owner * LOOKAHEAD)
 
 
 @subkernel
 def prefetch_filter(filters: Filters, owner: int) -> None:
     """Ask for the owner's filter if it is cached, and otherwise for the start of their history."""
-    slot, size = _own_slot(filters, owner), filters.slots.shape[1]
+    slot, size = _own_slot(filters.tags, owner), filters.slots.shape[1]
     if filters.tags[slot].owner == owner:
         for at in range(slot * size, (slot + 1) * size, LANES):
             prefetch(filters.slots, at)
@@ -250,7 +283,7 @@ def load_filter(filters: Filters, owner: int, keep: bool) -> int:
     if owner == 0:
         return BLANK
     record, tags = filters.log.users[owner], filters.tags
-    own = _own_slot(filters, owner)
+    own = _own_slot(filters.tags, owner)
     if tags[own].owner == owner and tags[own].last_seen == record.last_seen:
         return own
     # Someone who has been away for many times the cache's size will not be back before their slot is taken.

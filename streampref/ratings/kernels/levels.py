@@ -9,12 +9,20 @@ from streampref.items.store import Sparse
 from streampref.ratings import priors
 from streampref.ratings.basis import BIAS
 from streampref.ratings.kernels.arrays import FADE, RatingArrays
-from streampref.ratings.kernels.filter import PASSING, SINCE_CHANGE, absorb_event, clear, gather, rating_noise
+from streampref.ratings.kernels.filter import (
+    PASSING,
+    SINCE_CHANGE,
+    absorb_event,
+    gather,
+    rating_noise,
+    start_filter,
+)
 from streampref.ratings.kernels.predict import locate
-from streampref.ratings.scale import clamped
+from streampref.ratings.kernels.units import rating_of
 
 _LEAST_VARIANCE = 1e-3
 _NEWTON_STEPS, _LARGEST_EXPONENT = 10, 4.0
+_HALVINGS, _STEEPEST, _LEAST_CHANCE = 40, 20.0, 1e-12
 
 
 @subkernel
@@ -41,12 +49,12 @@ def _replay_levels(
     """
     filters = arrays.filters
     owner, state = locate(arrays, user, item, unseen, 0)[0], filters.slots[PASSING]
-    clear(filters, PASSING)
-    for place in range(gather(filters, owner) - 1 if owner else -1, -1, -1):
+    start_filter(filters, owner, PASSING)
+    for place in range(gather(filters, owner, PASSING) - 1 if owner else -1, -1, -1):
         event = filters.log.events[filters.chain[place]]
-        rated, rating, given = filters.vectors[event.subject], clamped(filters.scale, event.rating), 0
-        variance = absorb_event(filters, state, event)[1]
-        variance += rating_noise(filters, event.weight) + filters.subjects[event.subject].uncertainty
+        rated, rating, given = filters.vectors[event.subject], rating_of(filters.scale, event), 0
+        variance = absorb_event(filters, PASSING, event)[1]
+        variance += rating_noise(filters.hyper, event.weight) + filters.subjects[event.subject].uncertainty
         while given + 1 < len(out) and rating > (table[0, given] + table[0, given + 1]) / 2:
             given += 1
         for level in range(len(out)):
@@ -71,21 +79,34 @@ def decision_values(
 
 
 def probabilities(
-    arrays: RatingArrays,
-    values: np.ndarray,
-    levels: np.ndarray,
-    shares: np.ndarray,
-    mean: float,
-    deviation: float,
+    start: np.ndarray, levels: np.ndarray, unit: float, mean: float, deviation: float
 ) -> np.ndarray:
-    """The distribution nearest to the decision functions that has about the predicted mean and deviation.
-
-    The functions know which levels the owner favours; the mean and the deviation know the subject better.
-    """
-    chances = np.maximum(shares + priors.HABIT_TRUST * (values - shares), priors.LEVEL_FLOOR * shares)
-    unit = arrays.filters.scale.fields["spread"][0]
-    _tilt(chances, (levels - mean) / unit, (deviation / unit) ** 2)
+    """The distribution nearest to `start` that has the predicted mean, and about the predicted deviation."""
+    chances = start / start.sum()
+    if len(levels) > 1:
+        # A mean at the very end of the range would leave the other levels no chance at all.
+        slack = priors.END_SLACK * np.diff(levels).min()
+        distances = (levels - min(max(mean, levels[0] + slack), levels[-1] - slack)) / unit
+        _tilt(chances, distances, (deviation / unit) ** 2)
+        _centre(chances, distances)
     return chances
+
+
+@kernel
+def _centre(chances: np.ndarray, distances: np.ndarray) -> None:
+    """Overwrite `chances` with `chances * exp(slope * distances)`, normalised, for which their mean is 0."""
+    low, high = -_STEEPEST, _STEEPEST
+    for halving in range(_HALVINGS + 1):
+        slope, mass, mean = math.sinh((low + high) / 2), 0.0, 0.0
+        most = max(slope * distances[0], slope * distances[-1])
+        for level in range(len(chances)):
+            chance = max(chances[level], _LEAST_CHANCE) * math.exp(slope * distances[level] - most)
+            mass, mean = mass + chance, mean + chance * distances[level]
+            if halving == _HALVINGS:
+                chances[level] = chance
+        low, high = ((low + high) / 2, high) if mean < 0 else (low, (low + high) / 2)
+    for level in range(len(chances)):
+        chances[level] /= mass
 
 
 @kernel

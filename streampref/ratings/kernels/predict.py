@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from streampref.core.history import Log
 from streampref.core.jit import kernel, subkernel
 from streampref.core.jit.simd import LANES, broadcast, lane_sum, load
 from streampref.items.store import Sparse
 from streampref.ratings import priors
 from streampref.ratings.basis import BIAS, LEVEL, LONG_MOOD, POPULARITY, SHORT_MOOD
-from streampref.ratings.kernels.arrays import AFFINITY, Filters, RatingArrays
+from streampref.ratings.kernels.arrays import AFFINITY, RatingArrays
 from streampref.ratings.kernels.filter import (
     COUNT,
     EXPOSURE,
@@ -30,6 +31,7 @@ from streampref.ratings.kernels.filter import (
     start_of,
 )
 from streampref.ratings.kernels.subjects import bias_variance, derive_vector, load_vector
+from streampref.ratings.kernels.watch import is_apart
 
 WEIGHTS, COVARIATES = range(2)
 """Rows of `RatingArrays.correction`."""
@@ -37,6 +39,8 @@ WEIGHTS, COVARIATES = range(2)
 INTERCEPT, DRIFT, OWNER_NOVELTY, SUBJECT_NOVELTY, OWNER_ERROR, SUBJECT_ERROR = range(6)
 MET_POPULARITY, MET_BIAS, GUESS, GUESS_SQUARED, GUESS_CUBED, EXCESS_NOISE = range(6, 12)
 MET_AFFINITY, NOISE_BY_BIAS, NOVELTY_BY_GUESS, SESSION_RATING = range(12, 16)
+SEQUENTIAL = [DRIFT, OWNER_ERROR, SUBJECT_ERROR, SESSION_RATING]
+"""The covariates that depend on the order of the ratings."""
 
 
 @subkernel
@@ -50,9 +54,8 @@ def sides(arrays: RatingArrays, user: int, item: int) -> tuple[Any, Any, Any]:
 
 
 @subkernel
-def in_session(filters: Filters, owner: int) -> bool:
-    record = filters.log.users[owner]
-    return owner != 0 and filters.log.pool[0].clock - record.last_seen < priors.SESSION_GAP
+def in_session(log: Log, owner: int) -> bool:
+    return owner != 0 and log.pool[0].clock - log.users[owner].last_seen < priors.SESSION_GAP
 
 
 @subkernel
@@ -73,6 +76,7 @@ def estimate(
     per_term: np.ndarray,
     correction: np.ndarray,
     parent: np.void,
+    shift: float,
     session: bool,
 ) -> tuple[float, float]:
     """The standardised prediction without and with the correction. Overwrites `correction[COVARIATES]`."""
@@ -84,7 +88,7 @@ def estimate(
         guess += load(state, NOTES + block) * values
         drift += load(state, recent + block) * values
         affinity += load(state, exposure + block) * load(per_term, AFFINITY * width + block) * values
-    bias = vector[BIAS] + parent["shift"]
+    bias = vector[BIAS] + shift
     plain = bias + np.float64(lane_sum(guess))
     level, share = _bounded(plain), exposure_share(state)
     novelty, excess = math.sqrt(share), min(noisiness(state), priors.MOST_NOISINESS) - 1
@@ -109,22 +113,25 @@ def estimate(
 
 
 @subkernel
-def on_scale(filters: Filters, standardised: float) -> float:
-    fields = filters.scale.fields[0]
-    return fields.centre + fields.spread * standardised
+def on_scale(fields: Any, tag: Any, subject: Any, standardised: float, clip: bool) -> float:
+    """A prediction as a rating: in the owner's own unit, the mean of a subject apart, or on the scale."""
+    if tag.spread:
+        rating, low, high = tag.centre + tag.spread * standardised, tag.low, tag.high
+    elif is_apart(subject):
+        return subject.run_mean
+    else:
+        rating, low, high = fields.centre + fields.spread * standardised, fields.low, fields.high
+    return min(max(rating, low), high) if clip else rating
 
 
 @subkernel
-def clipped(filters: Filters, standardised: float) -> float:
-    fields = filters.scale.fields[0]
-    return min(max(on_scale(filters, standardised), fields.low), fields.high)
-
-
-@subkernel
-def corrected(arrays: RatingArrays, owner: int, slot: int, vector: np.ndarray, parent: int) -> float:
-    filters = arrays.filters
-    state, session = filters.slots[slot], in_session(filters, owner)
-    return estimate(state, vector, filters.per_term, arrays.correction, filters.subjects[parent], session)[1]
+def predicted(
+    arrays: RatingArrays, owner: int, slot: int, vector: np.ndarray, parent: int, clip: bool
+) -> float:
+    filters, record = arrays.filters, arrays.filters.subjects[parent]
+    state, session = filters.slots[slot], in_session(filters.log, owner)
+    final = estimate(state, vector, filters.per_term, arrays.correction, record, record.shift, session)[1]
+    return on_scale(filters.scale.fields[0], filters.tags[slot], record, final, clip)
 
 
 @kernel
@@ -134,7 +141,7 @@ def predict_one(arrays: RatingArrays, user: int, item: int) -> float:
     # Learning usually follows, and needs the rest of the filter.
     prefetch_filter(arrays.filters, owner)
     load_vector(arrays.filters, arrays.traits, arrays.sparse, subject, parent)
-    return clipped(arrays.filters, corrected(arrays, owner, slot, arrays.filters.vector, parent))
+    return predicted(arrays, owner, slot, arrays.filters.vector, parent, True)
 
 
 @subkernel
@@ -153,34 +160,42 @@ def locate(arrays: RatingArrays, user: int, item: int, unseen: Sparse, row: int)
 
 @kernel
 def score_many(
-    arrays: RatingArrays, users: np.ndarray, items: np.ndarray, unseen: Sparse, out: np.ndarray
+    arrays: RatingArrays, users: np.ndarray, items: np.ndarray, unseen: Sparse, clip: bool, out: np.ndarray
 ) -> None:
-    """Overwrite `out` (n,) with predictions that are not clipped to the range. Items are as in `locate`."""
+    """Overwrite `out` (n,) with predictions, within the range if `clip`. Items are as in `locate`."""
     last, slot = -1, 0
     for index in range(len(out)):
         owner, parent = locate(arrays, users[index], items[index], unseen, index)
         if owner != last:
             last, slot = owner, load_filter(arrays.filters, owner, True)
-        out[index] = on_scale(arrays.filters, corrected(arrays, owner, slot, arrays.filters.vector, parent))
+        out[index] = predicted(arrays, owner, slot, arrays.filters.vector, parent, clip)
 
 
 @subkernel
-def deviation(filters: Filters, variance: float, scatter: float, parent: int) -> float:
-    """The standard deviation of a rating, given the polynomial's `variance` and the owner's `noisiness`."""
-    hyper = filters.hyper[0]
-    return hyper.widening * math.sqrt((variance + hyper.noise) * scatter + bias_variance(filters, parent))
+def deviation(hyper: Any, variance: float, scatter: float, uncertainty: float) -> float:
+    """The standard deviation of a rating, from the polynomial's variance, the noisiness and the bias's."""
+    return hyper.widening * math.sqrt((variance + hyper.noise) * scatter + uncertainty)
 
 
 @kernel
-def distribution(arrays: RatingArrays, user: int, item: int, unseen: Sparse) -> tuple[float, float]:
-    """The mean and the standard deviation of a rating."""
+def distribution(
+    arrays: RatingArrays, user: int, item: int, unseen: Sparse
+) -> tuple[float, float, int, float]:
+    """A rating's mean and deviation; since when its owner has had a unit, or 0; and the deviation of its
+    subject's run, or -1 unless that is believed.
+    """
     filters, vector = arrays.filters, arrays.filters.vector
     owner, parent = locate(arrays, user, item, unseen, 0)
     slot = load_filter(filters, owner, True)
     variance = project(filters.slots[slot], filters.per_term, vector, filters.gain)[1]
-    spread_ = deviation(filters, variance, noisiness(filters.slots[slot]), parent)
-    mean = clipped(filters, corrected(arrays, owner, slot, vector, parent))
-    return mean, spread_ * filters.scale.fields[0].spread
+    tag, subject = filters.tags[slot], filters.subjects[parent]
+    uncertainty = bias_variance(filters.hyper, subject)
+    spread_ = deviation(filters.hyper[0], variance, noisiness(filters.slots[slot]), uncertainty)
+    mean = predicted(arrays, owner, slot, vector, parent, True)
+    if tag.spread:
+        return mean, spread_ * tag.spread, tag.since, -1.0
+    run = math.sqrt(subject.run_variance) if is_apart(subject) else -1.0
+    return mean, max(spread_ * filters.scale.fields[0].spread, run), 0, run
 
 
 @kernel

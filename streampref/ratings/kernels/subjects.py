@@ -1,5 +1,7 @@
 """A subject's vector and bias."""
 
+from typing import Any
+
 import numpy as np
 
 from streampref.core.jit import kernel, subkernel
@@ -11,8 +13,8 @@ from streampref.ratings.kernels.arrays import Filters, Traits
 
 
 @subkernel
-def bias_variance(filters: Filters, parent: int) -> float:
-    return 1 / (1 / filters.hyper[0].bias_variance + filters.subjects[parent].total_precision)
+def bias_variance(hyper: np.ndarray, parent: np.void) -> float:
+    return 1 / (1 / hyper[0].bias_variance + parent["total_precision"])
 
 
 @kernel
@@ -50,23 +52,23 @@ def assign_vector(filters: Filters, traits: Traits, sparse: Sparse, subject: int
         store(filters.vectors[subject], block, load(filters.vector, block))
     for trait in range(len(traits.scratch)):
         traits.encoded[subject, trait] = traits.scratch[trait]
-    filters.subjects[subject].parent = parent
-    filters.subjects[subject].uncertainty = bias_variance(filters, parent)
+    filters.subjects[subject].parent, filters.subjects[subject].apart = parent, filters.subjects[parent].apart
+    filters.subjects[subject].uncertainty = bias_variance(filters.hyper, filters.subjects[parent])
 
 
 @subkernel
-def measure_bias(
-    filters: Filters, subject: int, parent: int, bias: float, error: float, noise: float
-) -> None:
-    """A scalar Kalman step: a rating was `error` above what `bias` and the owner's polynomial gave."""
-    row, shared = filters.subjects[subject], filters.subjects[parent]
+def measure_bias(hyper: np.ndarray, row: Any, shared: Any, bias: float, error: float, noise: float) -> None:
+    """A scalar Kalman step: a rating was `error` above what `bias` and the owner's polynomial gave.
+
+    `row` is the subject's record, and `shared` its parent's.
+    """
     row.precision += 1 / noise
     row.evidence += (bias + error) / noise
     shared.total_precision += 1 / noise
     shared.unshared_precision += 1 / noise
     shared.unshared_evidence += (bias + error) / noise
     shared.count += 1
-    step = error / noise * bias_variance(filters, parent)
+    step = error / noise * bias_variance(hyper, shared)
     shared.offset += step
     shared.shift += step
     shared.surprise += priors.SURPRISE_RATE * (error - shared.surprise)

@@ -6,13 +6,15 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from streampref.core.codec import Float32, Float64, Int32, Int64, require_within
+from streampref.core.codec import Float32, Float64, Int32, Int64, require, require_within
 from streampref.core.jit.simd import aligned_zeros
 from streampref.core.refresher import Work
 from streampref.items.factors import liked_factors, principal_axes, rated_factors, ridge, standardised
 from streampref.items.features import Encoder
 from streampref.ratings import priors
 from streampref.ratings.basis import BIAS, POPULARITY, Basis
+from streampref.ratings.refresh.owners import fit_effects
+from streampref.ratings.refresh.sweep import Sums
 
 
 @dataclass
@@ -25,15 +27,14 @@ class Progress:
     owner: int  # the sweep's next owner, and its end
     owners: int
     changes: int  # of the features, when it began
-    products: Annotated[Float32, "subjects, rank"]  # A'A times the power iteration's basis
-    newton: Annotated[Float32, "subjects, 2, lanes"]  # the gradient and the curvature in who liked it
-    counts: Annotated[Float32, "subjects"]  # ratings in the window
+    sums: Sums
     encoder: Encoder
     encoded: Annotated[Float32, "subjects, traits"]
     unencoded: Int64  # the rows that are still to be written to `encoded`
 
     def validate(self) -> None:
-        require_within("rows to encode", self.unencoded, len(self.counts) - 1)
+        require_within("rows to encode", self.unencoded, len(self.sums.counts) - 1)
+        require("encoded rows", len(self.encoded) == len(self.sums.counts))
 
 
 class Measured(NamedTuple):
@@ -46,6 +47,8 @@ class Measured(NamedTuple):
     precision: Annotated[Float64, "subjects"]
     evidence: Annotated[Float64, "subjects"]
     bias_variance: float
+    vectors: Float32  # those that the sweep read; empty unless owners have features
+    variances: Float32  # of the weights
 
     def validate(self) -> None:
         require_within("a fit's parents", self.parents, len(self.parents) - 1)
@@ -59,10 +62,11 @@ class Fit(NamedTuple):
     power_basis: np.ndarray
     offsets: np.ndarray
     total_precision: np.ndarray
+    owner_effects: np.ndarray  # as in `OwnerTraits`
 
 
 def fit_vectors(basis: Basis, progress: Progress, inputs: Measured) -> Work[Fit]:
-    parents, counts, encoded = inputs.parents, progress.counts, progress.encoded
+    parents, counts, encoded = inputs.parents, progress.sums.counts, progress.encoded
     random = np.random.default_rng(progress.seed)
     cost, traits = priors.ROW_COST * len(parents), encoded.shape[1]
     shares = counts / np.float32(max(counts.sum(), 1))
@@ -70,7 +74,7 @@ def fit_vectors(basis: Basis, progress: Progress, inputs: Measured) -> Work[Fit]
     effects = aligned_zeros(traits, vectors.shape[1])
 
     rank = basis.rated.stop - basis.rated.start
-    power_basis, rated = rated_factors(progress.products, counts, rank, random)
+    power_basis, rated = rated_factors(progress.sums.products, counts, rank, random)
     rated -= (counts > 0)[:, None] * (shares @ rated)
     popularity = np.log1p(inputs.ratings, dtype=np.float32)
     popularity -= shares @ popularity
@@ -90,7 +94,7 @@ def fit_vectors(basis: Basis, progress: Progress, inputs: Measured) -> Work[Fit]
     # What is learned of an item is learned of it as it is now shown.
     as_shown = design[inputs.current] if len(shown) else design
     penalties = np.repeat([*priors.LIKED_PENALTIES, priors.LIKED_PENALTIES[1]], [1, 1 + rank, traits, 1])
-    gradient, curvature = (progress.newton[:, part, basis.liked] for part in range(2))
+    gradient, curvature = (progress.sums.newton[:, part, basis.liked] for part in range(2))
     liked, coefficients = liked_factors(
         inputs.liked, gradient, curvature, as_shown, penalties, shares, random
     )
@@ -108,7 +112,8 @@ def fit_vectors(basis: Basis, progress: Progress, inputs: Measured) -> Work[Fit]
         effects[:, places], vectors[:, places] = axes, encoded @ axes - weights @ encoded @ axes
     basis.fill_higher(vectors, shares)
     yield cost
-    return Fit(vectors, effects, power_basis, offsets, total_precision)
+    owner_effects = fit_effects(progress.sums.owners, inputs.variances, inputs.vectors, vectors, counts)
+    return Fit(vectors, effects, power_basis, offsets, total_precision, owner_effects)
 
 
 def _fit_biases(

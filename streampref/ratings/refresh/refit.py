@@ -13,12 +13,14 @@ from streampref.core.codec import dump, load, require
 from streampref.core.jit.simd import aligned_zeros, padded
 from streampref.core.refresher import Job, one_thread
 from streampref.core.types import State
-from streampref.items.features import Encoder, encode, fit_encoder
+from streampref.items.features import Encoder, empty_encoder, encode, fit_encoder
 from streampref.items.store import Sparse, lengths_of, take
 from streampref.ratings import priors
+from streampref.ratings.kernels.arrays import PRIOR
 from streampref.ratings.layout import Layout, with_rows
 from streampref.ratings.refresh.fit import Fit, Measured, Progress, fit_vectors
-from streampref.ratings.refresh.sweep import sweep, window_start
+from streampref.ratings.refresh.owners import new_sums
+from streampref.ratings.refresh.sweep import Sums, sweep, window_start
 
 
 @dataclass
@@ -34,9 +36,13 @@ class Refit:
             encoder, encoded = arrays.traits.encoder, arrays.traits.encoded[:rows].copy()
             unencoded = np.flatnonzero(arrays.filters.subjects["parent"][:rows] == 0)
         else:
-            encoder = _fit_encoder(arrays.sparse, rows)
+            encoder = _fit_encoder(arrays.sparse, rows, priors.MOST_TRAITS)
             encoded, unencoded = np.zeros((rows, len(encoder.base)), np.float32), np.arange(rows)
         layout.power_basis = with_rows(layout.power_basis, rows)
+        # Always anew, so that nothing of a forgotten user's features stays in it.
+        owner_encoder = _fit_encoder(
+            arrays.filters.owners.sparse, layout.owner_rows, priors.MOST_OWNER_TRAITS
+        )
         progress = Progress(
             began=layout.history.clock,
             seed=seed,
@@ -44,9 +50,13 @@ class Refit:
             owner=1,
             owners=layout.owner_rows,
             changes=changes,
-            products=aligned_zeros(rows, layout.power_basis.shape[1]),
-            newton=aligned_zeros(rows, 2, padded(layout.basis.liked.stop)),
-            counts=np.zeros(rows, np.float32),
+            sums=Sums(
+                products=aligned_zeros(rows, layout.power_basis.shape[1]),
+                newton=aligned_zeros(rows, 2, padded(layout.basis.liked.stop)),
+                counts=np.zeros(rows, np.float32),
+                biases=np.zeros((rows, 2)),
+                owners=new_sums(owner_encoder, layout.basis.width),
+            ),
             encoder=encoder,
             encoded=encoded,
             unencoded=unencoded if encoded.size else unencoded[:0],
@@ -73,9 +83,10 @@ class Refit:
         if at.owner >= at.owners:
             return budget
         cost = priors.RATING_COST * layout.basis.width**2
-        sums = layout.power_basis, at.products, at.newton, at.counts
         ratings = int(budget / cost) + 1
-        at.owner, left = layout.bound.call(sweep, at.owner, at.owners, at.since, ratings, *sums)
+        at.owner, left = layout.bound.call(
+            sweep, at.owner, at.owners, at.since, ratings, layout.power_basis, at.sums
+        )
         return left * cost
 
     def _encode(self, budget: float) -> float:
@@ -88,19 +99,30 @@ class Refit:
         return budget - costs[len(rows) - 1]
 
     def _measured(self) -> Measured:
-        filters, rows = self.layout.arrays.filters, len(self.progress.counts)
+        filters, rows = self.layout.arrays.filters, len(self.progress.sums.counts)
         subjects = filters.subjects[:rows]
         parents, current = (column[:rows] for column in self.layout.subject_parents())
         parents = self.surviving(parents)
         current = np.where((current < rows) & (parents > 0), current, parents)
         rated = np.where(subjects["parent"][current] > 0, current, subjects["parent"])
+        sums, precision, evidence = self.progress.sums, subjects["precision"], subjects["evidence"]
+        if filters.hyper["unordered"][0] or filters.hyper["remeasure"][0]:
+            # The stream's own measurements stand in only for the ratings that the sweep did not meet.
+            missed = (1 - sums.counts / np.maximum(subjects["count"], 1)).clip(0)[parents]
+            precision, evidence = (
+                missed * precision + sums.biases[:, 0],
+                missed * evidence + sums.biases[:, 1],
+            )
+        known = (parents > 0) & ~subjects["apart"]
         return Measured(
             parents=parents,
             current=current,
             liked=filters.vectors[rated, self.layout.basis.liked],
             ratings=subjects["count"] * (parents > 0),
-            precision=subjects["precision"] * (parents > 0),
-            evidence=subjects["evidence"] * (parents > 0),
+            precision=precision * known,
+            evidence=evidence * known,
+            vectors=filters.vectors[: rows if len(sums.owners.gram) else 0].copy(),
+            variances=filters.per_term[PRIOR].copy(),
             bias_variance=filters.hyper["bias_variance"].item(),
         )
 
@@ -114,19 +136,23 @@ class Refit:
     @classmethod
     def from_state(cls, layout: Layout, state: State) -> Self:
         refit = cls(layout, progress := load(Progress, state["progress"]))
-        widths = layout.power_basis.shape[1], padded(layout.basis.liked.stop)
-        require("a refresh's sums", (progress.products.shape[1], progress.newton.shape[2]) == widths)
-        require("a refresh's rows", len(progress.counts) <= min(len(layout.power_basis), layout.subject_rows))
+        sums, widths = progress.sums, (layout.power_basis.shape[1], padded(layout.basis.liked.stop))
+        require("a refresh's sums", (sums.products.shape[1], sums.newton.shape[2]) == widths)
+        shape = len(sums.owners.encoder.base), layout.basis.width
+        require("a refresh's sums by owner", sums.owners.gradient.shape == shape)
+        require("a refresh's rows", len(sums.counts) <= min(len(layout.power_basis), layout.subject_rows))
         require("a refresh's place", 0 < progress.owner <= progress.owners <= layout.owner_rows)
         if job := state["job"]:
             refit.job = refit._fit(load(Measured, job["inputs"]), int(job["parts"]))
-            require("a fit's rows", len(refit.job.inputs.parents) == len(progress.counts))
+            require("a fit's rows", len(refit.job.inputs.parents) == len(sums.counts))
         return refit
 
 
-def _fit_encoder(sparse: Sparse, rows: int) -> Encoder:
+def _fit_encoder(sparse: Sparse, rows: int, most: int) -> Encoder:
     lengths = lengths_of(sparse.spans[:rows])
     described = np.flatnonzero(lengths)
+    if not len(described):
+        return empty_encoder()
     stride = 1 + max(len(described) // priors.SAMPLE_ROWS, lengths.sum() // priors.SAMPLE_ENTRIES)
     with one_thread():
-        return fit_encoder(take(sparse, described[::stride]), priors.MOST_TRAITS)
+        return fit_encoder(take(sparse, described[::stride]), most)

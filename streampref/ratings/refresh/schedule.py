@@ -4,7 +4,6 @@ import numpy as np
 
 from streampref.core.arrays import with_room
 from streampref.core.codec import copied
-from streampref.core.history import Log
 from streampref.core.jit import BoundArrays, kernel
 from streampref.core.jit.simd import aligned_zeros
 from streampref.core.refresher import next_refresh
@@ -13,11 +12,14 @@ from streampref.ratings import priors
 from streampref.ratings.basis import BIAS
 from streampref.ratings.kernels.arrays import RatingArrays
 from streampref.ratings.kernels.subjects import assign_vector
-from streampref.ratings.layout import Layout, new_traits, with_rows
+from streampref.ratings.kernels.watch import is_apart, review_run
+from streampref.ratings.layout import Layout, new_traits, owner_traits, with_rows
+from streampref.ratings.refresh.changes import changed_scale
 from streampref.ratings.refresh.fit import Fit
+from streampref.ratings.refresh.order import judge
 from streampref.ratings.refresh.refit import Refit
+from streampref.ratings.refresh.rescaling import Conversion, refit
 from streampref.ratings.refresh.tuning import Tuning
-from streampref.ratings.scale import Conversion, refit
 
 
 class Schedule:
@@ -29,7 +31,16 @@ class Schedule:
         self._longest_gap = refresh_every or usual
 
     def is_due(self, clock: int, next_start: int) -> bool:
-        return clock >= next_start
+        """A change of scale is followed at once, and calls for a refresh."""
+        if scale := changed_scale(self._layout.arrays):
+            filters = (arrays := self._copied()).filters
+            filters.subjects[: self._layout.subject_rows][["rare_odds", "run_count", "apart"]] = 0
+            # What was measured since the change is wrong.
+            filters.hyper["tallied"] = filters.hyper["misfit"] = arrays.watch["suspicion"] = 0
+            filters.hyper["remeasure"] = True
+            self._layout.tuning.write_settings(arrays, self._layout.basis)
+            self._layout.bound = BoundArrays(arrays._replace(filters=filters._replace(scale=scale)))
+        return bool(scale) or clock >= next_start
 
     def begin(self, number: int) -> tuple[Refit, int]:
         """The first refreshes come as the stream doubles; less often if a large catalogue makes them slow."""
@@ -43,7 +54,9 @@ class Schedule:
         return running.advance(priors.SLICE_COST)
 
     def pause(self, running: Refit | None, ahead: int) -> int:
-        return max(min(ahead // priors.SLICES, priors.MOST_PACE) if running else ahead, 1)
+        return max(
+            min(ahead // priors.SLICES, priors.MOST_PACE) if running else min(ahead, priors.LONGEST_PAUSE), 1
+        )
 
     def install(self, running: Refit, fit: Fit | None) -> None:
         """The work is done on copies, which then replace the layout's arrays in one step."""
@@ -51,29 +64,31 @@ class Schedule:
             return
         layout, progress, old = self._layout, running.progress, self._layout.arrays.filters
         rows, fitted, room = layout.subject_rows, len(fit.vectors), len(old.subjects)
-        filters = old._replace(
-            scale=copied(old.scale),
-            hyper=old.hyper.copy(),
-            subjects=with_room(old.subjects[:rows], room),
-            vectors=with_rows(fit.vectors, room),
-            per_term=aligned_zeros(*old.per_term.shape),
-            tags=np.zeros(len(old.tags), old.tags.dtype),
-        )
+        arrays = self._copied()
+        owners = owner_traits(old.owners.sparse, progress.sums.owners.encoder, fit.owner_effects)
+        filters = arrays.filters._replace(vectors=with_rows(fit.vectors, room), owners=owners)
         traits, tuning = new_traits(progress.encoder, room, layout.basis.width), copied(layout.tuning)
         filters.vectors[fitted:rows] = old.vectors[fitted:rows]
         traits.encoded[:fitted], traits.effects[:] = progress.encoded, fit.effects
-        small = "correction", "tallies", "correction_tallies"
-        blank: State = {name: aligned_zeros(*getattr(layout.arrays, name).shape) for name in small}
-        bound = BoundArrays(arrays := layout.arrays._replace(filters=filters, traits=traits, **blank))
+        bound = BoundArrays(arrays := arrays._replace(filters=filters, traits=traits))
 
-        conversion = refit(filters.scale, _sample_ratings(filters.log))
-        if conversion.slope:
+        unordered = judge(arrays, self._window)
+        conversion = refit(arrays, unordered)
+        if conversion.slope and unordered == old.hyper["unordered"][0]:
             tuning.step(layout.arrays, arrays, layout.basis)
         else:
-            tuning = Tuning.first(arrays, layout.basis, tuning.drifting)
+            tuning = Tuning.first(arrays, layout.basis, tuning.drifting, unordered)
         parents = running.surviving(running.job.inputs.parents)
         bound.call(_adopt, parents, fit.offsets, fit.total_precision, rows)
         subjects, most = filters.subjects[:rows], priors.MOST_BIAS_PRECISION
+        if old.hyper["remeasure"][0]:
+            found, kept = running.job.inputs, np.flatnonzero(parents)
+            subjects["precision"][kept], subjects["evidence"][kept] = (
+                found.precision[kept],
+                found.evidence[kept],
+            )
+            subjects["total_precision"][kept] = fit.total_precision[kept]
+        filters.hyper["remeasure"] = not conversion.slope and layout.history.clock > priors.LEAST_GAP
         if tuning.drifting and subjects["total_precision"].max() > most:
             kept = most / np.maximum(subjects["total_precision"], most)[subjects["parent"]]
             for name in ("precision", "evidence", "total_precision"):
@@ -83,18 +98,25 @@ class Schedule:
         new = bound, tuning, fit.power_basis, progress.changes
         layout.bound, layout.tuning, layout.power_basis, layout.encoded_changes = new
 
+    def _copied(self) -> RatingArrays:
+        """The layout's arrays, to be changed: with no filter cached, nothing tallied and no settings."""
+        arrays, old = self._layout.arrays, self._layout.arrays.filters
+        filters = old._replace(
+            scale=copied(old.scale),
+            hyper=old.hyper.copy(),
+            subjects=with_room(old.subjects[: self._layout.subject_rows], len(old.subjects)),
+            per_term=aligned_zeros(*old.per_term.shape),
+            tags=np.zeros(len(old.tags), old.tags.dtype),
+        )
+        small = "correction", "tallies", "correction_tallies"
+        blank: State = {name: aligned_zeros(*getattr(arrays, name).shape) for name in small}
+        return arrays._replace(filters=filters, watch=arrays.watch.copy(), moves=arrays.moves.copy(), **blank)
+
     def dump_running(self, running: Refit) -> State:
         return running.to_state()
 
     def load_running(self, state: State) -> Refit:
         return Refit.from_state(self._layout, state)
-
-
-def _sample_ratings(log: Log) -> np.ndarray:
-    used = int(log.pool["used"][0])
-    # An odd stride, so that ratings that alternate are all met.
-    events = log.events[1 : used + 1 : used // priors.SAMPLE_RATINGS | 1]
-    return events["rating"][events["weight"] > 0]
 
 
 @kernel
@@ -107,6 +129,10 @@ def _adopt(
         if parents[row]:
             subjects[row].parent, subjects[row].offset, subjects[row].shift = parents[row], offsets[row], 0
             subjects[row].uncertainty = 1 / (1 / filters.hyper[0].bias_variance + precision[parents[row]])
+    for row in range(1, rows):
+        review_run(filters.scale, subjects[row])
+    for row in range(1, rows):
+        subjects[row].apart = is_apart(subjects[subjects[row].parent])
     # A missed row is marked by a negative parent, so that no other is derived from its stale vector.
     for row in range(1, rows):
         if subjects[row].parent and (row >= len(parents) or not parents[row]):
@@ -125,6 +151,8 @@ def _convert(arrays: RatingArrays, rows: int, conversion: Conversion) -> None:
         subjects[f"{part}evidence"] += offset * subjects[f"{part}precision"]
     biases[:] = slope * biases + offset
     arrays.traits.effects[:, BIAS] *= slope
+    arrays.filters.owners.effects[:] *= slope
+    subjects["last"] = slope * subjects["last"] + offset if slope else np.nan
     for name in ("offset", "shift", "surprise"):
         subjects[name] *= slope
     if slope == 0:

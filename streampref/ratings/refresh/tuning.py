@@ -25,7 +25,7 @@ from streampref.ratings.kernels.arrays import (
     SLOPE,
     RatingArrays,
 )
-from streampref.ratings.kernels.predict import DRIFT, WEIGHTS
+from streampref.ratings.kernels.predict import DRIFT, SEQUENTIAL, WEIGHTS
 
 
 @dataclass
@@ -42,7 +42,7 @@ class Tuning:
     affinity: Annotated[Float64, "width"]
 
     @classmethod
-    def first(cls, arrays: RatingArrays, basis: Basis, drifting: bool) -> Self:
+    def first(cls, arrays: RatingArrays, basis: Basis, drifting: bool, unordered: bool = False) -> Self:
         """The settings for a stream of which nothing is known. They are written to `arrays`."""
         tuning = cls(
             drifting=drifting,
@@ -57,7 +57,8 @@ class Tuning:
         hyper = arrays.filters.hyper
         hyper[:] = 0
         hyper["noise"], hyper["bias_variance"] = priors.FIRST_NOISE, priors.FIRST_BIAS_VARIANCE
-        hyper["widening"], hyper["alarm"] = 1, priors.ALARM if drifting else np.inf
+        hyper["widening"], hyper["alarm"] = 1, priors.ALARM if drifting and not unordered else np.inf
+        hyper["unordered"] = unordered
         tuning.write_settings(arrays, basis)
         return tuning
 
@@ -66,7 +67,11 @@ class Tuning:
         hyper, tallies = new.filters.hyper[0], old.tallies.astype(np.float64)
         if hyper["tallied"]:
             self._tune_priors(basis.groups, tallies[SLOPE], tallies[CURVATURE])
-            self._tune_correction(old.correction_tallies, *tallies[[AFFINITY_SLOPE, AFFINITY_CURVATURE]])
+            used = ~(np.isin(np.arange(LANES + 1), SEQUENTIAL) & bool(hyper["unordered"]))
+            self._tune_correction(
+                old.correction_tallies * np.outer(used, used[:LANES]),
+                *tallies[[AFFINITY_SLOPE, AFFINITY_CURVATURE]],
+            )
             misfit = (hyper["misfit"] + priors.NOISE_INERTIA) / (hyper["tallied"] + priors.NOISE_INERTIA)
             noise_step = priors.NOISE_DAMPING * np.log(misfit)
             hyper["noise"] = _moved(hyper["noise"], noise_step, priors.LEAST_NOISE)
@@ -83,6 +88,8 @@ class Tuning:
         per_term[FADE, :BIAS], per_term[FADE, BIAS:] = 1, 1 - self.drift
         per_term[FADE, SHORT_MOOD], per_term[FADE, LONG_MOOD] = priors.MOOD_FADES
         per_term[LASTING], per_term[LASTING, [SHORT_MOOD, LONG_MOOD]] = 1, 0
+        if arrays.filters.hyper["unordered"][0]:
+            per_term[FADE], per_term[PRIOR] = 1, per_term[PRIOR] * per_term[LASTING]
         per_term[AFFINITY] = self.affinity
         arrays.correction[WEIGHTS] = self.correction
 
