@@ -133,7 +133,9 @@ class Catalogue:
             return item_row, self.variants["current"].item(item_row)
         if id_ is not None and item_row == NOBODY:
             return NOBODY, NOBODY
-        variant = self.ids.find(self._key(item_row, item.features, self._under(item_row)))
+        variant = self.ids.find(
+            self._key(item_row, item.features, entries_of(item.features), self._under(item_row))
+        )
         return item_row or variant, variant
 
     def peek(self, item: Shown) -> tuple[int, int, np.ndarray]:
@@ -224,7 +226,8 @@ class Catalogue:
         for row in np.flatnonzero(
             (variants["item_row"] == np.arange(len(self))) & ~variants["named"]
         ).tolist():
-            if (features := self.features.get(row)) and not self.ids.find(key := self._key(NOBODY, features)):
+            entries = self.features.entries(row)
+            if len(entries) and not self.ids.find(key := self._key(NOBODY, {}, entries)):
                 self.ids.rename(row, key)
 
     def retire_items(self, spared: np.ndarray) -> np.ndarray:
@@ -262,11 +265,11 @@ class Catalogue:
         """The variant that what is shown lies over, or NOBODY if what is shown is all there is."""
         return self.variants["current"].item(item_row) if self.variants["described"][item_row] else NOBODY
 
-    def _key(self, item_row: int, features: Described, under: int = NOBODY) -> str:
+    def _key(self, item_row: int, features: Described, entries: np.ndarray, under: int = NOBODY) -> str:
         """It is all but impossible for a user's id to equal it."""
-        content = item_row.to_bytes(4) + entries_of(features).tobytes()
+        content = item_row.to_bytes(4) + entries.tobytes()
         if under:  # an empty list has no entries, but hides some
-            emptied = sorted(name for name, value in features.items() if value == ())
+            emptied = () in features.values() and sorted(name for name in features if features[name] == ())
             content += ascii((self.ids.ids[under], emptied)).encode()
         return "\0" + blake2b(content, digest_size=12).hexdigest()
 
@@ -281,16 +284,16 @@ class Catalogue:
 
     def _variant(self, item_row: int, features: Described, now: int, under: int = NOBODY) -> int:
         """The row that has these features, laid over those of `under`."""
-        key = self._key(item_row, features, under)
+        key = self._key(item_row, features, entries := entries_of(features), under)
         row = self.ids.find(key)
         if row == NOBODY:
             row = self.ids.add(key)
             self.ids.exempt += 1
             self.reserve()
             if under:
-                self.features.put_over(row, under, features)
+                self.features.put_over(row, under, features, entries)
             else:
-                self.features.put(row, features, like=self.variants["current"].item(item_row))
+                self.features.put(row, features, self.variants["current"].item(item_row), entries)
             self.variants["varied"][item_row] = item_row != NOBODY
             self.variants[row] = _Variant(born=now, last_seen=now, item_row=item_row or row, current=row)
         return row

@@ -64,11 +64,15 @@ def features_of(entries: np.ndarray, names: Mapping[int, Name]) -> dict[str, Val
     lists: dict[str, list[tuple[Any, Any]]] = {}
     for key, value in entries.tolist():
         feature, kind, part = names[key]
-        if kind in ("number", "label"):
-            features[feature] = value if part is None else part
+        if part is None:
+            features[feature] = value
+        elif kind == "label":
+            features[feature] = part
         else:
             lists.setdefault(feature, []).append((part, part if kind == "tag" else value))
-    return features | {name: tuple(value for _, value in sorted(parts)) for name, parts in lists.items()}
+    for feature, parts in lists.items():
+        features[feature] = tuple(value for _, value in sorted(parts))
+    return features
 
 
 def _split(features: Described) -> tuple[tuple[Any, ...], list[Any]]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from streampref.core.arrays import grown
-from streampref.core.codec import dump, load
+from streampref.core.codec import dump, load, require_within
 from streampref.core.ids import NOBODY
 from streampref.core.types import Described, State, Value
 from streampref.items.names import ENTRY, Name, Names, entries_of, features_of, key_of, names_of
@@ -64,7 +64,7 @@ def _by_feature(names: Names) -> dict[str, set[int]]:
 
 
 def _packed(views: list[Sparse], names: Names) -> tuple[list[Sparse], Names]:
-    """Copies with nothing of cleared rows. Rows that share entries still do."""
+    """Copies with nothing of cleared rows, and their names in order of key. Rows still share entries."""
     every = np.concatenate([view.spans for view in views])
     spans, entries = take(Sparse(every, views[0].entries), np.arange(len(every)))
     parts = np.split(spans, np.cumsum([len(view.spans) for view in views[:-1]], dtype=int))
@@ -74,8 +74,6 @@ def _packed(views: list[Sparse], names: Names) -> tuple[list[Sparse], Names]:
 
 def _merged(base: np.ndarray, own: np.ndarray) -> np.ndarray:
     """What `next_entry` reads of one row."""
-    if not len(base):
-        return own
     both = np.frombuffer(own.tobytes() + base.tobytes(), ENTRY)
     both = both.take(np.unique(both["key"], return_index=True)[1])
     return both.compress(~np.isnan(both["value"]))
@@ -113,7 +111,10 @@ class FeatureStore:
 
     def entries(self, row: int) -> np.ndarray:
         """In full, and in order of key."""
-        return _merged(*self._parts(row))
+        (base_start, base_stop, start, stop), entries = self._span(row), self.pool.views[0].entries
+        return (
+            _merged(entries[base_start:base_stop], entries[start:stop]) if base_stop else entries[start:stop]
+        )
 
     def entries_with(self, row: int, shown: Described) -> np.ndarray:
         """The same, with some features replaced."""
@@ -124,12 +125,18 @@ class FeatureStore:
     def get(self, row: int) -> dict[str, Value]:
         return features_of(entries, self.pool.names) if len(entries := self.entries(row)) else {}
 
-    def put(self, row: int, features: Described, like: int = NOBODY) -> None:
-        """Store them as a difference from the base of the row `like`, if that is small."""
+    def put(
+        self, row: int, features: Described, like: int = NOBODY, entries: np.ndarray | None = None
+    ) -> None:
+        """Store them as a difference from the base of the row `like`, if that is small.
+
+        `entries` are theirs, if they are at hand.
+        """
         pool = self.pool
         if pool.last is not None and pool.last[0] == features:
             return self._assign(row, pool.last[1])
-        entries, base = entries_of(features), self._base(like)
+        entries = entries_of(features) if entries is None else entries
+        base = self._base(like) if len(entries) >= _LEAST_BASE else _NO_ENTRIES
         own = _difference(base, entries) if len(base) >= _LEAST_BASE else None
         if own is None or len(own) > _LARGEST_DIFFERENCE * len(base):
             span: tuple[int, ...] = (0, 0, *pool.append(entries, features))
@@ -138,9 +145,9 @@ class FeatureStore:
         pool.last = (features, span) if pool.sharing else None
         return self._assign(row, span)
 
-    def put_over(self, row: int, under: int, shown: Described) -> None:
+    def put_over(self, row: int, under: int, shown: Described, entries: np.ndarray) -> None:
         """Give a row the features of `under`, with some replaced. The others are not even read."""
-        if self._is_small_beside(under, entries := entries_of(shown)):
+        if self._is_small_beside(under, entries):
             self._assign(row, self._over_base(under, self._own_with(under, shown, entries), shown))
         else:
             self.put(row, {**self.get(under), **shown}, like=under)
@@ -164,10 +171,6 @@ class FeatureStore:
         spans = self.pool.views[self.place].spans
         return spans.item(row) if row < len(spans) else (0, 0, 0, 0)
 
-    def _parts(self, row: int) -> tuple[np.ndarray, np.ndarray]:
-        (base_start, base_stop, start, stop), entries = self._span(row), self.pool.views[0].entries
-        return entries[base_start:base_stop], entries[start:stop]
-
     def _base_span(self, row: int) -> tuple[int, ...]:
         """What another row may share: the base, or all of a row that has none."""
         span = self._span(row)
@@ -182,8 +185,8 @@ class FeatureStore:
 
     def _own_with(self, row: int, shown: Described, entries: np.ndarray) -> np.ndarray:
         """The entries over `_base(row)` that give the row with `shown`, whose own are `entries`."""
-        base, own = self._parts(row)
-        base, own = (base, own) if len(base) else (own, base)
+        span, base = self._span(row), self._base(row)
+        own = self.pool.views[0].entries[slice(*span[2:])] if span[1] else _NO_ENTRIES
         values, keys = dict(entries.tolist()), [self.pool.keys.get(name, set()) for name in shown]
         if not len(own) and all(values.keys() >= others for others in keys):
             return entries
@@ -203,7 +206,8 @@ class FeatureStore:
         return (*self._base_span(like), *span) if len(own) else (0, 0, *self._base_span(like))
 
     def _assign(self, row: int, span: tuple[int, ...]) -> None:
-        self.reserve(row + 1)
+        if row >= len(self.pool.views[self.place].spans):
+            self.reserve(row + 1)
         self.pool.views[self.place].spans[row], self.changes = span, self.changes + 1
 
 
@@ -218,19 +222,28 @@ def dump_stores(stores: Sequence[FeatureStore]) -> State:
         bounds_of(spans)[:] += start
         views.append(Sparse(spans, entries))
     views, names = _packed(views, {key: name for pool in pools for key, name in pool.names.items()})
+    entries = views[0].entries
+    places = np.searchsorted(np.array(list(names), np.int64), entries["key"])
     return {
-        "entries": dump(views[0].entries),
+        "entries": {"name": _narrowed(places), "value": entries["value"]},  # a key as its place in the names
         "names": list(map(list, names.values())),
-        "spans": [dump(view.spans) for view in views],
+        "spans": [{bound: _narrowed(column) for bound, column in dump(view.spans).items()} for view in views],
         "changes": [store.changes for store in stores],
     }
 
 
+def _narrowed(indices: np.ndarray) -> np.ndarray:
+    return indices.astype(np.min_scalar_type(indices.max(initial=0)))
+
+
 def restore_stores(stores: Sequence[FeatureStore], state: State) -> None:
     """From now on these stores keep their entries in one pool."""
-    views = [load(Sparse, {"spans": spans, "entries": state["entries"]}) for spans in state["spans"]]
+    names, saved = {key_of(name): name for name in map(Name._make, state["names"])}, state["entries"]
+    require_within("names of features", saved["name"], len(names) - 1)
+    entries = {"key": np.array(list(names), np.int64)[saved["name"]], "value": saved["value"]}
+    views = [load(Sparse, {"spans": spans, "entries": entries}) for spans in state["spans"]]
     rows = max(len(store.sparse.spans) for store in stores)
     views = [Sparse(grown(view.spans, rows), views[0].entries) for view in views]
-    pool = _Pool(views, {key_of(name): name for name in map(Name._make, state["names"])})
+    pool = _Pool(views, names)
     for place, store in enumerate(stores):
         store.pool, store.place, store.changes = pool, place, int(state["changes"][place])

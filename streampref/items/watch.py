@@ -1,6 +1,7 @@
 """Watching the items' numbers for a change of unit, and restating the catalogue in the new one."""
 
 import math
+from functools import lru_cache
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -12,6 +13,7 @@ from streampref.items.names import Name, key_of
 from streampref.items.store import bounds_of, in_full, take
 from streampref.items.units import ENOUGH_JUMPS, TAIL, Change, Step, Trace
 
+_EARLY, _STRIDE = 2048, 7
 _SAMPLE = 2048
 """Rows that are looked at to confirm a change."""
 _STRAGGLERS = 0.25
@@ -49,7 +51,12 @@ class UnitWatch:
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
         self._traces: dict[str, Trace] = {}
+        self._suspects: set[str] = set()  # those whose trace has a run
         self.changes = 0
+
+    def wants_repeats(self, now: int) -> bool:
+        """Whether to `see` a variant that has been shown before. All are needed only early, or in a run."""
+        return now < _EARLY or now % _STRIDE == 0 or bool(self._suspects)
 
     def see(self, features: Described, item_row: int, replaced: int, now: int) -> dict[str, Change]:
         """The changes that these values complete. `replaced` is the variant that they take over from."""
@@ -57,7 +64,9 @@ class UnitWatch:
         for name, value in features.items():
             if type(value) is float and _SMALLEST < (size := abs(value)) < _LARGEST:
                 trace = self._traces.get(name) or self._new_trace(name, now)
-                change = trace.see(size, now)
+                had_run, change = bool(trace.run), trace.see(size, now)
+                if had_run or trace.run:
+                    (self._suspects.add if trace.run else self._suspects.discard)(name)
                 if former and _SMALLEST < (before := abs(former.get(_key(name), 0))) < _LARGEST:
                     change = trace.step(Step(item_row, size / before, size, now)) or change
                 if change and now and self._is_borne_out(name, change, now):
@@ -69,6 +78,7 @@ class UnitWatch:
             self._traces = dict(
                 sorted(self._traces.items(), key=lambda pair: pair[1].last_seen)[MAX_FEATURES:]
             )
+            self.recover()
         return self._traces.setdefault(name, Trace(now))
 
     def _is_borne_out(self, name: str, change: Change, now: int) -> bool:
@@ -125,8 +135,13 @@ class UnitWatch:
         parts = np.split(state["values"], np.cumsum(state["lengths"]))[:-1]
         self._traces = dict(zip(state["features"], map(Trace.unpacked, parts), strict=True))
         self.changes = int(state["changes"])
+        self.recover()
+
+    def recover(self) -> None:
+        self._suspects = {name for name, trace in self._traces.items() if trace.run}
 
 
+@lru_cache(maxsize=1024)
 def _key(name: str) -> int:
     return key_of(Name(name))
 

@@ -7,6 +7,7 @@ import numpy as np
 from streampref.core.codec import dump
 from streampref.core.types import State
 from streampref.items.features import empty_encoder
+from streampref.items.names import Name, key_of
 
 _CHOICE_KEYS = {
     "homes": "item_rows",
@@ -113,7 +114,10 @@ def _store(old: State) -> State:
     for bound, column in spans.items():
         column[old["rows"]] = old["spans"][bound]
     names = [[name, "number" if label is None else "label", label] for name, label in old["names"]]
-    return old | {"spans": [_without_base(spans)], "names": names, "changes": [old["changes"]]}
+    names.sort(key=lambda name: key_of(Name._make(name)))
+    keys = np.array([key_of(Name._make(name)) for name in names], np.int64)
+    entries = {"name": np.searchsorted(keys, old["entries"]["key"]), "value": old["entries"]["value"]}
+    return {"spans": [_without_base(spans)], "entries": entries, "names": names, "changes": [old["changes"]]}
 
 
 def _sparse(old: State) -> State:

@@ -98,8 +98,9 @@ class Registry:
             item_row = self.items.find(item.id) if item.features else NOBODY
             before, taken = catalogue.variants["current"].item(item_row), self.items.exempt
             variants.append(variant := catalogue.admit(item, now))
-            if item.features and variant != before:
-                is_replaced = self.items.exempt > taken and not catalogue.variants["described"][item_row]
+            is_new = self.items.exempt > taken
+            if item.features and variant != before and (is_new or self.units.wants_repeats(now)):
+                is_replaced = is_new and not catalogue.variants["described"][item_row]
                 changes |= self.units.see(item.features, item_row, before * is_replaced, now)
         self._observer.follow()
         for feature, change in changes.items():
@@ -145,6 +146,7 @@ class Registry:
         writes += cast(Any, self.restater())(feature, change)
         to_the_end(lambda: [container.__setitem__(place, value) for container, place, value in writes])
         self.catalogue.rename_unnamed()
+        self.units.recover()
         self._observer.follow()
         self._observer.recover()
         log.warning(
@@ -180,6 +182,7 @@ class Registry:
         self.users.reindex()
         self.items.reindex()
         self.catalogue.reserve()
+        self.units.recover()
         self.reserve(1)
         variants, rows, users = self.catalogue.variants, self.items.taken(), self.users.taken()
         self._drop_items(rows[variants["item_row"][rows] == NOBODY])

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -88,13 +89,14 @@ def test_a_bad_option_is_named(options):
         ("registry", "history", "events", "a"),
         ("registry", "catalogue", "variants", "current"),
         ("item_features", "spans", 0, "stop"),
+        ("item_features", "entries", "name"),
         ("layout", "fitted", "embedding", "places"),
     ],
 )
 def test_a_state_with_an_index_out_of_range_is_refused(path):
     state = part = trained(answers=200, users=10).to_state()
-    for name in path:
+    for name in path[:-1]:
         part = part[name]
-    part[-1] = 2**30
+    part[path[-1]] = np.append(part[path[-1]][:-1], 2**30)
     with pytest.raises(ValueError, match="out of range"):
         HPref.from_state(state)

@@ -49,7 +49,7 @@ def test_rewritten_and_cleared_rows_leave_nothing_behind():
     assert len(store.sparse.entries) < 5000
     store.clear(np.array([1]))
     state = dump_stores([store])
-    assert (len(state["entries"]["key"]), state["names"]) == (0, [])
+    assert (len(state["entries"]["value"]), state["names"]) == (0, [])
 
 
 def test_encoded_rows_are_standardised_whatever_the_units():

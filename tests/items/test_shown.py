@@ -16,7 +16,7 @@ WIDTH = 384
 
 
 def entries_saved(model):
-    return len(model.to_state()["item_features"]["entries"]["key"])
+    return len(model.to_state()["item_features"]["entries"]["value"])
 
 
 @pytest.mark.parametrize("order", ["announced first", "announced last", "shown in full"])
