@@ -47,7 +47,7 @@ if TYPE_CHECKING:
 )
 @click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="Write an HTML report.")
 @price_option
-@click.option("--scores-only", is_flag=True, help="Leave out the leaderboard, part-worths and segments.")
+@click.option("--scores-only", is_flag=True, help="Leave out the findings, which may take seconds.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @reading_options
 @model_options

@@ -35,7 +35,9 @@ class Live(NamedTuple):
 
     status: dict[str, Any]
     found: Report | None
-    """The report that the findings were taken from, which may be older than the totals."""
+    """The report that the findings were taken from."""
+    behind: bool
+    """Whether the models have moved since."""
     failure: str
     """Why there are no newer findings."""
     has_home: bool

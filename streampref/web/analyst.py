@@ -60,6 +60,10 @@ class Analyst:
                 threading.Thread(target=self._work, args=(self._job,), name="findings", daemon=True).start()
             return self._job
 
+    def is_behind(self, analysis: Analysis) -> bool:
+        with self._source.learners() as learners:
+            return analysis.stamps != list(map(_stamp, learners))
+
     def _work(self, job: Future[Analysis]) -> None:
         started, failure = time.thread_time(), None
         try:

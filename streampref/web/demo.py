@@ -3,7 +3,7 @@
 import logging
 from typing import Any, Literal
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, BackgroundTasks, Response
 from fastapi.responses import HTMLResponse
 from pydantic import BaseModel
 
@@ -35,7 +35,14 @@ def serve_demo(port: int, token: str | None = None) -> None:
 
 def start_demo(port: int, token: str | None = None) -> Service:
     source = InMemory(trained_learner(), data="simulated diners")
+    _fit_crowd(source)
     return start(source, port=port, token=token, routers=[_router(source)])
+
+
+def _fit_crowd(source: InMemory) -> None:
+    """The seconds of sampling that the next answer would otherwise wait for."""
+    with source.reading() as learner:
+        learner.part_worths()
 
 
 def _router(source: InMemory) -> APIRouter:
@@ -58,7 +65,8 @@ def _router(source: InMemory) -> APIRouter:
             return _view(learner, answer.user) | {"predicted": predicted}
 
     @routes.post("/demo/forget")
-    def forget(visitor: Visitor) -> dict[str, Any]:
+    def forget(visitor: Visitor, afterwards: BackgroundTasks) -> dict[str, Any]:
+        afterwards.add_task(_fit_crowd, source)
         with source.reading() as learner:
             learner.forget_user(visitor.user)
             return _view(learner, visitor.user)

@@ -34,7 +34,8 @@ def router(source: Source, totals: LiveTotals, analyst: Analyst, has_home: bool)
             report = replace(report, findings=found.findings)
         else:  # there are none yet, or they are of shards that have moved away
             found = None
-        return report_page(report, Live(source.status(), found, str(failure or ""), has_home))
+        behind = bool(analysis and analyst.is_behind(analysis))
+        return report_page(report, Live(source.status(), found, behind, str(failure or ""), has_home))
 
     @routes.get("/findings")
     async def findings() -> Response:
