@@ -8,9 +8,12 @@ import numpy as np
 from scipy.special import expit
 
 from streampref.choices.queries.crowd import bradley_terry
+from streampref.choices.results import Standing
 
 POINTS = 400 / np.log(10)
 """Elo points in one unit of log odds."""
+FIRST_SEED = 1000
+"""Of the benchmarks. The methods were developed on lower ones."""
 
 
 @dataclass
@@ -38,6 +41,13 @@ class Arena:
         gaps = (self.skills[:, None] - self.skills)[..., None] + nodes * 2**0.5 * self.tastes / POINTS
         scores = bradley_terry(1e6 * expit(gaps) @ weights)[0]
         return 1000 + POINTS * (scores - scores.mean())
+
+    def judge(self, board: list[Standing]) -> np.ndarray:
+        """(4, models): the error, half the interval's width, and whether it and the ranks hold the truth."""
+        lines, ranks = sorted(board, key=lambda line: line.item), (self.truth >= self.truth[:, None]).sum(1)
+        scores, highs, best, worst = np.array([(s.score, s.high, s.best_rank, s.worst_rank) for s in lines]).T
+        errors, reaches = scores - self.truth, highs - scores
+        return np.array([errors, reaches, np.abs(errors) < reaches, (best <= ranks) & (ranks <= worst)])
 
     def random_pairs(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         a = self.random.integers(self.models, size=count)

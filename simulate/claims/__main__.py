@@ -12,6 +12,9 @@ SIMULATED = {
     "clusters": populations.cluster_recovery,
     "drift": populations.drift_recovery,
     "questions": questions.on_the_papers_population,
+    "one-user": questions.for_one_user,
+    "crowd": questions.for_the_crowd,
+    "coverage": votes.coverage,
     "part-worths": populations.part_worths,
 }
 PUBLIC = {

@@ -1,19 +1,23 @@
-"""How many random questions teach a trained model as much about a newcomer as ten from `next_pair`?"""
+"""How much more do the questions of `next_pair` teach than random ones: of one user, and of a crowd?"""
 
 import copy
 from pathlib import Path
 
 import numpy as np
+from scipy.stats import kendalltau
 
 from simulate import online
+from simulate.arenas import FIRST_SEED, Arena
 from simulate.scores import accuracy
 from simulate.streams import read_choices, read_table
 from simulate.tables import Rows, verdict
-from streampref import HPref
+from streampref import GPPref, HPref
 from streampref.simulation import simulate
 from streampref.simulation.answers import item_ids
 
 CHOSEN, BAR, MOST_RANDOM = 10, 15, 30
+VOTES, AT_ONCE, ARENAS = 1500, 25, [(20, 100), (20, 200), (40, 200), (20, 350)]  # models, and their spread
+ITEMS, ANSWERS, NOISE = 100, 700, 0.3
 
 
 def _interview(
@@ -82,3 +86,50 @@ def on_sushi(data: Path) -> Rows:
         user: dict(zip(rows["item"], (-rows["rank"]).tolist(), strict=True)) for user, rows in ranked
     }
     yield _row("on sushi-a", *_curves(model, newcomers))
+
+
+def polled(arena: Arena, chosen: bool) -> np.ndarray:
+    model = GPPref()
+    for item in range(arena.models):
+        model.update_item(item)
+    for _ in range(VOTES // AT_ONCE):
+        a, b = np.transpose(model.next_pairs(None, AT_ONCE)) if chosen else arena.random_pairs(AT_ONCE)
+        model.process_pairs(*arena.votes(a, b))
+    return arena.judge(model.leaderboard())
+
+
+def for_the_crowd(seeds: int) -> Rows:
+    for models, spread in ARENAS:
+        runs = range(FIRST_SEED, FIRST_SEED + seeds**2)
+        chosen, random = (
+            np.hstack([polled(Arena(seed, models, spread, voters=0), ask) for seed in runs])
+            for ask in (True, False)
+        )
+        ours, theirs = (np.sqrt(np.mean(judged[0] ** 2)) for judged in (chosen, random))
+        yield (
+            f"Elo error after {VOTES:,} votes from `next_pairs`: {models} models, spread {spread}",
+            f"{ours:.1f} against {theirs:.1f} at random; {chosen[2].mean():.1%} of intervals hold the truth",
+            verdict("lower; 90%", ours < theirs and chosen[2].mean() >= 0.9),
+        )
+
+
+def agreement(seed: int, chosen: bool) -> float:
+    model, rng = HPref(), np.random.default_rng(seed)
+    utilities = rng.normal(size=ITEMS)
+    for item in range(ITEMS):
+        model.update_item(item)
+    for noise in rng.normal(0, NOISE, ANSWERS):
+        a, b = model.next_pair("ann") if chosen else rng.choice(ITEMS, 2, replace=False)
+        model.learn_one({"user": "ann", "a": a, "b": b}, utilities[a] - utilities[b] > noise)
+    return kendalltau(np.argsort(model.rank("ann")), -utilities)[0]
+
+
+def for_one_user(seeds: int) -> Rows:
+    ours, theirs = (
+        np.mean([agreement(FIRST_SEED + seed, ask) for seed in range(seeds)]) for ask in (True, False)
+    )
+    yield (
+        f"Kendall's τ after one user answers {ANSWERS} from `next_pair` on {ITEMS} featureless items",
+        f"{ours:.3f} against {theirs:.3f} at random",
+        verdict("higher", ours > theirs),
+    )

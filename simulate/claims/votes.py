@@ -9,12 +9,39 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from simulate import online
+from simulate.arenas import FIRST_SEED, Arena
 from simulate.scores import final_score
 from simulate.streams import ChoiceStream, read_choices
 from simulate.tables import Rows, verdict
-from streampref import HPref
+from streampref import GPPref, HPref
 
 SHUFFLES = 5
+VOTES = 4000
+DESIGNS: dict[str, dict[str, Any]] = {
+    "anonymous votes, many ties": {"voters": 0, "ties": 0.5},
+    "100 voters, one with 26% of the votes, many ties": {"zeal": 0.26, "tastes": 120, "ties": 0.5},
+    "the same, with 95% of the votes in totals": {"zeal": 0.26, "tastes": 120, "ties": 0.5, "window": 200},
+    "100 voters, two with half of the votes": {"keen": 2, "zeal": 0.5, "tastes": 120},
+    "4 voters": {"voters": 4, "tastes": 80},
+    "200 models": {"models": 200, "tastes": 80, "ties": 0.2},
+}
+
+
+def coverage(seeds: int) -> Rows:
+    for name, design in DESIGNS.items():
+        judged = []
+        for seed in range(seeds**2 // 2 or 1):
+            arena = Arena(FIRST_SEED + seed, **{key: one for key, one in design.items() if key != "window"})
+            model = GPPref(window=design.get("window"), refresh_every=VOTES // 8)
+            model.process_pairs(*arena.votes(*arena.random_pairs(VOTES)))
+            judged.append(arena.judge(model.leaderboard()))
+        errors, reaches, covered, ranked = np.hstack(judged)
+        yield (
+            f"Intervals and ranges of ranks that hold the truth: {name}",
+            f"{covered.mean():.1%} and {ranked.mean():.1%}; ±{reaches.mean():.0f} points, for an error of "
+            f"{np.sqrt(np.mean(errors**2)):.0f}",
+            verdict("90%", min(covered.mean(), ranked.mean()) >= 0.9),
+        )
 
 
 def ties(data: Path) -> Rows:
@@ -64,6 +91,12 @@ def leaderboard(data: Path) -> Rows:
         "Spearman correlation of the llmfao leaderboard with choix's Bradley-Terry fit",
         f"{agreement:.4f}",
         verdict(0.98, agreement >= 0.98),
+    )
+    reach = np.mean([standing.high - standing.score for standing in board.values()])
+    yield (
+        "Mean half-width of the llmfao intervals, where one voter cast 26% of the votes",
+        f"{reach:.1f} points",
+        verdict("within 10% of 42, as when clustered by voter", abs(reach / 42 - 1) <= 0.1),
     )
     shuffled = [_standings(stream.select(rng.permutation(len(stream)))) for _ in range(SHUFFLES)]
     yield _invariance(f"shuffling the votes, {SHUFFLES} times", board, shuffled)

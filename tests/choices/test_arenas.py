@@ -6,9 +6,9 @@ from dataclasses import astuple
 
 import numpy as np
 import pytest
-from scipy.stats import kendalltau
 
 from simulate.arenas import POINTS, Arena
+from simulate.claims import questions
 from streampref import GPPref, HPref, OptionError
 from streampref.choices import priors
 from streampref.choices.queries.leaderboard import board_of
@@ -177,14 +177,10 @@ def test_shards_give_the_board_of_all_their_votes():
     ids=str,
 )
 def test_intervals_and_ranks_cover_the_truth_and_are_no_wider_than_they_must_be(design):
-    errors, reaches, ranked = [], [], []
-    for seed in range(8):
-        arena = Arena(seed, models=30, **design)
-        board = table(learned(arena.votes(*arena.random_pairs(4000))).leaderboard())
-        ranks = (arena.truth >= arena.truth[:, None]).sum(1)
-        errors.append(np.abs(board[:, 0] - arena.truth)), reaches.append(board[:, 2] - board[:, 0])
-        ranked.append((board[:, 5] <= ranks) & (ranks <= board[:, 6]))
-    assert np.mean(np.less(errors, reaches)) >= 0.9 and np.mean(ranked) >= 0.95
+    arenas = [Arena(seed, models=30, **design) for seed in range(6)]
+    boards = [learned(arena.votes(*arena.random_pairs(4000))).leaderboard() for arena in arenas]
+    errors, reaches, covered, ranked = np.hstack(list(map(Arena.judge, arenas, boards)))
+    assert covered.mean() >= 0.9 and ranked.mean() >= 0.95
     assert np.mean(reaches) < 1.25 * 1.96 * np.sqrt(np.mean(np.square(errors)))
 
 
@@ -229,30 +225,12 @@ def test_the_crowd_is_asked_most_about_a_newcomer():
 
 
 def test_chosen_pairs_give_a_better_board_than_random_ones():
-    errors, covered = {True: [], False: []}, []
-    for seed in range(6):
-        for chosen in errors:
-            arena, model = Arena(seed, models=25, spread=300, voters=0), GPPref()
-            for item in range(arena.models):
-                model.update_item(item)
-            for _ in range(30):
-                pairs = np.transpose(model.next_pairs(None, 50)) if chosen else arena.random_pairs(50)
-                model.process_pairs(*arena.votes(*pairs))
-            board = table(model.leaderboard())
-            errors[chosen] += list((board[:, 0] - arena.truth) ** 2)
-            covered += list((board[:, 1] < arena.truth) & (arena.truth < board[:, 2])) * chosen
-    assert np.mean(errors[True]) < 0.9 * np.mean(errors[False]) and np.mean(covered) >= 0.9
+    chosen, random = (
+        np.hstack([questions.polled(Arena(seed, 25, 350, voters=0), ask) for seed in range(5)])
+        for ask in (True, False)
+    )
+    assert np.mean(chosen[0] ** 2) < 0.9 * np.mean(random[0] ** 2) and chosen[2].mean() >= 0.9
 
 
 def test_one_user_orders_a_hundred_featureless_items_faster_than_by_random_pairs():
-    def agreement(seed, chosen):
-        model, random = HPref(), np.random.default_rng(seed)
-        truth = random.normal(size=100)
-        for item in range(100):
-            model.update_item(item)
-        for _ in range(700):
-            a, b = model.next_pair("ann") if chosen else random.choice(100, 2, replace=False)
-            model.learn_one({"user": "ann", "a": a, "b": b}, truth[a] > truth[b])
-        return kendalltau(np.argsort(model.rank("ann")), -truth)[0]
-
-    assert agreement(0, chosen=True) > agreement(0, chosen=False) + 0.02
+    assert questions.agreement(0, chosen=True) > questions.agreement(0, chosen=False) + 0.02

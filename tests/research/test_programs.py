@@ -53,7 +53,7 @@ def test_late_labels_cost_accuracy(streams):
 def test_every_claim_gets_a_verdict(streams):
     rows = run("simulate.claims.__main__", streams, "--seeds", 1)
     del rows["Claim"]
-    assert len(rows) == 20
+    assert len(rows) == 32
     assert all(bar.endswith(("met", "**missed**")) for _, bar in rows.values())
 
 
