@@ -33,7 +33,7 @@ class ChoiceModel(Model):
         self.archive = Archive(registry.history, registry.catalogue)
         self.dealer = Dealer(self.layout, self.archive)
         registry.before_eviction = self.archive.before_eviction
-        self.schedule = Schedule(self.layout, refresh_every, self.archive.before_trim)
+        self.schedule = Schedule(self.layout, refresh_every, self.archive)
         super().__init__(registry, self.layout, self.schedule)
         self._learn: Any = None
         self._predict: Any = None

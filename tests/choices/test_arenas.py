@@ -13,6 +13,7 @@ from streampref import GPPref, HPref, OptionError
 from streampref.choices import priors
 from streampref.choices.queries.leaderboard import board_of
 from streampref.choices.votes import uncertainty
+from streampref.choices.votes.archive import Archive
 from tests.choices.streams import flattened, part
 
 
@@ -130,6 +131,15 @@ def test_the_board_goes_on_exactly_after_a_save_and_in_any_batches():
         saved = pickle.loads(pickle.dumps(saved))
     assert flattened(saved.to_state()["archive"]) == flattened(model.to_state()["archive"])
     assert saved.leaderboard() == model.leaderboard()
+
+
+def test_summing_ahead_in_slices_changes_nothing(monkeypatch):
+    monkeypatch.setattr(priors, "SLICE_COST", 100.0)
+    columns = votes(3000)
+    sliced = learned(columns, window=600).to_state()["archive"]
+    monkeypatch.setattr(Archive, "work_ahead", lambda _: None)
+    assert sliced["totals"]["until"]
+    assert flattened(sliced) == flattened(learned(columns, window=600).to_state()["archive"])
 
 
 def test_an_item_inherits_no_votes_with_the_row_of_an_evicted_one():

@@ -1,7 +1,6 @@
 """When the choice model is refreshed, what a refresh is given, and how its result is put to use."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -11,6 +10,7 @@ from streampref.choices import priors
 from streampref.choices.layout import Layout
 from streampref.choices.refresh.refit import Refreshed, refit, restarted
 from streampref.choices.refresh.window import Inputs, comparisons_of
+from streampref.choices.votes.archive import Archive
 from streampref.core.arrays import with_room
 from streampref.core.codec import copied, dump, load
 from streampref.core.ids import NOBODY
@@ -26,8 +26,8 @@ _NEVER = 1 << 62
 class Schedule:
     """The choice model's policy for a `Refresher`."""
 
-    def __init__(self, layout: Layout, refresh_every: int | None, before_trim: Callable[[], None]) -> None:
-        self._before_trim = before_trim
+    def __init__(self, layout: Layout, refresh_every: int | None, archive: Archive) -> None:
+        self._archive = archive
         self._layout, window = layout, layout.history.size
         self._longest_gap = refresh_every or (window and max(window // priors.REFRESHES_A_WINDOW, 1))
         self.urgent = False  # whether the next refresh is to run many rounds, and soon
@@ -41,13 +41,15 @@ class Schedule:
         growth = priors.GROWTH if clock < priors.SETTLED else priors.SETTLED_GROWTH
         least = min(clock + priors.FIRST_GAP, priors.LEAST_GAP)
         next_start = next_refresh(clock, growth, least, self._longest_gap)
-        self._before_trim()
+        self._archive.before_trim()
         history.trim()
         inputs = self._inputs(thorough)
         self.urgent, self.hurry_at = False, clock + (next_start - clock) // priors.HURRY
         return Job(refit, inputs) if len(inputs.comparisons.a) else None, next_start
 
     def advance(self, running: Refit) -> Refreshed | None:
+        if running.parts:  # not in the call that began the refresh, which is long enough
+            self._archive.work_ahead()
         budget = priors.URGENT_SLICE_COST if running.inputs.urgent else priors.SLICE_COST
         return running.advance(math.inf if running.inputs.thorough else budget)
 

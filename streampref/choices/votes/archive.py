@@ -5,6 +5,7 @@ of those, the archive copies all that is new to it. Answers stay single, and so 
 while they are in the window. Older ones are summed into totals.
 """
 
+import math
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from streampref.choices import priors
 from streampref.choices.kernels.likelihoods import FIRST
 from streampref.choices.refresh.window import renumbered
+from streampref.choices.votes.controls import LARGEST, controls_of
 from streampref.choices.votes.records import (
     Answers,
     Votes,
@@ -26,15 +28,12 @@ from streampref.core.arrays import with_room
 from streampref.core.codec import Int64, dump, load, require, require_within
 from streampref.core.history import History, latest
 from streampref.core.ids import NOBODY
-from streampref.core.refresher import one_thread
+from streampref.core.refresher import Job, Work
 from streampref.core.types import Id, State
 from streampref.items.catalogue import Catalogue
-from streampref.items.names import Name, key_of
-from streampref.items.store import in_full
+from streampref.items.names import Name
 from streampref.items.units import Change
 from streampref.items.watch import Write, setting
-
-_LARGEST = 1e37
 
 
 class Poll(NamedTuple):
@@ -65,29 +64,52 @@ class _Kept(NamedTuple):
     controls: list[Name]
     copied: int  # the clock up to which the history has been copied
     evicted: int  # the clock when a voter's row was last freed for another
+    left: int  # the answers up to this time had left the window when the last refresh began
+
+
+class _Summing(NamedTuple):
+    """Work done ahead, which holds only while `kept` is the archive's. It is never saved."""
+
+    kept: _Kept
+    job: Job[_Kept, _Kept]
+    result: _Kept | None = None
 
 
 class Archive:
     def __init__(self, history: History, catalogue: Catalogue) -> None:
         self._history, self._catalogue = history, catalogue
         totals = _Totals(votes_of(no_answers()), np.zeros(0, np.int64), 0, 0, 0)
-        self._kept = _Kept((no_answers(),), totals, [], 0, 0)
+        self._kept = _Kept((no_answers(),), totals, [], 0, 0, 0)
+        self._ahead: _Summing | None = None
         self.erasures = 0  # since this object was made, for those who cache what they have read
 
     def before_trim(self) -> None:
-        """At the start of a refresh."""
+        """At the start of a refresh. It sums up what had left the window by the start of the last one."""
         start = self._history.window_start
-        if self._kept.totals.until < start:
-            self._sum_up(min(start, self._kept.copied))
+        if self._kept.left and (summed_up := self._work(math.inf)) and summed_up is not self._kept:
+            self._kept = summed_up._replace(totals=summed_up.totals._replace(made=self._history.clock))
         if self._kept.copied < start:
             self._copy()
+        self._kept, self._ahead = self._kept._replace(left=start), None
+
+    def work_ahead(self) -> None:
+        """A step of that sum, so that no one call takes long. The result is the same if none was taken."""
+        if self._kept.left and (self._ahead is None or self._ahead.kept is self._kept):
+            self._work(1)
+
+    def _work(self, steps: float) -> _Kept | None:
+        ahead, self._ahead = self._ahead, None  # work that an exception cuts short cannot go on
+        if ahead is None or ahead.kept is not self._kept:
+            ahead = _Summing(self._kept, Job(self._summed_up, self._kept))
+        self._ahead = ahead._replace(result=ahead.result or ahead.job.advance(steps))
+        return self._ahead.result
 
     def before_eviction(self, users: np.ndarray | None) -> None:
         """Of these users' rows, or with None of some items or variants."""
         if users is None or (self._history.log.users["last_seen"][users] > self._kept.copied).any():
             self._copy()
-        if users is not None:
-            self._kept = self._kept._replace(evicted=self._history.clock)
+        evicted = self._kept.evicted if users is None else self._history.clock
+        self._kept = self._kept._replace(evicted=evicted)  # a new object, which voids any work done ahead
 
     def forget(self, user: int) -> None:
         """Call while the history still has the user."""
@@ -118,7 +140,7 @@ class Archive:
         single, summed_up = answers.controls.astype(float), totals.controls.astype(float)
         single[answers.time <= change.since, column : column + 1] *= change.factor
         summed_up[:, column : column + 1, 0] *= change.factor
-        single, summed_up = (one.clip(-_LARGEST, _LARGEST).astype(np.float32) for one in (single, summed_up))
+        single, summed_up = (one.clip(-LARGEST, LARGEST).astype(np.float32) for one in (single, summed_up))
         new_totals = kept.totals._replace(votes=totals._replace(controls=summed_up))
         kept = kept._replace(answers=(answers._replace(controls=single),), totals=new_totals)
         return setting(self, _kept=kept, erasures=self.erasures + 1)
@@ -175,7 +197,7 @@ class Archive:
         users, starts, events = self._history.window(since)
         times, kinds, places = events["time"].copy(), events["kind"].copy(), np.arange(len(events))
         sides = [self._item_rows(events[side], times) for side in "ab"]
-        values, controls = self._controls_of(events, sides)
+        values, controls = controls_of(self._catalogue, self._kept.controls, events, sides)
         voters = np.repeat(users.astype(np.int32), np.diff(starts))
         answers = Answers(times, voters, sides[0], sides[1], kinds, events["weight"].copy(), values)
         if (kinds > FIRST).any():
@@ -184,30 +206,6 @@ class Archive:
             whole = (times - times[firsts] == places - firsts) & (kinds[firsts] <= FIRST)
             answers = rows_of(answers._replace(time=times[firsts]), whole)
         return answers, controls
-
-    def _controls_of(self, events: np.ndarray, item_rows: list[np.ndarray]) -> tuple[np.ndarray, list[Name]]:
-        """`Answers.controls`, and its columns: the known ones, then any that these events bring."""
-        catalogue, controls = self._catalogue, self._kept.controls
-        if not catalogue.controls:
-            return np.zeros((len(events), 0, 2), np.float32), controls
-        sides = np.column_stack([events["a"], events["b"]]) * (np.column_stack(item_rows) != NOBODY)
-        variants, places = np.unique(sides, return_inverse=True)
-        names = {
-            key: name for key, name in catalogue.features.names.items() if name.feature in catalogue.controls
-        }
-        spans, entries = in_full(catalogue.features.sparse.of(variants), np.array([*names] or [0]))
-        rows = np.repeat(np.arange(len(variants)), spans["stop"] - spans["start"])
-        keys, found, counts = np.unique(entries["key"], return_inverse=True, return_counts=True)
-        known = set(map(key_of, controls))
-        new = [names[key] for key in keys[np.argsort(-counts, kind="stable")].tolist() if key not in known]
-        room = priors.MOST_CONTROL_LABELS - sum(name.kind != "number" for name in controls)
-        labels = [name for name in new if name.kind != "number"][:room]
-        controls = [*controls, *(name for name in new if name.kind == "number"), *labels]
-        column = {key_of(name): at for at, name in enumerate(controls)}
-        columns = np.array([column.get(key, -1) for key in keys.tolist()], int)[found]
-        table = np.full((len(variants), len(controls) + 1), np.nan, np.float32)
-        table[rows, columns] = entries["value"].clip(-_LARGEST, _LARGEST)
-        return table[places.reshape(-1, 2), :-1].transpose(0, 2, 1), controls
 
     def _copy(self) -> None:
         kept, clock = self._kept, self._history.clock
@@ -218,21 +216,20 @@ class Archive:
                 pieces[-2:] = [joined(pieces[-2:])]
             self._kept = kept._replace(answers=tuple(pieces), controls=controls, copied=clock)
 
-    def _sum_up(self, until: int) -> None:
-        """Waits until there are as many answers as totals, so that the cost of each stays the same."""
-        kept = self._kept
+    def _summed_up(self, kept: _Kept) -> Work[_Kept]:
+        """Waits until there are more answers than totals, so that the cost of each stays the same."""
+        until = min(kept.left, kept.copied)
         if sum(np.count_nonzero(one.time <= until) for one in kept.answers) <= len(kept.totals.votes.a):
-            return
+            return kept
         answers, (totals, counts) = joined(kept.answers), self._totals()
         old, rest = (
             self._living(rows_of(answers, answers.time <= until)),
             rows_of(answers, answers.time > until),
         )
-        with one_thread():
-            votes, level = summed(joined([totals, votes_of(old)]), kept.totals.level)
-        counts += appearances(old, len(counts))
-        made = _Totals(votes, np.trim_zeros(counts, "b"), level, until, self._history.clock)
-        self._kept = kept._replace(answers=(rest,), totals=made)
+        yield 1
+        votes, level = yield from summed(joined([totals, votes_of(old)]), kept.totals.level)
+        counts = np.trim_zeros(counts + appearances(old, len(counts)), "b")
+        return kept._replace(answers=(rest,), totals=_Totals(votes, counts, level, until, kept.totals.made))
 
     def to_state(self) -> State:
         kept = self._kept
@@ -249,4 +246,5 @@ class Archive:
             require_within("items of votes", np.append(table.a, table.b), len(self._catalogue) - 1)
             require("controls of votes", table.controls.shape[1] <= len(controls))
         require("totals of votes", 0 <= totals.level < len(priors.TOTALS))
-        self._kept = _Kept((answers,), totals, controls, int(state["copied"]), int(state["evicted"]))
+        clocks = [int(state[name]) for name in ("copied", "evicted", "left")]
+        self._kept = _Kept((answers,), totals, controls, *clocks)

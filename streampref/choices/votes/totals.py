@@ -7,6 +7,7 @@ from streampref.choices.refresh.window import renumbered
 from streampref.choices.votes.fit import fitted, tamed
 from streampref.choices.votes.records import Votes, rows_of
 from streampref.core.ids import NOBODY
+from streampref.core.refresher import Work
 
 _BINS = 64
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
@@ -17,16 +18,21 @@ def in_panels(voters: np.ndarray, level: int) -> np.ndarray:
     return np.where(voters == NOBODY, NOBODY, 1 + ((voters - 1) & (priors.TOTALS[level].panels - 1)))
 
 
-def summed(votes: Votes, level: int) -> tuple[Votes, int]:
+def summed(votes: Votes, level: int) -> Work[tuple[Votes, int]]:
     """At most `MOST_TOTALS` rows, and their level: the first of `TOTALS`, from this one, that they need."""
     votes = _lower_row_first(tamed(votes))
     lifts, last = _lifts(votes), len(priors.TOTALS) - 1
+    yield 1
     if len(votes.a) > priors.MOST_TOTALS:
         # Where nearly every pair is new, a coarser level would only blur the voters.
         enough = max(priors.MOST_TOTALS, priors.COARSER_GAIN * _distinct(_cells(votes, lifts, last)))
         while level < last and _distinct(_cells(votes, lifts, level)) > enough:
             level += 1
-    return _thinned(_added_up(votes._replace(voter=in_panels(votes.voter, level)), lifts, level)), level
+            yield 1
+        yield 1
+    totals = _added_up(votes._replace(voter=in_panels(votes.voter, level)), lifts, level)
+    yield 1
+    return _thinned(totals), level
 
 
 def _lower_row_first(votes: Votes) -> Votes:
