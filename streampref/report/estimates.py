@@ -11,6 +11,8 @@ from streampref.report.survey import SurveyFindings, level_of
 
 MOST_ROWS = 500
 MOST_GROUPS = 8
+OPEN_CATEGORIES = 4
+"""More than this many start folded."""
 _IN_VIEW = 20
 _NOT_WORTH_FOLDING = 8
 
@@ -73,6 +75,11 @@ def standings(group: list[Standing]) -> Table:
         styles = ["contender"] * (one.best_rank == 1) + ["clear"] * (worst <= place < len(group))
         rows.append(Row(cells, Worth(one.score, one.low, one.high), " ".join(styles)))
     return table(Cells("Item", "Score", extra="Answers", place="#", ranks="Ranks"), rows, (), plain)
+
+
+def controls(effects: dict[str, Worth]) -> Table:
+    rows = [Row(Cells(name, *figures.estimate(one)), one, sign_of(one)) for name, one in effects.items()]
+    return table(Cells("Control", "Points"), rows)
 
 
 def importances(survey: SurveyFindings) -> Table:

@@ -59,15 +59,12 @@ def write_report(
 
 
 def report_page(report: Report, live: Live | None = None) -> bytes:
-    groups = report.findings.groups()
     page = TEMPLATES.get_template("report.html").render(
         report=report,
         live=live,
         parts=panels.learning(report),
         calibration=panels.calibration(report),
         segmentations=segments.segmentations(report),
-        groups=groups,
-        boards=[estimates.standings(group) for group in groups[: estimates.MOST_GROUPS]],
         tables=estimates,
     )
     return page.encode(errors="backslashreplace")

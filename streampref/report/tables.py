@@ -8,7 +8,7 @@ from typing import Any
 from streampref import __version__
 from streampref.choices import HPref
 from streampref.learner import Learner
-from streampref.report.findings import choice_models
+from streampref.report.findings import Findings, choice_models
 from streampref.report.report import Report
 from streampref.report.spreadsheets import Rows
 from streampref.report.survey import SurveyFindings, level_of
@@ -19,6 +19,7 @@ _Table = Iterator[Sequence[Any]]
 def about(report: Report) -> Rows:
     survey = report.findings.survey
     facts = {
+        "categories by": report.findings.by,
         "price": survey.price,
         "no willingness to pay": survey.why_no_price,
         "logit factor": survey.logit_factor,
@@ -34,23 +35,46 @@ def about(report: Report) -> Rows:
 
 def tables_of(report: Report, learners: Sequence[Learner]) -> dict[str, Rows]:
     """Those that have rows, by file name. `learners` are the report's own."""
-    tables = {
-        "leaderboard": _leaderboard(report),
-        "part_worths": _part_worths(report.findings.survey),
-        "importances": _importances(report.findings.survey),
-        "willingness_to_pay": _willingness_to_pay(report.findings.survey),
+    found = report.findings
+    tables = _of_findings(found) | {
         "segments": _segments(report),
         "segment_profiles": _segment_profiles(report),
         "user_worths": _user_worths(report, learners),
-        "top_rated": _top_rated(report),
     }
+    tables |= {f"{name}_by_category": _by_category(found, name) for name in _of_findings(found)}
     begun = {name: (next(rows), next(rows, None), rows) for name, rows in tables.items()}
     return {f"{name}.csv": chain([head, first], rest) for name, (head, first, rest) in begun.items() if first}
 
 
-def _leaderboard(report: Report) -> _Table:
+def _of_findings(found: Findings) -> dict[str, _Table]:
+    return {
+        "leaderboard": _leaderboard(found),
+        "controls": _controls(found),
+        "part_worths": _part_worths(found.survey),
+        "importances": _importances(found.survey),
+        "willingness_to_pay": _willingness_to_pay(found.survey),
+        "top_rated": _top_rated(found),
+    }
+
+
+def _by_category(found: Findings, name: str) -> _Table:
+    """Each category's table, one below another. A table's optional columns come last."""
+    tables = {value: _of_findings(one.findings)[name] for value, one in found.categories.items()}
+    headings = max(map(next, tables.values()), key=len, default=())
+    yield "category", *headings
+    for value, rows in tables.items():
+        yield from ((value, *row, *[None] * (len(headings) - len(row))) for row in rows)
+
+
+def _controls(found: Findings) -> _Table:
+    yield "control", "points", "low", "high"
+    for name, effect in found.controls.items():
+        yield name, *astuple(effect)
+
+
+def _leaderboard(found: Findings) -> _Table:
     yield "group", "rank", "item", "score", "low", "high", "best_rank", "worst_rank", "answers"
-    for group in report.findings.groups():
+    for group in found.groups():
         for place, one in enumerate(group, 1):
             figures = one.score, one.low, one.high, one.best_rank, one.worst_rank, one.count
             yield one.group, place, str(one.item), *figures
@@ -121,9 +145,9 @@ def _names(survey: SurveyFindings, name: str) -> tuple[str, str]:
     return survey.effects[name].attribute, level_of(survey.effects[name])
 
 
-def _top_rated(report: Report) -> _Table:
+def _top_rated(found: Findings) -> _Table:
     yield "rank", "item", "rating"
-    for place, (item, rating) in enumerate(report.findings.top_rated, 1):
+    for place, (item, rating) in enumerate(found.top_rated, 1):
         yield place, str(item), rating
 
 

@@ -9,6 +9,7 @@ from rich.table import Table
 from streampref.report import figures
 
 if TYPE_CHECKING:  # commands that need no model print through this module too
+    from streampref.report.findings import Findings
     from streampref.report.report import Report
     from streampref.report.survey import SurveyFindings
 
@@ -50,17 +51,22 @@ def headline(report: "Report") -> str:
 
 def sections(report: "Report") -> Iterator[Table | str]:
     """The scores, and whichever findings the report has. A table may have no rows."""
-    found, groups = report.findings, len(report.findings.groups())
+    found = report.findings
     yield score_table(report)
     if report.unscored:
         yield report.unscored
-    yield _leaderboard(report, with_groups=groups > 1)
-    if groups > 1:
-        yield f"The items fall into {groups:,} groups that were never compared with each other."
+    yield from _board(found)
     yield from _survey(found.survey)
     yield from segment_sections(report)
-    ratings = [[item, f"{rating:.2f}"] for item, rating in found.top_rated]
-    yield table("Best rated, for a new user", ["item", ">rating"], ratings)
+    yield _best_rated(found)
+    for value, (answers, own) in list(found.categories.items())[:MOST_ROWS]:
+        yield f"{printable(found.by)} = {printable(value)}: {figures.counted(answers, 'answer')}"
+        yield from _board(own)
+        if not all(effect.is_control for effect in own.survey.effects.values()):
+            yield from _survey(own.survey)
+        yield _best_rated(own)
+    if len(found.categories) > MOST_ROWS:
+        yield f"{len(found.categories) - MOST_ROWS:,} more values of {printable(found.by)} are in --json."
 
 
 def score_table(report: "Report") -> Table:
@@ -79,14 +85,25 @@ def score_table(report: "Report") -> Table:
     return table("Scores, each predicted before it was learned", header, rows)
 
 
-def _leaderboard(report: "Report", with_groups: bool) -> Table:
+def _board(found: "Findings") -> Iterator[Table | str]:
+    groups = len(found.groups())
     rows = [
-        [place, one.item, f"{one.score:.0f}", f"{one.low:.0f} to {one.high:.0f}", f"{one.count:,}"]
-        + [one.group] * with_groups
-        for place, one in enumerate(report.findings.leaderboard, 1)
+        [place, one.item, f"{one.score:.0f}", f"{one.low:.0f} to {one.high:.0f}"]
+        + [figures.ranks(one.best_rank, one.worst_rank) * bool(one.count), f"{one.count:,}"]
+        + [one.group] * (groups > 1)
+        for place, one in enumerate(found.leaderboard, 1)
     ]
-    header = [">", "item", ">score", ">95% interval", ">answers"] + [">group"] * with_groups
-    return table("Leaderboard", header, rows)
+    header = [">", "item", ">score", ">95% interval", ">ranks", ">answers"] + [">group"] * (groups > 1)
+    yield table("Leaderboard", header, rows)
+    if groups > 1:
+        yield f"The items fall into {groups:,} groups that were never compared with each other."
+    rows = [[name, *figures.estimate(effect)] for name, effect in found.controls.items()]
+    yield table("Controls, left out of the scores", ["control", ">points", ">95% interval"], rows)
+
+
+def _best_rated(found: "Findings") -> Table:
+    ratings = [[item, f"{rating:.2f}"] for item, rating in found.top_rated]
+    return table("Best rated, for a new user", ["item", ">rating"], ratings)
 
 
 def _survey(survey: "SurveyFindings") -> Iterator[Table | str]:

@@ -68,3 +68,25 @@ def test_held_out_ratings_need_ratings_to_have_been_learned(tmp_path):
     for learned, held_out, cause in ((votes, stars, "no rating"), (stars, votes, "only ratings")):
         result = CliRunner().invoke(main, ["replay", str(learned), "--test", str(held_out)])
         assert (result.exit_code, cause in result.stderr) == (1, True)
+
+
+def test_categories_and_controls_are_the_same_everywhere_and_stay_text(serve, tmp_path):
+    log, state, out = tmp_path / "log.csv", tmp_path / "state", tmp_path / "out"
+    topics = ["<i>[bold]code", "=1+1"]
+    rows = [f"m{n % 3},m{(n + 1) % 3},{'ab'[n % 5 == 0]},{topics[n % 2]}\n" for n in range(60)]
+    log.write_text("".join(["a,b,choice,topic\n", *rows]))
+    printed = run("replay", log, "--state", state, "--by", "topic", "--controls", "position")
+    assert f"topic = {topics[0]}: 30 answers" in printed and printed.count("Controls, left out") == 3
+
+    client = serve(SavedState(state))
+    found = client.get("/findings").json()
+    assert found.items() < json.loads(run("inspect", "--state", state, "--json")).items()
+    page = client.get("/").text
+    assert "&lt;i&gt;[bold]code" in page and topics[0] not in page and page.count(">Control<") == 3
+    run("export", "--state", state, "--out", out)
+    assert float(table(out / "controls.csv")[0]["points"]) == pytest.approx(
+        found["controls"]["position=first"]["mean"]
+    )
+    exported = [row for row in table(out / "leaderboard_by_category.csv") if row["category"] == "'=1+1"]
+    scores = [line["score"] for line in found["categories"]["=1+1"]["leaderboard"]]
+    assert [float(row["score"]) for row in exported] == pytest.approx(scores)
