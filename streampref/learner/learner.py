@@ -149,6 +149,7 @@ class Learner(Saved):
         """Tell the models about a user, without counting an event. `GPPref` has no use for it."""
         models = [model for model in (self.choices, self.ratings) if not isinstance(model, GPPref)]
         to_the_end(lambda: [model.update_user(id, features) for model in models])
+        to_the_end(lambda: [one.update_user(id, features) for one in self._dependants()])
 
     @locked
     def merge_user(self, old: Id, new: Id) -> None:
@@ -324,8 +325,6 @@ class Learner(Saved):
                 self.merge_user(event.old, event.user)
             case Forget():
                 self.forget_user(event.user)
-        for learner in self._dependants() if isinstance(event, UserUpdate) else ():
-            learner.process(event)
         self.events += 1
         return None
 

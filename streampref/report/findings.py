@@ -50,6 +50,10 @@ class Findings:
             categories=_categories(shards, price),
         )
 
+    def is_survey(self) -> bool:
+        """Whether the part-worths say more than the leaderboard and its controls do."""
+        return bool(self.survey.importances or (self.survey.part_worths and not self.groups()))
+
     def groups(self) -> list[list[Standing]]:
         """The items that have answers, in the groups that were never compared with each other."""
         by_group = defaultdict(list)

@@ -62,7 +62,7 @@ def sections(report: "Report") -> Iterator[Table | str]:
     for value, (answers, own) in list(found.categories.items())[:MOST_ROWS]:
         yield f"{printable(found.by)} = {printable(value)}: {figures.counted(answers, 'answer')}"
         yield from _board(own)
-        if not all(effect.is_control for effect in own.survey.effects.values()):
+        if own.is_survey():
             yield from _survey(own.survey)
         yield _best_rated(own)
     if len(found.categories) > MOST_ROWS:
