@@ -196,7 +196,7 @@ class Layout:
         self._cut_if_full(target)
 
     def item_scalings(self) -> list[Scaled]:
-        return [] if self.by_item else [self.arrays.traits.encoder]
+        return [self.arrays.filters.owners.encoder if self.by_item else self.arrays.traits.encoder]
 
     def recover(self) -> None:
         for owner in np.flatnonzero(self.arrays.filters.log.users["count"] >= HISTORY).tolist():

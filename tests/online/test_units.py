@@ -71,6 +71,16 @@ def test_both_models_follow_a_change_of_unit(way, factor, caplog):
     assert worths[0] * factor == pytest.approx(worths[1], rel=0.1)
 
 
+@pytest.mark.parametrize("centre", ["user", "item"])
+def test_a_change_of_unit_leaves_the_ratings_as_they_were(centre):
+    (before, after), learner = priced_stream("updates", 100), Learner(ratings=PolynomialRater(centre=centre))
+    learner.process_many(event for event in before if event["type"] != "choice")
+    scores = [dict(learner.ratings.rank(0, [*range(ITEMS)], scores=True))]
+    learner.process_many(after[:ITEMS])
+    scores.append(dict(learner.ratings.rank(0, [*range(ITEMS)], scores=True)))
+    assert scores[1] == pytest.approx(scores[0], abs=0.05)
+
+
 def test_a_small_catalogue_changes_its_unit_and_changes_it_back():
     model, prices = HPref(), {"bus": 2.0, "car": 5.0, "rail": 3.0, "air": 40.0, "foot": 0.0}
     for unit in (1, 100, 1):
