@@ -8,7 +8,6 @@ import pytest
 from playwright.sync_api import expect
 
 from streampref import Learner
-from streampref.choices import priors
 from streampref.report.findings import Findings
 from streampref.web.demo import start_demo
 from streampref.web.dishes import DISHES, FEATURES
@@ -180,10 +179,8 @@ def test_the_api_page_s_first_try_is_of_the_served_items_and_keeps_large_ids(pag
 
 @pytest.fixture(scope="module")
 def demo():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(priors, "MOST_SWEEPS", priors.LEAST_SWEEPS)  # each erasure samples the crowd again
-        with start_demo(0, token="secret") as service:
-            yield service.url
+    with start_demo(0, token="secret") as service:
+        yield service.url
 
 
 def test_a_person_gives_the_token_and_answers_pairs_and_their_ranking_forms(page, demo):
