@@ -142,6 +142,14 @@ def test_summing_ahead_in_slices_changes_nothing(monkeypatch):
     assert flattened(sliced) == flattened(learned(columns, window=600).to_state()["archive"])
 
 
+def test_a_state_from_before_the_archive_counts_what_its_history_holds():
+    columns = votes(2000)
+    state = learned(part(columns, 0, 1000), window=300).to_state() | {"archive": None}
+    model = GPPref.from_state(state)
+    model.process_pairs(*part(columns, 1000))
+    assert table(model.leaderboard()) == pytest.approx(table(learned(columns).leaderboard()), abs=1e-3)
+
+
 def test_an_item_inherits_no_votes_with_the_row_of_an_evicted_one():
     model = learned(votes(1000), window=100, max_items=7)
     for item in "uvwxyz":
