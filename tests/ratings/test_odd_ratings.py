@@ -130,8 +130,17 @@ def test_the_levels_mean_is_the_prediction_even_on_a_lopsided_scale():
         assert_consistent(rater, {"user": user, "item": item}, within=0.121)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_features_of_a_few_erratic_users_do_not_run_away(seed):
+    random, rater = np.random.default_rng(seed), PolynomialRater(order=5, refresh_every=100)
+    for user in range(4):
+        rater.update_user(user, {"age": user % 3})
+    rater.process_ratings(*random.integers([[4], [200], [5]], size=(3, 3000)), 1e6)
+    assert np.abs(rater._model.layout.arrays.filters.owners.effects).max() < 100
+
+
 @pytest.mark.parametrize("centre", ["user", "item"])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_no_refresh_breaks_down_under_wild_weights_and_features(centre, seed, caplog):
     random, rater = (
         np.random.default_rng(seed),

@@ -43,6 +43,11 @@ def test_the_comparison_with_peers(streams, tmp_path):
     assert plot.read_bytes().startswith(b"\x89PNG")
 
 
+def test_held_out_ratings(streams):
+    rows = run("simulate.held_out_ratings", streams, "ml-100k", "--alone", "--sorted")
+    assert rows["ml-100k"][0] == "streampref, by rating" and 0 < number(rows["ml-100k"][1]) < 2
+
+
 def test_late_labels_cost_accuracy(streams):
     losses = [
         run("simulate.prequential", streams, "camera", "--alone", "--delay", d)["camera"][1] for d in (1, 300)

@@ -5,8 +5,8 @@ history therefore gives the same bits as keeping the filter, and the cache canno
 the same reason no expression here adds two products, which the compiler could fuse in either order.
 
 A filter is a flat float32 array: `NOTES` scalars; then, each `width` long, the mean of the weights, their
-recent change and the sum of the vectors seen; then the prior covariance less the posterior one, sixteen
-columns at a time. All zeros is the prior of an owner without features.
+recent change, the sum of the vectors seen and their prior mean; then the prior covariance less the posterior
+one, sixteen columns at a time. All zeros is the prior of an owner without features.
 """
 
 from typing import Any
@@ -24,7 +24,7 @@ from streampref.ratings.scale import is_outlier
 
 NOTES = LANES
 COUNT, MISFIT, LAST_ERROR, LAST_TARGET, ALARM, SINCE_CHANGE, LAST_RATING = range(7)
-MEAN, RECENT, EXPOSURE, EXPLAINED = range(4)
+MEAN, RECENT, EXPOSURE, PRIOR_MEAN, EXPLAINED = range(5)
 
 BLANK, PASSING, _FIRST_KEPT = range(3)
 """Slots: the prior, one for owners who are not worth a slot of their own, and the rest."""
@@ -104,7 +104,7 @@ def absorb(
     """Learn one rating and let time pass. Returns `project` from before; overwrites `state` and `gain`.
 
     With g = C x and s = x' g + noise, and the diagonal F of fades that draws the weights back to the prior:
-    mean = F (mean + g error / s), and (prior - C) = F (prior - C + g g' / s) F.
+    mean - prior mean = F (mean - prior mean + g error / s), and prior - C = F (prior - C + g g' / s) F.
     """
     width = len(vector)
     guess, variance = project(state, per_term, vector, gain)
@@ -113,7 +113,8 @@ def absorb(
     for block in range(0, width, LANES):
         fade, step = load(per_term, FADE * width + block), load(gain, block) * broadcast(precision)
         mean, recent, exposure = NOTES + block, NOTES + width + block, NOTES + 2 * width + block
-        store(state, mean, (load(state, mean) + step * broadcast(error)) * fade)
+        usual = load(state, start_of(PRIOR_MEAN, width) + block)
+        store(state, mean, (load(state, mean) - usual + step * broadcast(error)) * fade + usual)
         store(state, recent, (load(state, recent) + step * broadcast(error)) * broadcast(priors.RECENT_FADE))
         store(state, exposure, load(state, exposure) + load(vector, block))
         _explain(state, start_of(EXPLAINED + block, width), step, gain, fade, per_term[FADE])
@@ -148,7 +149,8 @@ def _drop_taste(state: np.ndarray, width: int) -> None:
     """Return all weights but the level and the moods to their prior."""
     state[ALARM] = state[SINCE_CHANGE] = 0
     for term in range(BIAS, width):
-        state[start_of(MEAN, width) + term] = state[start_of(RECENT, width) + term] = 0
+        state[start_of(MEAN, width) + term] = state[start_of(PRIOR_MEAN, width) + term]
+        state[start_of(RECENT, width) + term] = 0
     for place in range(width * width):
         if place >= BIAS * LANES or place % LANES >= BIAS:
             state[start_of(EXPLAINED, width) + place] = 0
@@ -217,14 +219,15 @@ def has_features(owners: OwnerTraits, owner: int) -> bool:
 
 
 @kernel
-def prior_mean(owners: OwnerTraits, owner: int, out: np.ndarray) -> None:
-    """Overwrite `out` (width,) for an owner who has features."""
+def _start_from_features(owners: OwnerTraits, owner: int, state: np.ndarray) -> None:
+    width = owners.effects.shape[1]
     encode_row(owners.encoder, owners.sparse, owner, owners.scratch)
-    for block in range(0, len(out), LANES):
+    for block in range(0, width, LANES):
         values = broadcast(0)
         for trait in range(len(owners.scratch)):
             values += broadcast(np.float32(owners.scratch[trait])) * load(owners.effects[trait], block)
-        store(out, block, values)
+        store(state, start_of(MEAN, width) + block, values)
+        store(state, start_of(PRIOR_MEAN, width) + block, values)
 
 
 @subkernel
@@ -235,7 +238,7 @@ def start_filter(filters: Filters, owner: int, slot: int) -> None:
         store(state, at, broadcast(0))
     filters.tags[slot].owner = filters.tags[slot].spread = 0
     if has_features(filters.owners, owner):
-        prior_mean(filters.owners, owner, state[NOTES : NOTES + len(filters.vector)])
+        _start_from_features(filters.owners, owner, state)
 
 
 @kernel

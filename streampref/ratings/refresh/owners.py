@@ -16,7 +16,7 @@ from streampref.items.factors import ridge
 from streampref.items.features import Encoder, encode_row
 from streampref.ratings import priors
 from streampref.ratings.kernels.arrays import LASTING, PRIOR, OwnerTraits
-from streampref.ratings.kernels.filter import EXPLAINED, NOTES, prior_mean, start_of
+from streampref.ratings.kernels.filter import EXPLAINED, NOTES, PRIOR_MEAN, start_of
 
 
 class OwnerSums(NamedTuple):
@@ -40,13 +40,12 @@ def add_owner(
     owner: int,
     state: np.ndarray,
     per_term: np.ndarray,
-    means: np.ndarray,
     units: np.ndarray,
     sums: OwnerSums,
 ) -> None:
-    """For an owner who has features, and whose filter is `state`. `means` and `units` are scratch."""
-    width, features = len(means), sums.scratch
-    prior_mean(owners, owner, means)
+    """For an owner who has features, and whose filter is `state`. `units` (width,) is scratch."""
+    width, features = len(units), sums.scratch
+    means = state[start_of(PRIOR_MEAN, width) :]
     encode_row(sums.encoder, owners.sparse, owner, features)
     for term in range(width):
         units[term] = per_term[PRIOR, term] ** -0.5 if per_term[LASTING, term] else 0
@@ -89,4 +88,8 @@ def fit_effects(
     restated = np.zeros(effects.shape, np.float32)
     penalty = np.full(len(lasting), priors.RESTATING_PENALTY)
     restated[:, lasting] = ridge(new[:, lasting], counts, old @ effects.T.astype(np.float32), penalty).T
-    return restated
+    # With few owners, F ⊗ A can be far from the curvature, and the steps would grow without end. But features
+    # cannot explain more than the ratings' whole variance, which is one.
+    moments = (new.T * counts) @ new / max(counts.sum(), 1)
+    explained = np.sum(restated.T @ sums.gram @ restated * moments) / total
+    return restated / np.float32(np.sqrt(max(explained, 1)))

@@ -165,7 +165,8 @@ def _recentre(fields: np.void, ordered: np.ndarray) -> Conversion:
         return _SAME
     centre = ordered.mean() if span else ordered[0]
     spread = span * ((ordered - centre) / span).std() if span else max(abs(centre), 1.0)
-    slope, offset = fields["spread"] / spread, (fields["centre"] - centre) / spread
+    with np.errstate(over="ignore"):  # which is a break like any other
+        slope, offset = fields["spread"] / spread, (fields["centre"] - centre) / spread
     most = priors.SCALE_BREAK
     comparable = fields["settled"] and span and 1 / most < slope < most and abs(offset) < most
     if comparable and abs(slope - 1) < priors.SCALE_SLACK and abs(offset) < priors.SCALE_SLACK:

@@ -67,7 +67,7 @@ def _add_liked(
 ) -> None:
     """Add a rating's evidence's gradient in the subject's vector to `sums[0]`, and curvature to `sums[1]`.
 
-    `biases` (2,) gets the Newton step on its bias alone, as a precision and a weighted measurement.
+    If biases are being measured anew, `biases` (2,) gets the Newton step on its own: precision and evidence.
     """
     subject, vector, variances = event["subject"], filters.vector, filters.per_term[PRIOR]
     state, guess, doubt = filters.slots[slot], broadcast(0), broadcast(0)
@@ -85,10 +85,11 @@ def _add_liked(
         store(sums, block, load(sums, block) + mean * broadcast(own * error) - unsure)
         store(sums, at, load(sums, at) + mean * mean * broadcast(own))
         doubt += unsure * load(vector, block)
-    own *= noise / rating_noise(filters.hyper, event["weight"])
-    curvature = own * (1 - min(max(lane_sum(doubt), 0), priors.MOST_LEVERAGE))
-    biases[0] += curvature
-    biases[1] += curvature * vector[BIAS] + own * error
+    if filters.hyper[0].unordered or filters.hyper[0].remeasure:
+        own *= noise / rating_noise(filters.hyper, event["weight"])
+        curvature = own * (1 - min(max(lane_sum(doubt), 0), priors.MOST_LEVERAGE))
+        biases[0] += curvature
+        biases[1] += curvature * vector[BIAS] + own * error
 
 
 @subkernel
@@ -162,7 +163,7 @@ def _add_history(arrays: RatingArrays, owner: int, basis: np.ndarray, sums: Sums
         trust *= filters.per_term[FADE, BIAS]
     _add_rated(filters, kept, basis, sums.products)
     if len(sums.owners.scratch) and has_features(filters.owners, owner):
-        add_owner(filters.owners, owner, state, filters.per_term, filters.vector, filters.gain, sums.owners)
+        add_owner(filters.owners, owner, state, filters.per_term, filters.gain, sums.owners)
 
 
 @kernel
