@@ -58,10 +58,12 @@ FAR_OUT = 10.0  # typical deviations from the median, past which ratings are ask
 FOREIGN_SHARE = 0.4  # of an owner's ratings in a sample are that far out, if they have a scale of their own
 OWN_SCALE_LEAD = 3  # outliers over other ratings, for an owner who began on the common scale
 LEAST_CODES, MOST_CODES = 3, 2  # how often a code is given; how many values can be codes
+TAIL_SHARE = 0.3  # of those far out: if so many have no explanation, they are a tail, and so are the rest
 ON_THE_WAY = 0.4, 0.9  # no other rating lies this far along the way from the median to a code
 
 # A subject's run of rare ratings
-RARE, AGREEMENT = 4.0, 4.0  # the distance from the centre; the factor within which two such distances agree
+RARE = 4.0  # the distance from the centre
+AGREEMENT, STRAY_AGREEMENT = 1.25, 4.0  # the factor within which two such distances agree; for strays
 BELIEF, RUN_LAPSE = 12.0, 0.05  # the log odds at which it is believed; the chance of another kind of rating
 RARE_RATE, LEAST_RARE_CHANCE = 0.05, 0.01  # of the moving share of rare ratings among the other subjects'
 LEAST_RUN, LONGEST_RUN = 4, 200.0  # ratings, for it to be believed in hindsight; the most in its mean

@@ -102,6 +102,15 @@ def test_a_long_tail_is_learned_and_has_no_code(caplog):
     assert not caplog.text
 
 
+def test_heavy_users_and_items_in_a_long_tail_keep_their_personal_predictions():
+    random = np.random.default_rng(1)
+    items, users = random.integers(200, size=30_000), random.integers(300, size=30_000)
+    means = np.exp(0.8 * random.normal(size=200)[items] + 0.5 * random.normal(size=300)[users])
+    counts = random.poisson(means * random.gamma(4, 0.25, 30_000))
+    predictions = PolynomialRater().process_ratings(users, items, counts)[0]
+    assert rmse(predictions[15_000:], means[15_000:]) < 0.55
+
+
 @pytest.mark.parametrize(("before", "after"), [(1, 20), (1, 2), (20, 1), (2, 1)])
 def test_a_lasting_change_of_scale_is_followed_logged_and_counted(before, after, clean, caplog):
     rater, predictions = run(STARS * np.where(TIME < 6000, before, after))

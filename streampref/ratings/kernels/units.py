@@ -10,7 +10,7 @@ import numpy as np
 
 from streampref.core.jit import subkernel
 from streampref.ratings import priors
-from streampref.ratings.scale import LARGEST, Scale, is_outlier, is_stray, restated, standardise
+from streampref.ratings.scale import LARGEST, Scale, is_stray, restated, standardise
 
 
 @subkernel
@@ -34,7 +34,7 @@ def _is_rating(scale: Scale, rating: float) -> bool:
 
 @subkernel
 def _own_stretch(scale: Scale, events: np.ndarray, chain: np.ndarray) -> int:
-    """How many of the latest ratings are on another scale: as far back as outliers lead the rest by most.
+    """How many of the latest ratings are on another scale: as far back as strays lead the rest by most.
 
     One value, however often it is given, is a code and no scale.
     """
@@ -42,7 +42,7 @@ def _own_stretch(scale: Scale, events: np.ndarray, chain: np.ndarray) -> int:
     length, first, varied = len(chain), math.nan, False
     for place in range(length):
         rating = rating_of(scale, events[chain[place]])
-        if not is_outlier(scale, rating):
+        if not is_stray(scale, rating):
             lead -= 1
         elif _is_rating(scale, rating):
             first = rating if math.isnan(first) else first

@@ -7,7 +7,7 @@ import numpy as np
 
 from streampref.core.jit import subkernel
 from streampref.ratings import priors
-from streampref.ratings.scale import LARGEST, Scale, is_outlier
+from streampref.ratings.scale import LARGEST, Scale, is_outlier, is_stray
 
 BY_OWNER, BY_SUBJECT = range(2)
 """Rows of `RatingArrays.moves`."""
@@ -29,11 +29,17 @@ def is_rare(scale: Scale, rating: float) -> bool:
 
 
 @subkernel
-def _follow_run(subject: np.void, rating: float, centre: float, rare: bool, chance: float) -> None:
+def _agreement(scale: Scale, subject: np.void) -> float:
+    """Ratings on the scale must agree closely, since the model would do better on any that vary."""
+    return priors.STRAY_AGREEMENT if is_stray(scale, subject["run_mean"]) else priors.AGREEMENT
+
+
+@subkernel
+def _follow_run(scale: Scale, subject: np.void, rating: float, rare: bool, chance: float) -> None:
     """Page's test that the subject's ratings lie out there, against any rating being rare by `chance`."""
     if subject["rare_odds"] > 0:
-        ratio = (rating - centre) / (subject["run_mean"] - centre)
-        if not (rare and 1 / priors.AGREEMENT < ratio < priors.AGREEMENT):
+        centre, most = scale.fields[0].centre, _agreement(scale, subject)
+        if not (rare and 1 / most < (rating - centre) / (subject["run_mean"] - centre) < most):
             subject["rare_odds"] = max(subject["rare_odds"] + math.log(priors.RUN_LAPSE), 0)
             if subject["rare_odds"] > 0:
                 return
@@ -53,9 +59,8 @@ def _follow_run(subject: np.void, rating: float, centre: float, rare: bool, chan
 def review_run(scale: Scale, subject: np.void) -> None:
     """Believe ratings that agree, and that have turned out to be rare only since they were given."""
     distance = subject["run_mean"] - scale.fields[0].centre
-    agreed = (
-        subject["run_count"] >= priors.LEAST_RUN and priors.AGREEMENT * subject["run_variance"] < distance**2
-    )
+    deviation = abs(distance) * (1 - 1 / _agreement(scale, subject))
+    agreed = subject["run_count"] >= priors.LEAST_RUN and subject["run_variance"] < deviation**2
     if agreed and subject["rare_odds"] == 0 and is_rare(scale, subject["run_mean"]):
         subject["rare_odds"] = priors.BELIEF + 1
 
@@ -74,7 +79,7 @@ def watch_scale(watch: Any, scale: Scale, subject: np.void, rating: float, clock
             watch.usual_share += priors.RARE_RATE * (chance - rare)
         else:
             chance = priors.LEAST_RARE_CHANCE
-        _follow_run(subject, rating, fields.centre, rare, chance)
+        _follow_run(scale, subject, rating, rare, chance)
     # Page's test again, on the squared distance, whose mean is one while the scale holds.
     if watch.suspicion == 0:
         watch.suspect_since = clock

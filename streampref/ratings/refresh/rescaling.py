@@ -95,23 +95,26 @@ def _usual(fields: np.void, records: np.ndarray) -> np.ndarray:
 
     Any others stay, since a long tail is part of the scale. A code is noted in the scale's `fields`.
     """
-    ratings, far = records["rating"], _far_out(records["rating"], fields["code"])
-    foreign, coded = _foreign(records, far), ratings == fields["code"]
-    if foreign.any() and foreign.mean() < 1 / 2:
-        fields["distinct"] = 0  # their first ratings may have passed for levels
-        if coded.any() and foreign[coded].mean() > 1 / 2:
-            fields["code"] = np.inf
-        records, ratings, far = records[~foreign], ratings[~foreign], far[~foreign]
-    _, parent, sizes = np.unique(records["parent"], return_inverse=True, return_counts=True)
-    counts = np.bincount(parent, far & (ratings != fields["code"]))
+    ratings, code = records["rating"], fields["code"]
+    far, coded = _far_out(ratings, code), ratings == code
+    foreign = _foreign(records, far)
+    foreign &= foreign.mean() < 1 / 2
+    _, parent = np.unique(records["parent"], return_inverse=True)
+    counts, sizes = np.bincount(parent, far & ~coded & ~foreign), np.bincount(parent, ~foreign)
     apart = far & (counts >= np.maximum((1 - priors.RUN_LAPSE) * sizes, priors.LEAST_CODES))[parent]
-    codes = _codes(ratings[far & ~apart], ratings[~far])
-    if len(codes) and np.isinf(fields["code"]) and (ratings == codes[0]).sum() >= priors.WITNESSES:
-        fields["code"] = codes[0]
-        log.warning(
-            "ratings of %g lie far from the others, and are taken as a code and not learned", codes[0]
-        )
-    return ratings[~apart & ~np.isin(ratings, [*codes, fields["code"]])]
+    usual = ~foreign & ~apart
+    codes = _codes(ratings[far & usual], ratings[~far & usual])
+    coded |= np.isin(ratings, codes)
+    if foreign.any() and (ratings == code).any() and foreign[ratings == code].mean() > 1 / 2:
+        fields["code"] = np.inf
+    elif len(codes) and np.isinf(code) and (ratings == codes[0]).sum() >= priors.WITNESSES:
+        fields["code"] = code = codes[0]
+        log.warning("ratings of %g lie far from the others, and are taken as a code and not learned", code)
+    if (far & usual & ~coded).sum() > priors.TAIL_SHARE * (far & ~coded).sum():
+        return ratings[~coded]
+    if foreign.any():
+        fields["distinct"] = 0  # their first ratings may have passed for levels
+    return ratings[usual & ~coded]
 
 
 def _foreign(records: np.ndarray, far: np.ndarray) -> np.ndarray:
