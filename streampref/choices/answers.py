@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streampref.choices.kernels.likelihoods import FIRST, NEXT_WINNER, SAME_LOSER, SAME_WINNER, TIE
+from streampref.choices.priors import MOST_RANKED
 from streampref.core.checks import brief, check_list, check_user, check_weight
 from streampref.core.errors import EventError
 from streampref.core.ids import checked_ids
@@ -114,6 +115,14 @@ def comparisons_in(places: list[list[int]], seed: int) -> list[tuple[int, int, i
     """(winner, loser, kind) for a path that joins each place to the next, changing one item at a time."""
     if len(places) == 1:
         return [(places[0][0], places[0][1], TIE)] if len(places[0]) == 2 else []
+    positions = list(chain(*places))
+    if len(positions) > MOST_RANKED and len(places) > 2:
+        # Any random subset of a ranking is a ranking, which a stretch of it is not.
+        random.Random(seed).shuffle(positions)
+        count = -(-len(positions) // MOST_RANKED)
+        parts = [set(positions[at::count]) for at in range(count)]
+        thinned = ([kept for place in places if (kept := sorted(part.intersection(place)))] for part in parts)
+        return [step for part in thinned if len(part) > 1 for step in comparisons_in(part, seed)]
     if max(map(len, places[:-1])) > 1:
         # The path treats the items of a place unequally, which must not follow the order that they came in.
         shuffled = random.Random(seed).sample

@@ -8,11 +8,12 @@ import numpy as np
 from streampref.choices import priors
 from streampref.choices.fitted import Borrowed, Fitted, Settings
 from streampref.choices.kernels.arrays import CALIBRATION, LOOKAHEAD, OFFSET, ChoiceArrays, ItemArrays, Live
+from streampref.choices.kernels.changes import join_users
 from streampref.choices.kernels.filter import HISTORY, new_cache, slot_size, width_for
 from streampref.choices.kernels.replay import own_slot_of
 from streampref.choices.population import Population
 from streampref.core.arrays import grown
-from streampref.core.codec import Float32, copied, load, require_within
+from streampref.core.codec import Float32, Float64, copied, load, require_within
 from streampref.core.jit import BoundArrays
 from streampref.core.jit.simd import aligned_zeros, padded
 from streampref.core.types import State
@@ -27,6 +28,7 @@ class SavedLayout(NamedTuple):
     borrowed: Borrowed
     offsets: Annotated[np.ndarray, OFFSET]
     calibration: Annotated[np.ndarray, CALIBRATION, "1"]
+    weights: Float64
     moves: Float32
     covariances: Float32
 
@@ -40,6 +42,7 @@ class Layout:
         self.borrowed, self._memory = Borrowed.blank(), aligned_zeros(0)
         calibration = np.zeros(1, CALIBRATION)
         calibration["sharpness"], calibration["lapse"] = 1, priors.LAPSE
+        calibration["own_share"] = priors.FIRST_OWN_SHARE
         self.serve(Fitted.blank(), np.zeros(0, OFFSET), calibration)
 
     @property
@@ -72,6 +75,9 @@ class Layout:
             embedding=fitted.embedding,
             root=aligned_zeros(dims, width),
             vectors=aligned_zeros(rows, width),
+            columns=fitted.weights.columns,
+            weights=fitted.weights.beliefs,
+            appeals=np.zeros((rows, 2)),
             computed=np.zeros(rows, bool),
         )
         items.root[:, :dims] = root
@@ -79,17 +85,18 @@ class Layout:
         arrays = ChoiceArrays(
             log=self.history.log,
             items=items,
-            live=Live(
-                offsets=grown(offsets, rows), moves=moves, covariances=covariances, calibration=calibration
-            ),
+            live=Live(grown(offsets, rows), fitted.weights.beliefs.copy(), moves, covariances, calibration),
             prior=prior,
             cache=new_cache(prior, self._memory_for(slot_size(prior))),
             user_features=self.registry.user_features.sparse,
             user_encoder=fitted.user_encoder,
             scratch=np.zeros(width + len(prior.mean_by_trait)),
             chain=np.zeros(HISTORY, np.int64),
+            kinds=np.zeros(HISTORY, np.int64),
+            merged=np.zeros(HISTORY, np.int64),
             cursors=np.zeros(LOOKAHEAD, np.int64),
             offset_precision=1 / population.offset,
+            usual_weight=fitted.usual_weight,
             personal=self.settings.personal,
         )
         bound, awaits_users = BoundArrays(arrays), self.settings.personal and not population.item_effect
@@ -111,7 +118,9 @@ class Layout:
         items, rows = items._replace(variants=variants, sparse=sparse), len(variants)
         if len(items.computed) < rows:
             vectors = aligned_zeros(rows, items.root.shape[1])
-            items = items._replace(vectors=vectors, computed=np.zeros(rows, bool))
+            items = items._replace(
+                vectors=vectors, appeals=np.zeros((rows, 2)), computed=np.zeros(rows, bool)
+            )
         live = arrays.live._replace(offsets=grown(arrays.live.offsets, rows))
         self.bound = BoundArrays(arrays._replace(log=log, items=items, live=live, user_features=people))
 
@@ -136,9 +145,7 @@ class Layout:
             self._uncache(slice(None))
 
     def join_users(self, source: int, target: int) -> None:
-        spans, changed = self.history.log.users["span"], self.history.log.users["changed"]
-        changed[target] |= changed[source]
-        spans[target], spans[source] = spans[target] + spans[source], 0
+        self.bound.call(join_users, source, target)
 
     def item_scalings(self) -> list[Scaled]:
         return [self.fitted.embedding.encoder]
@@ -152,7 +159,7 @@ class Layout:
 
     def saved(self) -> SavedLayout:
         live = self.arrays.live
-        learned = live.calibration, live.moves, live.covariances
+        learned = live.calibration, live.weights, live.moves, live.covariances
         return SavedLayout(self.fitted, self.borrowed, self.offsets, *learned)
 
     def restore(self, state: State) -> None:
@@ -163,4 +170,5 @@ class Layout:
             require_within("lengths of histories", log.users[field], self.history.clock)
         self.borrowed = saved.borrowed
         self.serve(saved.fitted, saved.offsets, saved.calibration)
-        self.arrays.live.moves[:], self.arrays.live.covariances[:] = saved.moves, saved.covariances
+        live = self.arrays.live
+        live.weights[:], live.moves[:], live.covariances[:] = saved.weights, saved.moves, saved.covariances

@@ -77,8 +77,7 @@ class ChoiceModel(Model):
     def predict_shown(self, user: Id | None, a: Shown, b: Shown) -> float:
         bound, row, find = self.layout.bound, self.registry.users.find(user), self.registry.items.find
         if a.features or b.features:
-            vectors, item_rows = whitened(self.layout, (a, b), with_controls=True)
-            return bound.call(predict.predict_vectors, row, vectors, 0, 1, *item_rows.tolist())
+            return bound.call(predict.predict_shown, row, *whitened(self.layout, (a, b), with_controls=True))
         self._predict = bound.entry(predict.predict_pair, 0, 0, 0)
         return self._predict(bound.handle, row, find(a.id), find(b.id))
 
@@ -106,13 +105,12 @@ class ChoiceModel(Model):
         first_none = order.shown[-1].id == NONE_KEY and not self.registry.items.find(NONE_KEY)
         variants, row = self.registry.admit_items(order.shown), self.registry.admit_user(order.user)
         sides = np.array([variants[side] for winner, loser, _ in path for side in (winner, loser)], np.int32)
-        users, kinds = np.array([row] * len(path), np.int32), np.array([step[2] for step in path], np.int64)
-        weights, out = np.array([order.weight] * len(path)), np.empty((len(path), 2))
-        self.layout.bound.call(learn.learn_pairs, users, sides, kinds, weights, out, False)
+        kinds = np.array([step[2] for step in path], np.int64)
+        self.layout.bound.call(learn.learn_path, row, sides, kinds, float(order.weight))
         self._after(len(path), order.user, order.weight, at_once=first_none)
 
     def _learn_rows(self, *columns: np.ndarray) -> None:
-        self.layout.bound.call(learn.learn_pairs, *columns, True)
+        self.layout.bound.call(learn.learn_pairs, *columns)
 
     def _run_length(self, users: Sequence[Any]) -> int:
         if not self.layout.awaits_users:

@@ -24,9 +24,6 @@ class Population:
     root: Annotated[Float64, "dims, dims"]  # root @ root.T is the covariance of users within a cluster
     mean_by_trait: Annotated[Float64, "traits, dims"]
     share_by_trait: Annotated[Float64, "traits, clusters"]
-    split_precision: Annotated[
-        Float64, "dims, dims"
-    ]  # of what could be moved between the means and the offsets
     variances: Annotated[Float64, "3, 5"] = field(default_factory=BROAD.kernels.copy)  # by level and kind
     item_effect: float = BROAD.item_effect  # these three are variances too
     offset: float = BROAD.offset
@@ -46,7 +43,6 @@ class Population:
             root=empty,
             mean_by_trait=empty,
             share_by_trait=np.zeros((0, 1)),
-            split_precision=empty,
         )
 
     def validate(self) -> None:

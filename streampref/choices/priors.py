@@ -35,6 +35,8 @@ POOLED_VARIATION = 1e-4  # the share of BROAD's personal variance that is left w
 LAPSE = 0.003  # the chance of a slip in a pair, so that one careless click cannot overturn a taste
 ORDER_NOISE = 0.01  # of one comparison in a pick or a ranking, beyond the noise of its two alternatives
 LEAST_GAP_VARIANCE = 0.25  # of a difference, while a share is conditioned on beating rival after rival
+MOST_RANKED = 128  # a longer ranking is learned as several, of items drawn at random
+MOST_PASSES, SETTLED_GAP = 30, 0.02  # over a ranking; the move that ends them, in standard deviations
 FIRST_TIE_WIDTH = 0.1  # until a refresh has seen a tie
 LEAST_TIE_WIDTH, MOST_TIE_WIDTH = 0.01, 20.0
 MOST_TIED = 0.9  # a larger share of ties counts as this
@@ -48,6 +50,7 @@ HEAVY = 10.0  # the most that the population takes in at once; the rest waits fo
 MOST_REPEATS = 50.0  # one person's choice counts at most this many times
 MOST_STRANGERS = 10_000.0  # one anonymous answer stands for at most this many people
 USUAL_TOTAL = 100  # where one would stand for more, the median total is scaled down to this
+FEW_HEAVY = 0.1  # where fewer than this share of answers are heavy, they count HEAVY times the others
 
 # One update
 NEGLIGIBLE_MEMBERSHIP = 1e-5  # below this, a cluster is no longer followed for a user
@@ -60,6 +63,9 @@ CALIBRATION_SPAN = 3000.0  # about how many of the latest choices it rests on
 SHARPNESS_INERTIA, LAPSE_INERTIA = 30, 5000  # prior precisions
 LEAST_SHARPNESS, MOST_SHARPNESS = 0.5, 1.5
 LEAST_LAPSE, MOST_LAPSE = 2e-4, 0.1
+FIRST_OWN_SHARE, MOST_OWN_SHARE, OWN_SHARE_INERTIA = 0.3, 1.5, 5.0  # how far a user's record is heeded
+OWN_CALIBRATION_SPAN, OWN_SHARPNESS_INERTIA = 256.0, 12.0  # of one user's factor on the sharpness
+LEAST_OWN_SHARPNESS, MOST_OWN_SHARPNESS = 0.2, 1.5
 
 # Changes of taste
 ALARM = 6.0  # the log odds for a coin against the model at which a user's taste counts as changed
@@ -96,6 +102,17 @@ FACTOR_COMPARISONS, POWER_STEPS = 2000, 5  # the least window for factors, and t
 NOISE_MARGIN = 1.2  # by which a factor must exceed the strongest one of random signs
 CARRY_RIDGE, CARRY_VARIANCE = 0.01, 1e-3  # when tastes move to new vectors, as shares of the prior's
 
+# The weights of features that the vectors cannot hold
+USUAL_WEIGHTS = 1.0  # the variance of the utility that they give
+COLUMN_SAMPLE = 300_000  # the feature values from which the columns are chosen
+MOST_RESCALING = 10.0  # of a column, for its weight to be carried over
+PROBES, MOST_PRODUCTS, SOLVED = (
+    2,
+    30,
+    1e-4,
+)  # of conjugate gradients; the share of the residual that ends them
+PRODUCT_COST, PRODUCT_OVERHEAD = 0.005, 150  # for each entry of a matrix
+
 # Expectation-maximisation
 MOST_ROUNDS, URGENT_ROUNDS, ROUNDS_AFTER_SEARCH = 30, 10, 2
 SMALL_WINDOW, URGENT_SHRINKAGE = 200, 0.25  # a small urgent fit starts from this share of the old one
@@ -110,7 +127,8 @@ LOWEST_LOG, HIGHEST_LOG = math.log(1e-3), math.log(30)
 PRIOR_USERS = 25.0  # how many users the kernels' shape of the personal covariance is worth
 KNEE = 0.5  # past this, an eigenvalue of its bend costs in proportion to its size, and not to its square
 MOST_BEND, BEND_BARRIER = 4.0, 10  # past the first, an eigenvalue is pulled back this much harder
-CAUTION = 0.25  # the share of EM's curvature, a safe bound, that is mixed into an estimate of the true one
+CAUTION = 0.1  # the share of EM's curvature, a safe bound, that is mixed into an estimate of the true one
+LEVERAGE_ROOM, LEVERAGE_SLACK = 2.0, 0.05  # what is measured counts up to this multiple of theory, plus this
 MOST_LEVERAGE = 0.5  # the share of a choice that the means and offsets can have taken up
 # How much of Laplace's cost a model pays for its freedom, since the method overcharges a posterior as skewed
 # as a probit's. A sample pays down to the second share of that, since the whole window can afford more.

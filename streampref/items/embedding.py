@@ -12,7 +12,14 @@ import numpy as np
 
 from streampref.core.codec import Float32, Float64, Int32, require, require_within
 from streampref.core.jit import kernel
-from streampref.items.features import Encoder, empty_encoder, encode, encode_row, fit_encoder
+from streampref.items.features import (
+    Encoder,
+    Owners,
+    empty_encoder,
+    encode,
+    encode_row,
+    fit_encoder_with_share,
+)
 from streampref.items.store import Sparse
 
 MOST_LINEAR = 32
@@ -87,11 +94,13 @@ def empty_embedding() -> Embedding:
     return Embedding(empty_encoder(), nothing, nothing, nothing, table, np.zeros(0, np.int32), 0)
 
 
-def fit_kernels(sample: Sparse, random: np.random.Generator) -> Embedding:
+def fit_kernels(sample: Sparse, random: np.random.Generator, owners: Owners | None = None) -> Embedding:
     """The linear and the smooth block, fitted to a packed sample of rows, with an empty table."""
-    encoder = fit_encoder(sample, MOST_LINEAR)
+    encoder, share = fit_encoder_with_share(sample, MOST_LINEAR, owners)
     if not len(encoder.base):
         return empty_embedding()
+    # A few components of many columns must not claim the prior variance of them all.
+    encoder = Encoder(*encoder[:2], *(part * share**0.5 for part in encoder[2:]))
     points = encode(encoder, sample)
     landmarks = points[random.permutation(len(points))[:_LANDMARKS]]
     values, vectors = np.linalg.eigh(_rbf(landmarks, landmarks))

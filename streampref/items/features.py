@@ -5,7 +5,8 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from streampref.core.codec import Float64, Int64
-from streampref.core.jit import kernel
+from streampref.core.jit import kernel, subkernel
+from streampref.items.names import Name, Names, key_of
 from streampref.items.store import Sparse, in_full, next_entry
 
 _MOST_COLUMNS = 1024
@@ -18,6 +19,8 @@ _WILD = 100.0
 """A value this many times the fenced range from the mean is a mistake, and counts as the mean."""
 _FEW_ROWS = 32
 """Among more rows than this, a label that only one row has says nothing about any other."""
+_LIST_VARIANCE = 8.0
+"""An embedding or a list of tags counts for at most this many numbers."""
 _LARGEST = 1e150
 
 
@@ -36,6 +39,46 @@ class Encoder(NamedTuple):
     base: Annotated[Float64, "width"]
 
 
+class Owners(NamedTuple):
+    """Which keys belong to one feature."""
+
+    keys: Annotated[Int64, "keys"]  # ascending
+    features: Annotated[Int64, "keys"]  # the key that the feature would have as a number
+    in_list: Annotated[np.ndarray, np.bool_, "keys"]  # as a tag or a coordinate
+
+    def of(self, keys: np.ndarray) -> np.ndarray:
+        return self.features[np.searchsorted(self.keys, keys)]
+
+
+def owners_of(names: Names) -> Owners:
+    keys = np.array(sorted(names), np.int64)
+    listed = [names[key] for key in keys.tolist()]
+    features = {feature: key_of(Name(feature)) for feature in {name.feature for name in listed}}
+    in_list = np.array([name.kind in ("tag", "coordinate") for name in listed], bool)
+    return Owners(keys, np.array([features[name.feature] for name in listed], np.int64), in_list)
+
+
+def share_of_lists(owners: Owners | None, keys: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """(keys,) factors on their columns' variances, so that no list drowns the other features."""
+    if owners is None:
+        return np.ones(len(keys))
+    feature = np.unique(owners.of(keys), return_inverse=True)[1]
+    totals = np.bincount(feature, variances * owners.in_list[np.searchsorted(owners.keys, keys)])
+    return _LIST_VARIANCE / np.maximum(totals, _LIST_VARIANCE)[feature]
+
+
+def presence_scale(shares: np.ndarray) -> np.ndarray:
+    """Nearly one over the standard deviation, but bounded for a rare key."""
+    return 1 / np.sqrt(shares * (1 - shares) + 0.03)
+
+
+@subkernel
+def standardised(scaling: np.ndarray, column: int, value: float) -> float:
+    low, high, mean = scaling[column, 0], scaling[column, 1], scaling[column, 2]
+    is_sane = abs(value - mean) <= _WILD * (high - low)
+    return (min(max(value, low), high) - mean) * scaling[column, 3] if is_sane else 0.0
+
+
 @kernel
 def encode_row(encoder: Encoder, sparse: Sparse, row: int, out: np.ndarray) -> None:
     """out (at least width,) is overwritten."""
@@ -47,9 +90,7 @@ def encode_row(encoder: Encoder, sparse: Sparse, row: int, out: np.ndarray) -> N
         while column < len(encoder.keys) and encoder.keys[column] < key:
             column += 1
         if column < len(encoder.keys) and encoder.keys[column] == key:
-            scaling = encoder.scaling[column]
-            z = (min(max(value, scaling[0]), scaling[1]) - scaling[2]) * scaling[3]
-            z *= abs(value - scaling[2]) <= _WILD * (scaling[1] - scaling[0])
+            z = standardised(encoder.scaling, column, value)
             for j in range(width):
                 out[j] += z * encoder.by_value[column, j] + encoder.by_presence[column, j]
         key, value, cursor = next_entry(sparse, row, cursor)
@@ -73,27 +114,35 @@ def empty_encoder() -> Encoder:
     return Encoder(np.zeros(0, np.int64), np.zeros((0, 4)), np.zeros((0, 0)), np.zeros((0, 0)), np.zeros(0))
 
 
-def fit_encoder(sample: Sparse, most_width: int) -> Encoder:
+def fit_encoder(sample: Sparse, most_width: int, owners: Owners | None = None) -> Encoder:
     """Fit to a packed sample of rows. More columns than `most_width` give way to principal components."""
+    return fit_encoder_with_share(sample, most_width, owners)[0]
+
+
+def fit_encoder_with_share(sample: Sparse, most_width: int, owners: Owners | None) -> tuple[Encoder, float]:
+    """Also returns the share of the columns' variance that the encoder keeps."""
     keys, values = dense(sample)
     if not len(keys):
-        return empty_encoder()
-    present = ~np.isnan(values)
-    scaling = _scaling(values, present)
+        return empty_encoder(), 1.0
+    present, scaling = ~np.isnan(values), scaling_of(values)
     sane = np.abs(values - scaling[:, 2]) <= _WILD * (scaling[:, 1] - scaling[:, 0])
     z = np.where(sane, (np.clip(values, scaling[:, 0], scaling[:, 1]) - scaling[:, 2]) * scaling[:, 3], 0)
     share = present.mean(0)
-    presence_scale = 1 / np.sqrt(share * (1 - share) + 0.03)
-    columns = np.hstack([z, (present - share) * presence_scale])
+    columns = np.hstack([z, (present - share) * presence_scale(share)])
+    scales = np.tile(
+        np.sqrt(share_of_lists(owners, keys, np.square(columns).mean(0).reshape(2, -1).sum(0))), 2
+    )
     useful = np.flatnonzero(np.abs(columns).max(0) > 0)
     if not len(useful):
-        return empty_encoder()
-    axes = _principal_axes(columns[:, useful], most_width)
-    axes /= np.sqrt(np.square(columns[:, useful] @ axes).sum(1).mean())
+        return empty_encoder(), 1.0
+    columns = (columns * scales)[:, useful]
+    axes = _principal_axes(columns, most_width)
+    kept = np.square(columns @ axes).sum(1).mean()
     weights = np.zeros((2 * len(keys), axes.shape[1]))
-    weights[useful] = axes
-    by_presence = weights[len(keys) :] * presence_scale[:, None]
-    return Encoder(keys, scaling, weights[: len(keys)].copy(), by_presence, -share @ by_presence)
+    weights[useful] = axes / np.sqrt(kept) * scales[useful, None]
+    by_presence = weights[len(keys) :] * presence_scale(share)[:, None]
+    encoder = Encoder(keys, scaling, weights[: len(keys)].copy(), by_presence, -share @ by_presence)
+    return encoder, float(kept / np.square(columns).sum(1).mean())
 
 
 def dense(sample: Sparse) -> tuple[np.ndarray, np.ndarray]:
@@ -117,7 +166,9 @@ def _lower_quantile(values: np.ndarray, share: float) -> np.ndarray:
     return np.sort(values, 0)[middle, np.arange(values.shape[1])]
 
 
-def _scaling(values: np.ndarray, present: np.ndarray) -> np.ndarray:
+def scaling_of(values: np.ndarray) -> np.ndarray:
+    """(keys, 4), from (rows, keys) values with NaN where a row has none."""
+    values, present = values.clip(-_LARGEST, _LARGEST), ~np.isnan(values)
     median = _lower_quantile(values, 0.5)
     deviation = np.abs(values - median)
     deviation = np.where(deviation > 0, deviation, np.nan)

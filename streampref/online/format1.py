@@ -8,6 +8,7 @@ from streampref.core.codec import dump
 from streampref.core.types import State
 from streampref.items.features import empty_encoder
 from streampref.items.names import Name, key_of
+from streampref.items.weights import no_columns
 
 _CHOICE_KEYS = {
     "homes": "item_rows",
@@ -28,6 +29,7 @@ _RATING_KEYS = {
 }
 _NO_COLUMN = np.zeros(0, np.int64)
 _NO_UNITS = {"features": [], "values": np.zeros(0), "lengths": _NO_COLUMN, "changes": 0}
+_NO_WEIGHTS = {"columns": dump(no_columns()), "variances": np.zeros(1), "beliefs": np.zeros((0, 2, 2))}
 _NO_FEATURES = {
     "rows": _NO_COLUMN,
     "spans": {"start": _NO_COLUMN, "stop": _NO_COLUMN},
@@ -50,13 +52,18 @@ def _choices(old: State) -> State:
     if job := old["job"]:
         inputs = job["inputs"]
         features = {"features": _sparse(inputs), "user_features": _sparse(inputs["user_features"])}
-        job = job | {"inputs": inputs | features | {"borrowed": _borrowed(inputs["borrowed"])}}
+        keys = np.unique(inputs["entries"]["key"])
+        owners = {"keys": keys, "features": keys, "in_list": np.zeros(len(keys), bool)}
+        job = job | {"inputs": inputs | features | _fit(inputs) | {"owners": owners}}
+    calibration = old["calibration"] | dict.fromkeys(("own_share", "own_evidence"), np.zeros(1))
+    users = old["history"]["users"]
+    users = users | dict.fromkeys(("sharpness_slope", "sharpness_evidence"), np.zeros_like(users["surprise"]))
     due = old["history"]["pool"]["clock"][0] + old["until_tick"]
     return {
         **{name: old[name] for name in ("options", "urgent", "hurry_at")},
-        **_registry(old["history"], old["catalogue"], old["user_features"]),
+        **_registry(old["history"] | {"users": users}, old["catalogue"], old["user_features"]),
         "archive": None,
-        "layout": old | {"borrowed": _borrowed(old["borrowed"])},
+        "layout": old | _fit(old) | {"weights": _NO_WEIGHTS["beliefs"], "calibration": calibration},
         "refresher": {"count": old["refreshes"], "next_start": old["refresh_at"], "due": due, "running": job},
     }
 
@@ -128,8 +135,10 @@ def _without_base(spans: State) -> State:
     return spans | dict.fromkeys(("base_start", "base_stop"), np.zeros_like(spans["stop"]))
 
 
-def _borrowed(old: State) -> State:
-    return old or {"item_rows": _NO_COLUMN, "columns": np.zeros((0, 0)), "edition": 0}
+def _fit(old: State) -> State:
+    """What a choice model and its running refresh both hold."""
+    borrowed = old["borrowed"] or {"item_rows": _NO_COLUMN, "columns": np.zeros((0, 0)), "edition": 0}
+    return {"borrowed": borrowed, "fitted": old["fitted"] | {"weights": _NO_WEIGHTS, "usual_weight": 1.0}}
 
 
 def _renamed(value: Any, names: dict[str, str]) -> Any:

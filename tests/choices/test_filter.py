@@ -54,7 +54,6 @@ def compiled_filter(means, vectors, offsets, comparisons):
         root=eye,
         mean_by_trait=np.zeros((0, DIMS)),
         share_by_trait=np.zeros((0, clusters)),
-        split_precision=eye,
         item_effect=QUIRK,
         tie_width=TIE_WIDTH,
         tie_lapse=SHRUG,
@@ -66,7 +65,7 @@ def compiled_filter(means, vectors, offsets, comparisons):
         np.array([0, len(a)]), a, b, kinds.astype(np.int8), np.ones(len(a)), np.ones(1), np.zeros((1, 0))
     )
     names = np.arange(1, len(vectors) + 1, dtype=np.int32)
-    variants = Variants(padded, names, names, offsets)
+    variants = Variants(padded, names, names, np.pad(offsets, ((0, 0), (0, 1))))
     return Job(lambda _: sweep(population.as_prior(eye, False), chains, variants), None).advance(np.inf)
 
 

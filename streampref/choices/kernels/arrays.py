@@ -20,6 +20,7 @@ from streampref.core.jit.simd import LANES, broadcast, load, store
 from streampref.items.embedding import Embedding, embed_row, place_in_table
 from streampref.items.features import Encoder
 from streampref.items.store import Sparse
+from streampref.items.weights import Columns, weigh_row
 
 LOOKAHEAD = 12
 EVENT_FIELDS = [("a", "i4"), ("b", "i4"), ("weight", "f4"), ("kind", "i1"), ("restart", "?")]
@@ -28,21 +29,23 @@ USER_FIELDS = [
     ("surprise", "f4"),  # how much better a coin has predicted the last `run` comparisons
     ("run", "i2"),
     ("changed", "?"),
+    ("sharpness_slope", "f4"),  # of the log likelihood of their forecasts, in a factor on the mean gap
+    ("sharpness_evidence", "f4"),  # minus its curvature
 ]
 OFFSET = np.dtype([(name, "f8") for name in ("mean", "precision", "frozen_mean", "frozen_precision")])
 """`precision` is what the choices have added to the prior's, so that zeros are an unknown item."""
 
-CALIBRATION = np.dtype(
-    [(name, "f8") for name in ("sharpness", "lapse", "sharpness_evidence", "lapse_evidence", "alarms")]
-)
+_CALIBRATED = "sharpness", "lapse", "own_share", "sharpness_evidence", "lapse_evidence", "own_evidence"
+CALIBRATION = np.dtype([(name, "f8") for name in (*_CALIBRATED, "alarms")])
 """A forecast multiplies each mean difference by `sharpness`, and is never less than `lapse`.
 
-`alarms` counts the users lately seen to change their taste.
+`own_share` is how far a user's own record changes that. `alarms` counts the users lately seen to change their taste.
 """
 
 
 class Live(NamedTuple):
     offsets: np.ndarray  # (item rows,) OFFSET
+    weights: np.ndarray  # (keys, 2, 2), as `Weights.beliefs`; empty if the vectors hold every feature
     moves: np.ndarray  # (clusters, width) float32: how far each mean has moved
     covariances: np.ndarray  # (clusters, padded dims, padded dims) float32
     calibration: np.ndarray  # (1,) CALIBRATION
@@ -54,6 +57,9 @@ class ItemArrays(NamedTuple):
     embedding: Embedding
     root: np.ndarray  # (dims, width) float32; whitens a vector
     vectors: np.ndarray  # (variants, width) float32, each computed on first use
+    columns: Columns
+    weights: np.ndarray  # as the last refresh froze them
+    appeals: np.ndarray  # (variants, 2) what those make of each, computed with its vector
     computed: np.ndarray  # (variants,) bool
 
 
@@ -67,8 +73,11 @@ class ChoiceArrays(NamedTuple):
     user_encoder: Encoder
     scratch: np.ndarray  # (enough for dims or traits,)
     chain: np.ndarray  # (HISTORY,) a user's events, newest first
+    kinds: np.ndarray  # (HISTORY,) theirs, oldest first
+    merged: np.ndarray  # (HISTORY,) the events of two users who become one, newest first
     cursors: np.ndarray  # (LOOKAHEAD,) events that are being fetched ahead
     offset_precision: float
+    usual_weight: float
     personal: bool
 
 
@@ -91,6 +100,9 @@ def compute_vector(items: ItemArrays, variant: int, scratch: np.ndarray) -> None
     if not items.computed[variant]:
         item_row = items.variants[variant].item_row
         whiten_row(items, items.sparse, variant, item_row, scratch, items.vectors[variant])
+        if len(items.weights):
+            appeal = weigh_row(items.columns, items.weights, items.sparse, variant)
+            items.appeals[variant, 0], items.appeals[variant, 1] = appeal
         items.computed[variant] = True
 
 
@@ -103,16 +115,54 @@ def effect_key(items: ItemArrays, item_row: int, unknown: int) -> int:
 
 
 @subkernel
-def frozen_shift(arrays: ChoiceArrays, item_a: int, item_b: int) -> tuple[float, float]:
-    if item_a == item_b:
-        return 0.0, 0.0
-    a, b, prior = arrays.live.offsets[item_a], arrays.live.offsets[item_b], arrays.offset_precision
-    return a.frozen_mean - b.frozen_mean, 1 / (prior + a.frozen_precision) + 1 / (prior + b.frozen_precision)
+def effect_keys(items: ItemArrays, a: int, b: int) -> tuple[int, int]:
+    """Those of two variants."""
+    return effect_key(items, items.variants[a].item_row, -1), effect_key(
+        items, items.variants[b].item_row, -2
+    )
 
 
 @subkernel
-def live_shift(arrays: ChoiceArrays, item_a: int, item_b: int) -> tuple[float, float]:
+def frozen_shift(arrays: ChoiceArrays, a: int, b: int) -> tuple[float, float]:
+    """The mean and variance of what offsets and weights add to the gap between two computed variants."""
+    items, mean, variance = arrays.items, 0.0, 0.0
+    if len(items.weights):
+        mean, variance = items.appeals[a, 0] - items.appeals[b, 0], items.appeals[a, 1] + items.appeals[b, 1]
+    if items.variants[a].item_row == items.variants[b].item_row:
+        return mean, variance
+    offsets, prior = arrays.live.offsets, arrays.offset_precision
+    one, other = offsets[items.variants[a].item_row], offsets[items.variants[b].item_row]
+    variance += 1 / (prior + one.frozen_precision) + 1 / (prior + other.frozen_precision)
+    return mean + one.frozen_mean - other.frozen_mean, variance
+
+
+@subkernel
+def offset_shift(arrays: ChoiceArrays, item_a: int, item_b: int) -> tuple[float, float]:
     if item_a == item_b and item_a != NOBODY:
         return 0.0, 0.0
     a, b, prior = arrays.live.offsets[item_a], arrays.live.offsets[item_b], arrays.offset_precision
     return a.mean - b.mean, 1 / (prior + a.precision) + 1 / (prior + b.precision)
+
+
+@subkernel
+def live_appeal(arrays: ChoiceArrays, sparse: Sparse, row: int) -> tuple[float, float]:
+    """The mean and variance of what the features' weights make of a row."""
+    weights = arrays.live.weights
+    return weigh_row(arrays.items.columns, weights, sparse, row) if len(weights) else (0.0, 0.0)
+
+
+@subkernel
+def live_shift(arrays: ChoiceArrays, a: int, b: int) -> tuple[float, float]:
+    items = arrays.items
+    mean, variance = offset_shift(arrays, items.variants[a].item_row, items.variants[b].item_row)
+    one, other = live_appeal(arrays, items.sparse, a), live_appeal(arrays, items.sparse, b)
+    return mean + one[0] - other[0], variance + one[1] + other[1]
+
+
+@subkernel
+def shown_shift(
+    arrays: ChoiceArrays, item_rows: np.ndarray, appeals: np.ndarray, a: int, b: int
+) -> tuple[float, float]:
+    """The same for two of the items of a query. item_rows (items,); appeals (items, 2)."""
+    mean, variance = offset_shift(arrays, item_rows[a], item_rows[b])
+    return mean + appeals[a, 0] - appeals[b, 0], variance + appeals[a, 1] + appeals[b, 1]

@@ -19,7 +19,16 @@ from typing import NamedTuple
 import numpy as np
 
 from streampref.choices import priors
-from streampref.choices.kernels.likelihoods import FIRST, NEXT_WINNER, SAME_LOSER, Ties, observe
+from streampref.choices.kernels.likelihoods import (
+    FIRST,
+    NEXT_WINNER,
+    SAME_LOSER,
+    SITE,
+    Ties,
+    at_site,
+    observe,
+    repeated,
+)
 from streampref.core.jit import subkernel
 from streampref.core.jit.simd import LANES, aligned_zeros, broadcast, lane_sum, load, padded, store
 
@@ -27,7 +36,7 @@ HELD_EFFECTS = 14
 PENDING_ROWS = 16
 MOST_CLUSTERS = 16
 MOST_WIDTH = 96
-UNASSIGNED = -1
+UNASSIGNED = VARIED = -1
 HISTORY = 256
 """The most comparisons that one filter absorbs."""
 
@@ -44,6 +53,10 @@ SLOT = np.dtype(
         ("length", "i8"),  # comparisons absorbed: those replayed, less any of evicted items
         ("opened", "i8"),  # item effect coordinates handed out so far
         ("winner_noise", "i8"),
+        ("site", "i8"),  # how many of a ranking's `sites` have been absorbed
+        ("sites", "i8"),
+        ("weight", "f8"),  # that all the user's answers have; 0 if there are none, or VARIED
+        ("sampled", "?"),  # it is a sampling weight, so each answer counts once
         ("membership", "f8", (MOST_CLUSTERS + 1,)),
         ("held", "i4", (HELD_EFFECTS,)),
     ]
@@ -52,6 +65,16 @@ STEP = np.dtype(
     [(name, "f8") for name in ("mean", "variance", "slope", "curvature", "effect_square", "effect_known")]
 )
 """The last two are sums over the item effects that have been let go, from which their variance is learned."""
+LINK = np.dtype(
+    [(name, "i8") for name in ("a", "b", "key_a", "key_b", "winner", "loser")]
+    + [(name, "f8") for name in ("shift", "winner_precision", "winner_pull", "loser_precision", "loser_pull")]
+)
+"""A comparison within a ranking, and its messages to its alternatives. A pull is precision times mean."""
+ALTERNATIVE = np.dtype(
+    [("variant", "i8")]
+    + [(name, "f8") for name in ("offset_variance", "mean", "variance", "precision", "pull")]
+)
+"""An alternative's noisy utility before a ranking, and then after it."""
 
 
 class Prior(NamedTuple):
@@ -81,6 +104,9 @@ class FilterCache(NamedTuple):
     opened: np.ndarray  # (2,) the coordinates that the last `absorb` reset, or -1
     noise_opened: np.ndarray  # (2,) the same for the noise coordinates
     margins: np.ndarray  # (clusters,)
+    path: np.ndarray  # (MOST_RANKED,) LINK; this and the rest are for `rankings`
+    alternatives: np.ndarray  # (MOST_RANKED,) ALTERNATIVE
+    sites: np.ndarray  # (components, MOST_RANKED) SITE
 
 
 def width_for(dims: int) -> int:
@@ -105,6 +131,9 @@ def new_cache(prior: Prior, memory: np.ndarray) -> FilterCache:
         opened=np.zeros(2, np.int64),
         noise_opened=np.zeros(2, np.int64),
         margins=np.zeros(components - 1),
+        path=np.zeros(priors.MOST_RANKED, LINK),
+        alternatives=np.zeros(priors.MOST_RANKED, ALTERNATIVE),
+        sites=np.zeros((components, priors.MOST_RANKED), SITE),
     )
 
 
@@ -164,7 +193,7 @@ def start(
     """
     components, width = shape_of(prior)
     state, memory, weight = cache.slots[slot], cache.memory, 0.0
-    state.length = state.opened = state.winner_noise = 0
+    state.length = state.opened = state.winner_noise = state.site = state.sites = 0
     state.assigned = assigned
     for effect in range(HELD_EFFECTS):
         state.held[effect] = 0
@@ -355,12 +384,17 @@ def absorb(
     components, width = shape_of(prior)
     state, memory, evidence = cache.slots[slot], cache.memory, 0.0
     _open_coordinates(prior, cache, slot, key_a, key_b, kind)
-    noise, weight = noise_of(kind) + shift_variance, min(weight, priors.MOST_REPEATS)
+    by_site, weight = state.site < state.sites, min(weight, priors.MOST_REPEATS)
+    noise = 0.0 if by_site else noise_of(kind) + shift_variance
     for c in range(components):
         if state.membership[c] > 0:
             step, at = cache.steps[c], place_of(prior, slot, c)
             mean, variance = step.mean + shift, step.variance + noise
-            chance, step.slope, step.curvature = observe(kind, weight, mean, variance, noise, prior.ties)
+            if by_site:
+                observed = at_site(cache.sites[c, state.site], mean, variance)
+            else:
+                observed = observe(kind, mean, variance, prior.ties)
+            chance, step.slope, step.curvature = repeated(observed, weight, variance, noise)
             state.membership[c] *= chance
             evidence += state.membership[c]
             slope, root = broadcast(step.slope), broadcast(math.sqrt(step.curvature))
@@ -374,6 +408,7 @@ def absorb(
             if state.length % PENDING_ROWS == PENDING_ROWS - 1:
                 _fold(memory, at, width, _has_base(prior, state.length, c))
     state.length += 1
+    state.site += 1
     for c in range(components):
         share = state.membership[c] / evidence
         state.membership[c] = share if share > priors.NEGLIGIBLE_MEMBERSHIP else 0.0

@@ -25,6 +25,19 @@ def live_mean(arrays: ChoiceArrays, component: int) -> float:
 
 
 @subkernel
+def _own_step(arrays: ChoiceArrays, slot: int) -> float:
+    person = arrays.log.users[arrays.cache.slots[slot].user]
+    return person.sharpness_slope / (person.sharpness_evidence + priors.OWN_SHARPNESS_INERTIA)
+
+
+@subkernel
+def own_sharpness(arrays: ChoiceArrays, slot: int) -> float:
+    """Some users answer more carelessly than others. A share of one Newton step from 1, on their record."""
+    step = arrays.live.calibration[0].own_share * _own_step(arrays, slot)
+    return min(max(1 + step, priors.LEAST_OWN_SHARPNESS), priors.MOST_OWN_SHARPNESS)
+
+
+@subkernel
 def _odds(arrays: ChoiceArrays, mean: float, variance: float) -> tuple[float, float]:
     """The probabilities that a wins and that b does."""
     scale, width = 1 / math.sqrt(variance), arrays.prior.ties.width
@@ -43,11 +56,12 @@ def chance_of(live: Live, wins: float, losses: float) -> float:
 
 @subkernel
 def forecast(arrays: ChoiceArrays, slot: int, shift: float, noise: float) -> tuple[float, float]:
-    wins = losses = 0.0
+    wins, losses, sharpness = 0.0, 0.0, own_sharpness(arrays, slot)
     for c in range(len(arrays.prior.means)):
         share = arrays.cache.slots[slot].membership[c]
         if share > 0:
-            win, loss = _odds(arrays, live_mean(arrays, c) + shift, arrays.cache.steps[c].variance + noise)
+            mean = sharpness * (live_mean(arrays, c) + shift)
+            win, loss = _odds(arrays, mean, arrays.cache.steps[c].variance + noise)
             wins, losses = wins + share * win, losses + share * loss
     return wins, losses
 
@@ -66,11 +80,22 @@ def pooled_forecast(arrays: ChoiceArrays, shift: float, noise: float) -> tuple[f
 
 
 @subkernel
-def calibrate(live: Live, wins: float, losses: float) -> None:
+def calibrate(arrays: ChoiceArrays, slot: int, wins: float, losses: float) -> None:
     """One step of online Newton's method on log(lapse + (1 - 2 lapse) p), where p is the winner's chance."""
-    state, given = live.calibration[0], chance_of(live, wins, losses)
+    state, given = arrays.live.calibration[0], chance_of(arrays.live, wins, losses)
     plain = min(max(wins / (wins + losses), 1e-9), 1 - 1e-9)
-    by_sharpness = (1 - 2 * state.lapse) * plain * (1 - plain) * math.log(plain / (1 - plain)) / given
+    log_odds = math.log(plain / (1 - plain))
+    by_sharpness = (1 - 2 * state.lapse) * plain * (1 - plain) * log_odds / given
+    user = arrays.cache.slots[slot].user
+    if user:
+        person, own = arrays.log.users[user], own_sharpness(arrays, slot)
+        by_share = by_sharpness / own * _own_step(arrays, slot)
+        state.own_evidence += by_share**2 - state.own_evidence / priors.CALIBRATION_SPAN
+        share = state.own_share + by_share / (state.own_evidence + priors.OWN_SHARE_INERTIA)
+        state.own_share = min(max(share, 0.0), priors.MOST_OWN_SHARE)
+        curvature, kept = plain * (1 - plain) * (log_odds / own) ** 2, 1 - 1 / priors.OWN_CALIBRATION_SPAN
+        person.sharpness_slope = kept * person.sharpness_slope + by_sharpness / own + curvature * (own - 1)
+        person.sharpness_evidence = kept * person.sharpness_evidence + curvature
     by_lapse = (1 - 2 * plain) / given
     state.sharpness_evidence += by_sharpness**2 - state.sharpness_evidence / priors.CALIBRATION_SPAN
     state.lapse_evidence += by_lapse**2 - state.lapse_evidence / priors.CALIBRATION_SPAN

@@ -1,7 +1,5 @@
 """The kernels that learn comparisons as they come."""
 
-import math
-
 import numpy as np
 
 from streampref.choices import priors
@@ -9,94 +7,21 @@ from streampref.choices.kernels.arrays import (
     LOOKAHEAD,
     ChoiceArrays,
     compute_vector,
-    effect_key,
+    effect_keys,
     frozen_shift,
     live_shift,
 )
-from streampref.choices.kernels.filter import (
-    HISTORY,
-    MOST_WIDTH,
-    absorb,
-    add_scaled,
-    dot,
-    multiply,
-    noise_of,
-    project,
-    shape_of,
-)
-from streampref.choices.kernels.forecast import (
-    calibrate,
-    chance_of,
-    forecast,
-    live_mean,
-    pooled_forecast,
-)
-from streampref.choices.kernels.likelihoods import FIRST, LOSS, WIN, observe
-from streampref.choices.kernels.replay import HOP, load_filter, own_slot
+from streampref.choices.kernels.changes import uncache, watch_for_change
+from streampref.choices.kernels.filter import VARIED, absorb, noise_of, project
+from streampref.choices.kernels.forecast import calibrate, chance_of, forecast, pooled_forecast
+from streampref.choices.kernels.likelihoods import FIRST, LOSS, WIN
+from streampref.choices.kernels.rankings import fit_sites, ranking_length
+from streampref.choices.kernels.replay import add_frozen, load_filter
+from streampref.choices.kernels.teaching import teach_population, teach_ranked_items
 from streampref.core.history import Log, append
 from streampref.core.ids import NOBODY
 from streampref.core.jit import inlined_kernel, kernel, subkernel
 from streampref.core.jit.simd import prefetch
-
-
-@subkernel
-def _teach_population(
-    arrays: ChoiceArrays, slot: int, item_a: int, item_b: int, kind: int, weight: float, strangers: bool
-) -> None:
-    """Update each cluster, in proportion to the user's membership, and both items' offsets.
-
-    The comparison sees a cluster's mean through the user's gain g. With that mean's covariance S:
-    move += slope S g, and S -= S g g' S curvature / (1 + curvature g' S g).
-    """
-    prior, cache, live = arrays.prior, arrays.cache, arrays.live
-    width, span = shape_of(prior)[1], min(live.covariances.shape[1], MOST_WIDTH)
-    shift, shift_variance = live_shift(arrays, item_a, item_b)
-    noise, pull, information = noise_of(kind) + shift_variance, 0.0, 0.0
-    weight = min(weight, priors.HEAVY)
-    for c in range(len(prior.means)):
-        share = cache.slots[slot].membership[c]
-        if share > priors.LEAST_TEACHING:
-            variance = cache.steps[c].variance + noise
-            mean, unshared = live_mean(arrays, c) + shift, variance if strangers else noise
-            _, slope, curvature = observe(kind, weight, mean, variance, unshared, prior.ties)
-            slope, curvature, uncertainty = share * slope, share * curvature, 0.0
-            if c < len(live.moves):
-                multiply(live.covariances, c * span * span, cache.gains[c], 0, span, cache.x, 0)
-                uncertainty = max(dot(cache.x, 0, cache.gains, c * width, span), 0.0)
-            # The variance above allows for the population's uncertainty once, not for each of the repeats.
-            damping = 1 / (1 + curvature * (uncertainty + shift_variance) * max(1 - 1 / weight, 0.0))
-            if c < len(live.moves):
-                add_scaled(live.moves, c * width, slope * damping, cache.x, 0, span)
-                most = priors.MOST_EXPLAINED_OF_MEAN / (uncertainty + 1e-30)
-                shrink = -min(curvature / (1 + curvature * uncertainty), most)
-                for i in range(prior.dims):
-                    add_scaled(live.covariances, (c * span + i) * span, shrink * cache.x[i], cache.x, 0, span)
-            pull, information = pull + slope * damping, information + curvature
-    if item_a != item_b:
-        for item_row, sign in ((item_a, 1.0), (item_b, -1.0)):
-            offset = live.offsets[item_row]
-            variance = 1 / (arrays.offset_precision + offset.precision)
-            offset.mean += sign * variance * pull
-            left = max(1 - information * variance, 1 - priors.MOST_EXPLAINED_OF_OFFSET)
-            offset.precision += information / left
-
-
-@subkernel
-def _watch_for_change(log: Log, user: int, kind: int, chance: float) -> bool:
-    """Page's test of the model against a coin. An alarm restarts the history where the surprises began."""
-    person = log.users[user]
-    person.span += 1
-    if kind in (WIN, FIRST) and (chance < 0.5 or person.surprise):
-        person.surprise = max(person.surprise + min(math.log(0.5 / chance), priors.MOST_SURPRISE), 0.0)
-    person.run = min(person.run + 1, HISTORY - HOP) if person.surprise else 0
-    if person.surprise <= priors.ALARM:
-        return False
-    event, person.span = person.newest, min(person.run, person.count)
-    for _ in range(person.span - 1):
-        event = log.events[event].older
-    log.events[event].restart = person.changed = True
-    person.surprise, person.run = 0.0, 0
-    return True
 
 
 @subkernel
@@ -110,47 +35,91 @@ def _record(arrays: ChoiceArrays, user: int, a: int, b: int, kind: int, weight: 
     return clock
 
 
+@subkernel
+def _as_stored(weight: float) -> float:
+    """The weight as the history will hold it, so that a rebuilt filter is the same."""
+    return np.float64(np.float32(max(weight, priors.LEAST_WEIGHT)))
+
+
+@subkernel
+def _people(arrays: ChoiceArrays, slot: int, weight: float) -> float:
+    """How many people an answer stands for, or 0 if its weight counts one person's repeats."""
+    state = arrays.cache.slots[slot]
+    if state.user == NOBODY:
+        return weight
+    return weight / arrays.usual_weight if state.weight in (0.0, weight) else 0.0
+
+
+@subkernel
+def _learn_in(
+    arrays: ChoiceArrays, slot: int, user: int, a: int, b: int, kind: int, weight: float
+) -> tuple[float, float]:
+    """One comparison of two variants that `a` did not lose, with the user's filter in `slot`."""
+    prior, cache, items, state = arrays.prior, arrays.cache, arrays.items, arrays.cache.slots[slot]
+    compute_vector(items, a, arrays.scratch)
+    compute_vector(items, b, arrays.scratch)
+    key_a, key_b = effect_keys(items, a, b)
+    unopened = project(prior, cache, slot, items.vectors, a, b, key_a, key_b, kind)
+    live, live_variance = live_shift(arrays, a, b)
+    wins, losses = forecast(arrays, slot, live, live_variance + noise_of(kind))
+    pooled_wins, pooled_losses = pooled_forecast(arrays, live, unopened + live_variance + noise_of(kind))
+    frozen, frozen_variance = frozen_shift(arrays, a, b)
+    is_ranked, people = state.site < state.sites, _people(arrays, slot, weight)
+    repeats = 1.0 if state.user == NOBODY or state.sampled else weight
+    absorb(prior, cache, slot, key_a, key_b, kind, repeats, frozen, frozen_variance)
+    if is_ranked:
+        live, live_variance = frozen, 0.0
+    teach_population(arrays, slot, a, b, kind, people or weight, people > 0, live, live_variance)
+
+    chance, pooled = chance_of(arrays.live, wins, losses), chance_of(arrays.live, pooled_wins, pooled_losses)
+    if kind == WIN and 1 / priors.HEAVY <= (people or weight) <= priors.HEAVY:
+        calibrate(arrays, slot, wins, losses)
+    state.time, state.replayed = _record(arrays, user, a, b, kind, weight), state.replayed + 1
+    arrays.live.calibration[0].alarms *= 1 - 1 / priors.CALIBRATION_SPAN
+    if state.user != NOBODY:
+        changed = watch_for_change(arrays.log, user, kind, chance)
+        arrays.live.calibration[0].alarms += changed
+        # Another answer can show the user's weights to be sampling weights, or not to be.
+        if changed or not (state.weight == VARIED or (state.sampled and state.weight == weight)):
+            uncache(arrays, user)
+    return chance, pooled
+
+
 @inlined_kernel
 def learn(
-    arrays: ChoiceArrays, user: int, a: int, b: int, kind: int, weight: float, bare: bool
+    arrays: ChoiceArrays, user: int, a: int, b: int, outcome: int, weight: float, bare: bool
 ) -> tuple[float, float]:
-    """Predict, then learn, one comparison. Returns the user's and a stranger's probability that `a` wins.
+    """Predict, then learn, one pair. Returns the user's and a stranger's probability that `a` wins.
 
     `a` and `b` are variants, or with `bare` the item rows whose current variants are meant.
     """
-    prior, cache, items = arrays.prior, arrays.cache, arrays.items
     if bare:
-        a, b = items.variants[a].current, items.variants[b].current
-    lost = kind == LOSS
+        a, b = arrays.items.variants[a].current, arrays.items.variants[b].current
+    lost = outcome == LOSS
     if lost:
-        a, b, kind = b, a, WIN
-    learner = user if arrays.personal else NOBODY
-    # The weight as the history will hold it, so that a rebuilt filter is the same.
-    weight = np.float64(np.float32(max(weight, priors.LEAST_WEIGHT)))
-    # Strangers have no history to rebuild the earlier comparisons of a task from, so they keep their slot.
-    slot = 0 if learner == NOBODY and kind > FIRST else load_filter(arrays, learner)
-    compute_vector(items, a, arrays.scratch)
-    compute_vector(items, b, arrays.scratch)
-    item_a, item_b = items.variants[a].item_row, items.variants[b].item_row
-    key_a, key_b = effect_key(items, item_a, -1), effect_key(items, item_b, -2)
-    unopened = project(prior, cache, slot, items.vectors, a, b, key_a, key_b, kind)
-    shift, shift_variance = live_shift(arrays, item_a, item_b)
-    wins, losses = forecast(arrays, slot, shift, shift_variance + noise_of(kind))
-    pooled_wins, pooled_losses = pooled_forecast(arrays, shift, unopened + shift_variance + noise_of(kind))
-    shift, shift_variance = frozen_shift(arrays, item_a, item_b)
-    absorb(prior, cache, slot, key_a, key_b, kind, weight if learner else 1.0, shift, shift_variance)
-    _teach_population(arrays, slot, item_a, item_b, kind, weight, learner == NOBODY)
-
-    chance, pooled = chance_of(arrays.live, wins, losses), chance_of(arrays.live, pooled_wins, pooled_losses)
-    if kind == WIN and 1 / priors.HEAVY <= weight <= priors.HEAVY:
-        calibrate(arrays.live, wins, losses)
-    cache.slots[slot].time = _record(arrays, user, a, b, kind, weight)
-    cache.slots[slot].replayed += 1
-    arrays.live.calibration[0].alarms *= 1 - 1 / priors.CALIBRATION_SPAN
-    if learner and _watch_for_change(arrays.log, user, kind, chance):
-        arrays.live.calibration[0].alarms += 1
-        cache.slots[0].time = cache.slots[own_slot(cache, user)].time = -1
+        a, b, outcome = b, a, WIN
+    slot = load_filter(arrays, user if arrays.personal else NOBODY)
+    chance, pooled = _learn_in(arrays, slot, user, a, b, outcome, _as_stored(weight))
     return (1 - chance, 1 - pooled) if lost else (chance, pooled)
+
+
+@kernel
+def learn_path(arrays: ChoiceArrays, user: int, sides: np.ndarray, kinds: np.ndarray, weight: float) -> None:
+    """The comparisons of a pick or a ranking. kinds (n,); sides (2n,) variants, winner and loser in turn."""
+    slot, weight = 0, _as_stored(weight)
+    for i in range(len(kinds)):
+        if kinds[i] <= FIRST:
+            slot = load_filter(arrays, user if arrays.personal else NOBODY)
+        ranked = ranking_length(kinds, i, len(kinds))
+        if ranked:
+            for j in range(ranked):
+                a, b = sides[2 * (i + j)], sides[2 * (i + j) + 1]
+                compute_vector(arrays.items, a, arrays.scratch)
+                compute_vector(arrays.items, b, arrays.scratch)
+                add_frozen(arrays, j, a, b, kinds[i + j])
+            teach_ranked_items(arrays, slot, ranked, _people(arrays, slot, weight) or weight)
+            fit_sites(arrays.prior, arrays.cache, slot, arrays.items.vectors, ranked)
+        _learn_in(arrays, slot, user, sides[2 * i], sides[2 * i + 1], kinds[i], weight)
 
 
 @subkernel
@@ -173,10 +142,9 @@ def learn_pairs(
     kinds: np.ndarray,
     weights: np.ndarray,
     out: np.ndarray,
-    bare: bool,
 ) -> None:
-    """users, kinds, weights (n,); sides (2n,), a and b in turn; out (n, 2) gets what `learn` returns."""
+    """users, kinds, weights (n,); sides (2n,) item rows, a and b in turn; out (n, 2) gets the chances."""
     for i in range(len(users)):
         _prefetch_histories(arrays.log, users, i, arrays.cursors)
         a, b = sides[2 * i], sides[2 * i + 1]
-        out[i, 0], out[i, 1] = learn(arrays, users[i], a, b, kinds[i], weights[i], bare)
+        out[i, 0], out[i, 1] = learn(arrays, users[i], a, b, kinds[i], weights[i], True)

@@ -5,7 +5,7 @@ probability of what was observed, the slope of its logarithm in the mean, and mi
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
@@ -19,7 +19,12 @@ LOSS, TIE, WIN = -1, 0, 1
 # ones with the same winner as the comparison before, won by its loser, or with the same loser.
 FIRST, SAME_WINNER, NEXT_WINNER, SAME_LOSER = 2, 3, 4, 5
 
-_TAIL, _STEPS = 8.0, 64.0
+SITE = np.dtype(
+    [(name, "f8") for name in ("log_scale", "centre", "slope", "precision", "prior_mean", "prior_variance")]
+)
+"""A likelihood as a Gaussian: `exp(log_scale + slope d - precision d^2 / 2)`, at `centre + d`."""
+
+_TAIL, _STEPS, _FAR, _MOST_LOG = 8.0, 64.0, 5.0, 40.0
 _NODES = np.arange(2 * _TAIL * _STEPS + 1) / _STEPS - _TAIL
 _TABLE = np.column_stack([ndtr(_NODES), np.exp(-(_NODES**2) / 2) / math.sqrt(2 * math.pi)]).ravel()
 
@@ -58,6 +63,38 @@ def win(mean: float, variance: float, width: float, lapse: float) -> tuple[float
 
 
 @subkernel
+def truncation(mean: float, variance: float) -> tuple[float, float, float]:
+    """A sure win, however unlikely, with the logarithm of its probability."""
+    scale = 1 / math.sqrt(variance)
+    z = mean * scale
+    if z > -_FAR:
+        cdf, pdf = normal(z)
+        log_chance, ratio = math.log(cdf), pdf / cdf
+    else:
+        ratio = -z + 1 / (-z + 2 / (-z + 3 / (-z + 4 / (-z + 5 / -z))))  # Laplace's continued fraction
+        log_chance = -z * z / 2 - math.log(ratio * math.sqrt(2 * math.pi))
+    return log_chance, ratio * scale, min(max(ratio * (ratio + z), 0.0), 1 - 1e-4) * scale * scale
+
+
+@subkernel
+def log_mass(slope: float, precision: float, mean: float, variance: float) -> float:
+    """log E exp(slope d - precision d^2 / 2), for a Gaussian d."""
+    widening = 1 + precision * variance
+    return (
+        (2 * slope * mean + slope**2 * variance - precision * mean**2) / widening - math.log(widening)
+    ) / 2
+
+
+@subkernel
+def at_site(site: Any, mean: float, variance: float) -> tuple[float, float, float]:
+    """A comparison within a ranking, by its `SITE`."""
+    gap, widening = mean - site.centre, 1 + site.precision * variance
+    log_chance = site.log_scale + log_mass(site.slope, site.precision, gap, variance)
+    chance = math.exp(min(max(log_chance, -_MOST_LOG), _MOST_LOG))
+    return chance, (site.slope - site.precision * gap) / widening, site.precision / widening
+
+
+@subkernel
 def tie(mean: float, variance: float, ties: Ties) -> tuple[float, float, float, float]:
     """Also returns the slope in the width. Until a refresh has seen a tie, each counts as a narrow one."""
     scale = 1 / math.sqrt(variance)
@@ -75,15 +112,21 @@ def tie(mean: float, variance: float, ties: Ties) -> tuple[float, float, float, 
 
 
 @subkernel
-def observe(
-    kind: int, weight: float, mean: float, variance: float, noise: float, ties: Ties
-) -> tuple[float, float, float]:
-    """Any comparison, counted `weight` times. Repeats share all of the variance but `noise`."""
+def observe(kind: int, mean: float, variance: float, ties: Ties) -> tuple[float, float, float]:
     if kind == TIE:
         chance, slope, curvature, _ = tie(mean, variance, ties)
     else:
         is_pair = kind == WIN
         chance, slope, curvature = win(mean, variance, ties.width * is_pair, priors.LAPSE * is_pair)
+    return chance, slope, curvature
+
+
+@subkernel
+def repeated(
+    observed: tuple[float, float, float], weight: float, variance: float, noise: float
+) -> tuple[float, float, float]:
+    """An observation, counted `weight` times. Repeats share all of the variance but `noise`."""
+    chance, slope, curvature = observed
     # A Gaussian filter cannot grow less sure, and in float32 it must never be quite sure.
     curvature = min(max(curvature, 0.0), priors.MOST_EXPLAINED / variance)
     if weight == 1:

@@ -2,36 +2,62 @@
 
 import numpy as np
 
-from streampref.choices.kernels.arrays import ChoiceArrays, compute_vector, effect_key, live_shift, whiten_row
+from streampref.choices.kernels.arrays import (
+    ChoiceArrays,
+    compute_vector,
+    effect_key,
+    effect_keys,
+    live_appeal,
+    live_shift,
+    shown_shift,
+    whiten_row,
+)
 from streampref.choices.kernels.filter import dot, noise_of, project
 from streampref.choices.kernels.forecast import chance_of, forecast
 from streampref.choices.kernels.likelihoods import WIN
 from streampref.choices.kernels.replay import load_filter
 from streampref.core.ids import NOBODY
-from streampref.core.jit import inlined_kernel, kernel
+from streampref.core.jit import inlined_kernel, kernel, subkernel
 from streampref.items.store import Sparse
 
 
-@inlined_kernel
-def predict_vectors(
-    arrays: ChoiceArrays, user: int, vectors: np.ndarray, a: int, b: int, item_a: int, item_b: int
+@subkernel
+def _predict(
+    arrays: ChoiceArrays,
+    user: int,
+    vectors: np.ndarray,
+    rows: tuple[int, int],
+    keys: tuple[int, int],
+    shift: tuple[float, float],
 ) -> float:
-    """The probability that row `a` of the whitened `vectors` beats row `b`, given no tie."""
+    """The probability that the first of two rows of the whitened `vectors` wins, given no tie."""
     slot = load_filter(arrays, user if arrays.personal else NOBODY)
-    key_a, key_b = effect_key(arrays.items, item_a, -1), effect_key(arrays.items, item_b, -2)
-    project(arrays.prior, arrays.cache, slot, vectors, a, b, key_a, key_b, WIN)
-    shift, shift_variance = live_shift(arrays, item_a, item_b)
-    wins, losses = forecast(arrays, slot, shift, shift_variance + noise_of(WIN))
+    project(arrays.prior, arrays.cache, slot, vectors, rows[0], rows[1], keys[0], keys[1], WIN)
+    wins, losses = forecast(arrays, slot, shift[0], shift[1] + noise_of(WIN))
     return chance_of(arrays.live, wins, losses)
+
+
+@kernel
+def predict_shown(
+    arrays: ChoiceArrays, user: int, vectors: np.ndarray, item_rows: np.ndarray, appeals: np.ndarray
+) -> float:
+    """For the two items of a `Whitened`."""
+    keys = effect_key(arrays.items, item_rows[0], -1), effect_key(arrays.items, item_rows[1], -2)
+    return _predict(arrays, user, vectors, (0, 1), keys, shown_shift(arrays, item_rows, appeals, 0, 1))
+
+
+@subkernel
+def predict_variants(arrays: ChoiceArrays, user: int, a: int, b: int) -> float:
+    items = arrays.items
+    compute_vector(items, a, arrays.scratch)
+    compute_vector(items, b, arrays.scratch)
+    return _predict(arrays, user, items.vectors, (a, b), effect_keys(items, a, b), live_shift(arrays, a, b))
 
 
 @inlined_kernel
 def predict_pair(arrays: ChoiceArrays, user: int, item_a: int, item_b: int) -> float:
-    items = arrays.items
-    a, b = items.variants[item_a].current, items.variants[item_b].current
-    compute_vector(items, a, arrays.scratch)
-    compute_vector(items, b, arrays.scratch)
-    return predict_vectors(arrays, user, items.vectors, a, b, item_a, item_b)
+    variants = arrays.items.variants
+    return predict_variants(arrays, user, variants[item_a].current, variants[item_b].current)
 
 
 @kernel
@@ -44,14 +70,18 @@ def predict_pairs(
 
 @kernel
 def score_variants(arrays: ChoiceArrays, variants: np.ndarray, taste: np.ndarray, out: np.ndarray) -> None:
-    """taste (width,) float32; out (variants,) is overwritten with each vector times the taste."""
+    """taste (width,) float32; out (variants,) gets each vector times the taste, plus its appeal."""
     for i in range(len(variants)):
         compute_vector(arrays.items, variants[i], arrays.scratch)
         out[i] = dot(arrays.items.vectors, variants[i] * len(taste), taste, 0, len(taste))
+        out[i] += live_appeal(arrays, arrays.items.sparse, variants[i])[0]
 
 
 @kernel
-def whiten_rows(arrays: ChoiceArrays, sparse: Sparse, item_rows: np.ndarray, out: np.ndarray) -> None:
-    """out (rows of sparse, width) float32 is overwritten."""
+def whiten_rows(
+    arrays: ChoiceArrays, sparse: Sparse, item_rows: np.ndarray, out: np.ndarray, appeals: np.ndarray
+) -> None:
+    """out (rows of sparse, width) float32 and appeals (rows, 2) are overwritten."""
     for row in range(len(item_rows)):
         whiten_row(arrays.items, sparse, row, item_rows[row], arrays.scratch, out[row])
+        appeals[row, 0], appeals[row, 1] = live_appeal(arrays, sparse, row)

@@ -1,18 +1,23 @@
 """Finding a user's filter on a slot, or rebuilding it from their history."""
 
+from typing import Any
+
 import numpy as np
 
-from streampref.choices.kernels.arrays import ChoiceArrays, compute_vector, effect_key, frozen_shift
+from streampref.choices.kernels.arrays import ChoiceArrays, compute_vector, effect_keys, frozen_shift
 from streampref.choices.kernels.filter import (
     HISTORY,
     PENDING_ROWS,
     UNASSIGNED,
+    VARIED,
     FilterCache,
     absorb,
     project,
     start,
 )
+from streampref.choices.kernels.likelihoods import FIRST
 from streampref.choices.kernels.margin import add_margins, clear_margins, widest_margin
+from streampref.choices.kernels.rankings import add_to_path, fit_sites, ranking_length
 from streampref.core.jit import inlined_kernel, subkernel
 from streampref.items.features import encode_row
 
@@ -28,13 +33,19 @@ own_slot = subkernel(own_slot_of)
 
 
 @subkernel
+def is_valid(arrays: ChoiceArrays, record: Any) -> bool:
+    """Whether both of an event's items are still known."""
+    a, b = arrays.items.variants[record.a], arrays.items.variants[record.b]
+    return a.item_row != 0 and b.item_row != 0 and record.time > max(a.born, b.born)
+
+
+@subkernel
 def _collect(arrays: ChoiceArrays, user: int, length: int) -> int:
     """Put those of a user's last events whose items are still known into the chain, and count them."""
-    event, count, variants = arrays.log.users[user].newest, 0, arrays.items.variants
+    event, count = arrays.log.users[user].newest, 0
     for _ in range(length):
         record = arrays.log.events[event]
-        a, b = variants[record.a], variants[record.b]
-        if a.item_row and b.item_row and record.time > max(a.born, b.born):
+        if is_valid(arrays, record):
             compute_vector(arrays.items, record.a, arrays.scratch)
             compute_vector(arrays.items, record.b, arrays.scratch)
             arrays.chain[count] = event
@@ -49,10 +60,29 @@ def _assign(arrays: ChoiceArrays, count: int) -> int:
         return UNASSIGNED
     clear_margins(arrays.cache)
     for place in range(count):
-        record, variants = arrays.log.events[arrays.chain[place]], arrays.items.variants
-        shift, _ = frozen_shift(arrays, variants[record.a].item_row, variants[record.b].item_row)
+        record = arrays.log.events[arrays.chain[place]]
+        shift, _ = frozen_shift(arrays, record.a, record.b)
         add_margins(arrays.prior, arrays.cache, arrays.items.vectors, record.a, record.b, record.kind, shift)
     return widest_margin(arrays.cache)
+
+
+@subkernel
+def _weigh(arrays: ChoiceArrays, slot: int, count: int) -> None:
+    """Note the chain's kinds, and whether two or more answers all have one weight."""
+    state, answers = arrays.cache.slots[slot], 0
+    state.weight = 0.0
+    for place in range(count):
+        record = arrays.log.events[arrays.chain[place]]
+        arrays.kinds[count - 1 - place], answers = record.kind, answers + (record.kind <= FIRST)
+        state.weight = record.weight if place == 0 or state.weight == record.weight else VARIED
+    state.sampled = state.weight > 0 and (answers > 1 or state.weight == 1)
+
+
+@subkernel
+def add_frozen(arrays: ChoiceArrays, j: int, a: int, b: int, kind: int) -> None:
+    """Add a comparison of two variants to a ranking's path, as the user's filter sees it."""
+    key_a, key_b = effect_keys(arrays.items, a, b)
+    add_to_path(arrays.cache, j, a, b, key_a, key_b, kind, frozen_shift(arrays, a, b)[0])
 
 
 @inlined_kernel
@@ -85,13 +115,19 @@ def load_filter(arrays: ChoiceArrays, user: int) -> int:
         if user < len(arrays.user_features.spans) and arrays.user_features.spans[user].stop:
             encode_row(arrays.user_encoder, arrays.user_features, user, arrays.scratch)
     start(prior, cache, slot, arrays.scratch, person.changed, assigned)
+    _weigh(arrays, slot, count)
     for place in range(count - 1, -1, -1):
+        ranked = ranking_length(arrays.kinds, count - 1 - place, count)
+        if ranked:
+            for j in range(ranked):
+                record = arrays.log.events[arrays.chain[place - j]]
+                add_frozen(arrays, j, record.a, record.b, record.kind)
+            fit_sites(prior, cache, slot, items.vectors, ranked)
         record = arrays.log.events[arrays.chain[place]]
-        item_a, item_b = items.variants[record.a].item_row, items.variants[record.b].item_row
-        key_a, key_b = effect_key(items, item_a, -1), effect_key(items, item_b, -2)
-        shift, shift_variance = frozen_shift(arrays, item_a, item_b)
+        key_a, key_b = effect_keys(items, record.a, record.b)
+        shift, shift_variance = frozen_shift(arrays, record.a, record.b)
         project(prior, cache, slot, items.vectors, record.a, record.b, key_a, key_b, record.kind)
-        weight = np.float64(record.weight)
+        weight = 1.0 if state.sampled else np.float64(record.weight)
         absorb(prior, cache, slot, key_a, key_b, record.kind, weight, shift, shift_variance)
     state.user, state.time, state.replayed = user, person.last_seen, length
     return slot

@@ -3,9 +3,9 @@
 import numpy as np
 
 from streampref.choices import priors
-from streampref.choices.kernels.arrays import ChoiceArrays, effect_key, live_shift
+from streampref.choices.kernels.arrays import ChoiceArrays, effect_key, shown_shift
 from streampref.choices.kernels.filter import project
-from streampref.choices.kernels.forecast import live_mean
+from streampref.choices.kernels.forecast import live_mean, own_sharpness
 from streampref.choices.kernels.likelihoods import WIN, win
 from streampref.choices.kernels.replay import load_filter
 from streampref.core.jit import kernel, subkernel
@@ -53,15 +53,17 @@ def pick_shares(
     user: int,
     vectors: np.ndarray,
     item_rows: np.ndarray,
+    appeals: np.ndarray,
     moments: np.ndarray,
     work: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """vectors (items, width) float32, whitened; item_rows (items,); out (items,) gets the shares.
+    """vectors, item_rows and appeals are a `Whitened`; out (items,) gets the shares.
 
     moments (components, 2, items, items) is zero on entry. It and work (RIVALS + 1, RIVALS) are scratch.
     """
     slot, calibration = load_filter(arrays, user if arrays.personal else 0), arrays.live.calibration[0]
+    sharpness = calibration.sharpness * own_sharpness(arrays, slot)
     membership, count = arrays.cache.slots[slot].membership, len(item_rows)
     for a in range(count):
         out[a] = calibration.lapse * 2 / count
@@ -69,10 +71,10 @@ def pick_shares(
             key_a = effect_key(arrays.items, item_rows[a], -1)
             key_b = effect_key(arrays.items, item_rows[b], -2)
             project(arrays.prior, arrays.cache, slot, vectors, a, b, key_a, key_b, WIN)
-            shift, shift_variance = live_shift(arrays, item_rows[a], item_rows[b])
+            shift, shift_variance = shown_shift(arrays, item_rows, appeals, a, b)
             for c in range(len(moments)):
                 if membership[c] > 0:
-                    gap = (live_mean(arrays, c) + shift) * calibration.sharpness
+                    gap = (live_mean(arrays, c) + shift) * sharpness
                     moments[c, 0, a, b], moments[c, 0, b, a] = gap, -gap
                     variance = arrays.cache.steps[c].variance + shift_variance + 1
                     moments[c, 1, a, b] = moments[c, 1, b, a] = variance

@@ -45,9 +45,9 @@ def describe_segments(layout: Layout, survey: Survey, top: int) -> list[Segment]
     people = np.flatnonzero(tasks.users) if tasks else np.zeros(0, int)
     item_rows = catalogue.offered()
     sparse = catalogue.features.sparse.of(catalogue.variants["current"][item_rows])
-    vectors = whitened_rows(layout, sparse, item_rows, with_controls=False)
+    vectors, _, appeals = whitened_rows(layout, sparse, item_rows, with_controls=False)
     tastes = np.linalg.solve(layout.root, segmentation.centres.T).T
-    utilities = tastes @ vectors[:, : tastes.shape[1]].T + layout.offsets["mean"][item_rows]
+    utilities = tastes @ vectors[:, : tastes.shape[1]].T + layout.offsets["mean"][item_rows] + appeals[:, 0]
 
     def best(values: np.ndarray, count: int) -> list:
         return [catalogue.ids.ids[row] for row in item_rows[np.argsort(-values, kind="stable")[:count]]]

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from streampref.choices.kernels import predict
-from streampref.choices.kernels.arrays import ItemArrays
+from streampref.choices.kernels.arrays import ChoiceArrays
 from streampref.choices.kernels.filter import posterior_at
 from streampref.choices.kernels.replay import load_filter
 from streampref.choices.kernels.shares import RIVALS, pick_shares
@@ -28,55 +29,66 @@ class Utilities:
     covariances: np.ndarray  # (components, items, items)
 
 
-def _items_without_controls(layout: Layout) -> ItemArrays:
-    """The kernels' items, with every control at its mean."""
-    items = layout.arrays.items
-    names, encoder = layout.catalogue.features.names, items.embedding.encoder
-    features = [names.get(key, ("",))[0] for key in encoder.keys.tolist()]
-    kept = np.array([name not in layout.catalogue.controls for name in features], float)[:, None]
+class Whitened(NamedTuple):
+    """Items as the kernels of queries take them."""
+
+    vectors: np.ndarray  # (items, width) float32
+    item_rows: np.ndarray  # (items,)
+    appeals: np.ndarray  # (items, 2) the mean and variance of what the features' weights make of each
+
+
+def _without_controls(layout: Layout) -> ChoiceArrays:
+    """The kernels' arrays, with every control at its mean."""
+    arrays, catalogue = layout.arrays, layout.catalogue
+    items, encoder = arrays.items, arrays.items.embedding.encoder
+    controls = [key for key, name in catalogue.features.names.items() if name.feature in catalogue.controls]
+    kept, weighed = (~np.isin(keys, controls)[:, None] for keys in (encoder.keys, items.columns.keys))
     encoder = encoder._replace(by_value=encoder.by_value * kept, by_presence=encoder.by_presence * kept)
-    return items._replace(embedding=items.embedding._replace(encoder=encoder))
+    return arrays._replace(
+        items=items._replace(embedding=items.embedding._replace(encoder=encoder)),
+        live=arrays.live._replace(weights=arrays.live.weights * weighed[..., None]),
+    )
 
 
-def whitened_rows(layout: Layout, sparse: Sparse, item_rows: np.ndarray, with_controls: bool) -> np.ndarray:
-    arrays, bound = layout.arrays, layout.bound
-    if layout.catalogue.controls and not with_controls:
-        bound = BoundArrays(arrays._replace(items=_items_without_controls(layout)))
-    vectors = np.empty((len(item_rows), arrays.items.vectors.shape[1]), np.float32)
-    bound.call(predict.whiten_rows, sparse, item_rows, vectors)
-    return vectors
+def whitened_rows(layout: Layout, sparse: Sparse, item_rows: np.ndarray, with_controls: bool) -> Whitened:
+    keeps_all = with_controls or not layout.catalogue.controls
+    bound = layout.bound if keeps_all else BoundArrays(_without_controls(layout))
+    vectors = np.empty((len(item_rows), layout.arrays.items.vectors.shape[1]), np.float32)
+    bound.call(predict.whiten_rows, sparse, item_rows, vectors, appeals := np.empty((len(item_rows), 2)))
+    return Whitened(vectors, item_rows, appeals)
 
 
-def whitened(layout: Layout, items: Sequence[Shown], with_controls: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The vectors (items, width) and the item rows of any items, known or not."""
+def whitened(layout: Layout, items: Sequence[Shown], with_controls: bool) -> Whitened:
+    """Any items, known or not."""
     peeked = [layout.catalogue.peek(item) for item in items]
     item_rows = np.array([item_row for item_row, _, _ in peeked], np.int64)
-    sparse = sparse_of([entries for _, _, entries in peeked])
-    return whitened_rows(layout, sparse, item_rows, with_controls), item_rows
+    return whitened_rows(layout, sparse_of([entries for _, _, entries in peeked]), item_rows, with_controls)
 
 
 def shares_of(layout: Layout, items: Sequence[Shown], users: Sequence[int]) -> list[list[float]]:
     """For each user row, each item's chance of being picked."""
-    vectors, item_rows = whitened(layout, items, with_controls=True)
-    return [_shares(layout, user, vectors, item_rows) for user in users]
+    shown = whitened(layout, items, with_controls=True)
+    return [_shares(layout, user, shown) for user in users]
 
 
-def _shares(layout: Layout, user: int, vectors: np.ndarray, item_rows: np.ndarray) -> list[float]:
-    moments = np.zeros((len(layout.arrays.prior.means), 2, len(item_rows), len(item_rows)))
-    out = np.empty(len(item_rows))
-    layout.bound.call(pick_shares, user, vectors, item_rows, moments, np.empty((RIVALS + 1, RIVALS)), out)
+def _shares(layout: Layout, user: int, shown: Whitened) -> list[float]:
+    count = len(shown.item_rows)
+    moments, out = np.zeros((len(layout.arrays.prior.means), 2, count, count)), np.empty(count)
+    layout.bound.call(pick_shares, user, *shown, moments, np.empty((RIVALS + 1, RIVALS)), out)
     return (out / out.sum()).tolist()
 
 
-def crowd_utilities(layout: Layout, vectors: np.ndarray, item_rows: np.ndarray) -> Utilities:
+def crowd_utilities(
+    layout: Layout, vectors: np.ndarray, item_rows: np.ndarray, appeals: np.ndarray
+) -> Utilities:
     """The belief about the population's average utilities, which is all that anonymous votes can teach."""
     arrays, dims = layout.arrays, layout.arrays.prior.dims
     shares, x = arrays.prior.shares[:-1], vectors[:, :dims].astype(float)
     offsets = layout.offsets[item_rows]
     mean = x @ (shares @ (arrays.prior.means[:-1] + arrays.live.moves)[:, :dims]) + offsets["mean"]
     covariance = x @ np.tensordot(shares**2, arrays.live.covariances[:, :dims, :dims], 1) @ x.T
-    covariance += np.diag(1 / (arrays.offset_precision + offsets["precision"]))
-    return Utilities(np.ones(1), mean[None], covariance[None])
+    covariance += np.diag(1 / (arrays.offset_precision + offsets["precision"]) + appeals[:, 1])
+    return Utilities(np.ones(1), (mean + appeals[:, 0])[None], covariance[None])
 
 
 class Posterior:
@@ -97,15 +109,15 @@ class Posterior:
         root, dims = self._layout.root, len(self._layout.root)
         return self.means[:, :dims] @ root.T, root @ self.covariances[:, :dims, :dims] @ root.T
 
-    def scores(self, vectors: np.ndarray, item_rows: np.ndarray) -> np.ndarray:
-        return vectors @ (self.weights @ self.means) + self._beyond_vectors(item_rows)
+    def scores(self, vectors: np.ndarray, item_rows: np.ndarray, appeals: np.ndarray) -> np.ndarray:
+        return vectors @ (self.weights @ self.means) + appeals[:, 0] + self._beyond_vectors(item_rows)
 
     def variant_scores(self, variants: np.ndarray) -> np.ndarray:
         layout = self._layout
         item_rows = layout.catalogue.variants["item_row"][variants].astype(np.int64)
         if layout.catalogue.controls:
             sparse = layout.catalogue.features.sparse.of(variants)
-            return self.scores(whitened_rows(layout, sparse, item_rows, with_controls=False), item_rows)
+            return self.scores(*whitened_rows(layout, sparse, item_rows, with_controls=False))
         out, taste = np.empty(len(variants)), (self.weights @ self.means).astype(np.float32)
         layout.bound.call(predict.score_variants, variants.astype(np.int64), taste, out)
         return out + self._beyond_vectors(item_rows)
@@ -116,7 +128,7 @@ class Posterior:
         extra[self._held[held]] += prior.item_effect * (self.weights @ self.means)[prior.dims + held]
         return extra[item_rows]
 
-    def utilities(self, vectors: np.ndarray, item_rows: np.ndarray) -> Utilities:
+    def utilities(self, vectors: np.ndarray, item_rows: np.ndarray, appeals: np.ndarray) -> Utilities:
         arrays = self._layout.arrays
         prior, offsets, embedding = arrays.prior, arrays.live.offsets[item_rows], arrays.items.embedding
         known = item_rows != NOBODY
@@ -130,5 +142,5 @@ class Posterior:
             # An item without a column lacks that part of the population's prior too.
             own_variance += columnless * self._layout.fitted.population.variances[COMMON, IDENTITY]
         same = ((item_rows[:, None] == item_rows) & known) | np.eye(len(item_rows), dtype=bool)
-        covariances = x @ self.covariances @ x.T + same * own_variance
-        return Utilities(self.weights, self.means @ x.T + offsets["mean"], covariances)
+        covariances = x @ self.covariances @ x.T + same * own_variance + np.diag(appeals[:, 1])
+        return Utilities(self.weights, self.means @ x.T + offsets["mean"] + appeals[:, 0], covariances)

@@ -34,9 +34,9 @@ def next_questions(
     layout: Layout, user: int, shown: Sequence[Shown], k: int, random: np.random.Generator
 ) -> list[tuple[int, int]]:
     """Up to `k` pairs of places in `shown`. Each allows for what those before it will have taught."""
-    vectors, item_rows = whitened(layout, shown, with_controls=False)
+    vectors, item_rows, appeals = whitened(layout, shown, with_controls=False)
     belief, answered = (
-        Posterior(layout, user).utilities(vectors, item_rows),
+        Posterior(layout, user).utilities(vectors, item_rows, appeals),
         _answered(layout, user, item_rows),
     )
     covariance = np.tensordot(belief.weights, belief.covariances, 1)

@@ -5,15 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from streampref.choices import priors
-from streampref.choices.fitted import Fitted
+from streampref.choices.fitted import Fitted, Weights
 from streampref.choices.population import Population
 from streampref.choices.priors import COMMON, LINEAR, PERSONAL, SMOOTH
 from streampref.choices.refresh.columns import with_columns
-from streampref.choices.refresh.window import Comparisons, Inputs
+from streampref.choices.refresh.window import Inputs
 from streampref.core.refresher import Work
-from streampref.items.embedding import Embedding, embed, fit_kernels, is_singled
+from streampref.items.embedding import MOST_LINEAR, Embedding, embed, fit_kernels, is_singled
 from streampref.items.features import encode, fit_encoder
-from streampref.items.store import Sparse, take
+from streampref.items.store import Sparse, lengths_of, take
+from streampref.items.weights import MEAN, VARIANCE, Columns, fit_columns, no_columns
 
 
 def rebased(old: Fitted, inputs: Inputs, variants: np.ndarray, random: np.random.Generator) -> Work[Fitted]:
@@ -28,8 +29,9 @@ def rebased(old: Fitted, inputs: Inputs, variants: np.ndarray, random: np.random
     # In a large catalogue the sample depends on what is being shown.
     refit = features_changed or (len(item_rows) > priors.BASIS_SAMPLE and len(kernels.encoder.base))
     if refit:
-        kernels = _kernels_for(sparse, item_rows, inputs.comparisons, random)
-        yield priors.BASIS_OVERHEAD + priors.KEY_COST * len(kernels.encoder.keys)
+        kernels, columns = _kernels_for(inputs, random)
+        yield priors.BASIS_OVERHEAD + priors.KEY_COST * (len(kernels.encoder.keys) + len(columns.keys))
+        new = _with_weights(new, columns)
     embedding, kinds = yield from with_columns(kernels, inputs, random)
     if not refit and embedding.singled == old.embedding.singled and _same_table(embedding, old.embedding):
         return new
@@ -53,9 +55,9 @@ def _same_table(one: Embedding, other: Embedding) -> bool:
     return same_places and np.array_equal(one.table, other.table)
 
 
-def _kernels_for(
-    sparse: Sparse, item_rows: np.ndarray, comparisons: Comparisons, random: np.random.Generator
-) -> Embedding:
+def _kernels_for(inputs: Inputs, random: np.random.Generator) -> tuple[Embedding, Columns]:
+    """Also returns the columns that need weights: all of them, unless the linear block has room for each."""
+    sparse, item_rows, comparisons = inputs.features, inputs.item_rows, inputs.comparisons
     shown = np.bincount(np.append(comparisons.a, comparisons.b), minlength=len(item_rows))
     described = (item_rows > 0) & (sparse.spans["stop"] > sparse.spans["start"])
     # Items that are waiting to be shown stand in while few have been.
@@ -63,7 +65,40 @@ def _kernels_for(
     rows = np.flatnonzero(shown if enough else (shown > 0) | described)
     # An item that is shown often comes twice, so that a label of its own is not dropped as a rarity.
     often = np.flatnonzero(shown > priors.OFTEN * shown.sum()) if len(rows) > 1 / priors.OFTEN else rows[:0]
-    return fit_kernels(take(sparse, np.append(_sample(rows, random), often)), random)
+    sample = take(sparse, np.append(_sample(rows, random), often))
+    kernels = fit_kernels(sample, random, inputs.owners)
+    width = len(kernels.encoder.base)
+    if width == MOST_LINEAR or len(np.unique(sample.entries["key"])) > max(width, MOST_LINEAR):
+        rows = random.permutation(np.flatnonzero((shown > 0) | described))
+        rows = rows[np.argsort(shown[rows] == 0, kind="stable")]
+        rows = rows[: 1 + np.searchsorted(np.cumsum(lengths_of(sparse.spans[rows])), priors.COLUMN_SAMPLE)]
+        columns = fit_columns(sparse.of(rows), inputs.owners)
+        if np.count_nonzero(columns.scales) > max(width, MOST_LINEAR):
+            return kernels, columns
+    return kernels, no_columns()
+
+
+def _with_weights(old: Fitted, columns: Columns) -> Fitted:
+    """Carry the weights to new columns. They take over the mean's linear part, whose axes will change."""
+    if not len(columns.keys):
+        return replace(old, weights=Weights.blank())
+    before, population, encoder = old.weights, old.population, old.embedding.encoder
+    linear = population.mean * (population.kinds == LINEAR)
+    by_vectors = np.stack([encoder.by_value, encoder.by_presence], 1) @ linear[: len(encoder.base)]
+    means = np.zeros((len(columns.keys), 2))
+    for known, values in ((encoder, by_vectors), (before.columns, before.beliefs[..., MEAN])):
+        _, now, then = np.intersect1d(columns.keys, known.keys, True, return_indices=True)
+        ratios = known.scaling[then, 3] / np.where(columns.scaling[now, 3], columns.scaling[now, 3], np.inf)
+        # A scale that has changed this much is of another quantity.
+        ratios[ratios > priors.MOST_RESCALING] = 0
+        means[now] += values[then] * np.column_stack([ratios, np.ones(len(now))])
+    variances = np.full(columns.groups.max() + 1, priors.USUAL_WEIGHTS)
+    variances[columns.groups[now]] = before.variances[before.columns.groups[then]]
+    weights = Weights(columns, variances, np.zeros((len(means), 2, 2)))
+    prior = weights.prior_variances()
+    weights.beliefs[..., MEAN], weights.beliefs[..., VARIANCE] = means * (prior > 0), prior
+    weights.beliefs[now, :, VARIANCE] = np.minimum(prior[now], before.beliefs[then, :, VARIANCE])
+    return replace(old, weights=weights, population=replace(population, means=population.means - linear))
 
 
 def _with_user_encoder(old: Fitted, people: Sparse, random: np.random.Generator) -> Fitted:
@@ -102,6 +137,5 @@ def _carried(
         covariances=transfer @ old.covariances @ transfer.T + np.diag(priors.CARRY_VARIANCE * common),
         root=scale[:, None] * np.linalg.cholesky(covariance),
         mean_by_trait=old.mean_by_trait @ transfer.T,
-        split_precision=np.diag(1 / common),
     )
     return population, transfer

@@ -74,8 +74,11 @@ def _taste_factors(
     starts = np.append(np.flatnonzero(np.diff(users, prepend=-1)), len(users))
     lengths, scale = np.diff(starts), ((shown + priors.FEW_APPEARANCES) ** -0.5).astype(np.float32)
     items = np.column_stack([winners, losers]).ravel()
-    damped = surprises / np.repeat(np.sqrt(lengths + priors.FEW_APPEARANCES), lengths)
-    values = np.outer(damped, [1, -1]).astype(np.float32).ravel() * scale[items]
+    values = np.outer(surprises, [1, -1]).ravel()
+    # What surprises everyone alike is the item's appeal, and would pass for a factor.
+    values -= (np.bincount(items, values, len(shown)) / shown.clip(1))[items] * (users > 0).repeat(2)
+    values /= np.repeat(np.sqrt(lengths + priors.FEW_APPEARANCES), 2 * lengths)
+    values = values.astype(np.float32) * scale[items]
     flips = np.repeat(random.choice(np.array([-1, 1], np.float32), len(users)), 2)
     spectra = []
     for entries, rank in ((values * flips, 2), (values, priors.MOST_FACTORS)):

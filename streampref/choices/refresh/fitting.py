@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 
 from streampref.choices import priors
+from streampref.choices.fitted import Weights
 from streampref.choices.kernels.filter import width_for
 from streampref.choices.population import Population
-from streampref.choices.priors import BETWEEN, COMMON, KINDS
+from streampref.choices.priors import BETWEEN, COMMON
 from streampref.choices.refresh.sweep import Chains, Sweep, Variants, sweep
 from streampref.choices.refresh.ties import fit_tie_width
 from streampref.choices.refresh.variation import fit_variation
 from streampref.choices.refresh.window import Data
 from streampref.core.refresher import Work
+from streampref.items.weights import PRESENCE
 
 _ROWS_A_PART = 50_000
 
@@ -23,6 +25,19 @@ _ROWS_A_PART = 50_000
 class Fit:
     population: Population
     offsets: np.ndarray  # (item rows, 2) mean and variance
+    weights: Weights
+
+    def appeals(self, data: Data) -> np.ndarray:
+        """As `Variants.appeals`."""
+        appeals = np.zeros((len(data.item_rows), 3))
+        appeals[:, :2] = self.offsets[data.item_rows]
+        if data.design:
+            means, variances = self.weights.beliefs.transpose(2, 0, 1).copy()
+            variances[:, PRESENCE] *= 1 - self.weights.columns.shares
+            rows = slice(None) if data.sampled is None else data.sampled
+            appeals[:, 0] += data.design.times(means.ravel())[rows]
+            appeals[:, 2] = data.design.times(variances.ravel(), squared=True)[rows].clip(0)
+        return appeals
 
 
 @dataclass(frozen=True)
@@ -40,13 +55,17 @@ class Step:
         return deviations @ self.before.root.T + memberships @ self.before.means
 
 
-def tuned(variance: Any, seen: Any, expected: Any, usual: Any) -> Any:
-    """A damped Newton step on log variances, where the evidence has the slope `(seen - expected) / 2`.
+def tuned(variance: Any, seen: np.ndarray, expected: np.ndarray, usual: Any, groups: Any = None) -> Any:
+    """A Newton step on the log prior variance of some coordinates, or of each of their `groups`.
 
-    The prior's pull levels off, so that a handful of items can show a variance to be far from usual.
+    A coordinate adds `(seen - expected) / 2` to the evidence's slope, and about `expected (seen + expected) / 4`
+    to its curvature. The prior's pull levels off, so that a few items can show a variance to be far from usual.
     """
+    expected = expected.clip(0)
+    terms = (seen - expected) / 2, expected * (seen + expected) / 4
+    slope, curvature = (t.sum() if groups is None else np.bincount(groups, t, len(variance)) for t in terms)
     pull = np.minimum(np.maximum(np.log(variance / usual) / priors.LOG_SPREAD, -1), 1) / priors.LOG_SPREAD
-    step = ((seen - expected) / 2 - pull) / ((seen + expected) / 4 + 1 / priors.LOG_SPREAD**2)
+    step = (slope - pull) / (curvature + 1 / priors.LOG_SPREAD**2)
     variance = variance * np.exp(np.minimum(np.maximum(step, -1), 1))
     return np.minimum(np.maximum(variance, priors.LEAST_SCALE * usual), priors.MOST_SCALE * usual)
 
@@ -60,7 +79,7 @@ def fit_round(data: Data, fit: Fit) -> Work[Step]:
         part = data.vectors[at : at + _ROWS_A_PART]
         vectors[at : at + _ROWS_A_PART, : old.dims] = part @ root
         yield priors.WHITEN_COST * len(part)
-    variants = Variants(vectors, data.effect_keys, data.item_rows, fit.offsets[data.item_rows])
+    variants = Variants(vectors, data.effect_keys, data.item_rows, fit.appeals(data))
     found = yield from sweep(old.as_prior(unroot, data.settings.by_margin), chains, variants)
     new, gain, cost = _fit_clusters(old, found, unroot, chains.counts @ found.memberships)
     new = fit_tie_width(_fit_traits(_fit_shares(new, found, data), found, chains), found)
@@ -71,12 +90,14 @@ def fit_round(data: Data, fit: Fit) -> Work[Step]:
     cost += (old.clusters - 1) * math.log(chains.counts.sum() + 1) / 2 - math.lgamma(old.clusters + 1)
     score = chains.counts @ found.evidence + gain - data.complexity_weight * cost
     yield priors.ROUND_OVERHEAD + priors.ROUND_COST * len(chains.a)
-    return Step(old, found, float(score), Fit(new, fit.offsets))
+    return Step(old, found, float(score), replace(fit, population=new))
 
 
 def _retuned(population: Population, level: int, seen: np.ndarray, expected: np.ndarray) -> np.ndarray:
-    seen, expected = (np.bincount(population.kinds, values, KINDS) for values in (seen, expected))
-    return tuned(population.variances[level], seen, expected, population.usual.kernels[level])
+    kinds = np.broadcast_to(population.kinds, seen.shape).ravel()
+    return tuned(
+        population.variances[level], seen.ravel(), expected.ravel(), population.usual.kernels[level], kinds
+    )
 
 
 def _fit_clusters(
@@ -115,7 +136,7 @@ def _fit_clusters(
         seen = np.square(means - centre) / between
         expected = 1 - (np.einsum("cii->ci", own) + (lag @ centre_covariance * lag).sum(2)) / between
         # Laplace's method makes too little of clusters that predict nearly every choice, hence the floor.
-        retuned = _retuned(old, BETWEEN, seen.sum(0), expected.sum(0))
+        retuned = _retuned(old, BETWEEN, seen, expected)
         variances[BETWEEN] = np.maximum(retuned, old.usual.kernels[BETWEEN])
         volume = np.linalg.slogdet(own_precision)[1].sum() + old.clusters * np.log(between).sum() + seen.sum()
         logs = np.log(old.variances[BETWEEN] / old.usual.kernels[BETWEEN])
@@ -138,7 +159,7 @@ def _fit_clusters(
 
 def _fit_shares(old: Population, found: Sweep, data: Data) -> Population:
     """A newcomer is like the people there are now: each counts once, with their latest taste."""
-    sizes = (data.recent if data.recent.any() else data.chains.counts) @ found.memberships + 1
+    sizes = (data.recent if data.recent.any() else 1) * data.chains.counts @ found.memberships + 1
     return replace(old, shares=sizes / sizes.sum())
 
 
@@ -155,7 +176,7 @@ def _fit_traits(old: Population, found: Sweep, chains: Chains) -> Population:
     after = (axes.T @ traits.T @ found.tastes @ directions + curvature * before) / precision
     odds = old.shares * np.exp((traits @ old.share_by_trait).clip(-priors.MOST_TILT, priors.MOST_TILT))
     slope = traits.T @ (found.memberships - odds / odds.sum(1, keepdims=True)) - old.share_by_trait
-    seen, expected = np.square(after).sum() / old.trait, (curvature / precision).sum()
+    seen, expected = np.square(after) / old.trait, curvature / precision
     return replace(
         old,
         mean_by_trait=axes @ after @ directions.T @ old.root.T,

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from streampref.choices import priors
-from streampref.choices.kernels.likelihoods import FIRST
+from streampref.choices.kernels.likelihoods import FIRST, NEXT_WINNER
 from streampref.choices.priors import COMMON
 from streampref.choices.refresh.fitting import Fit, Step, tuned
 from streampref.choices.refresh.sweep import Chains
@@ -22,11 +22,12 @@ def fit_offsets(data: Data, before: Fit, step: Step) -> Work[Fit]:
     """
     chains, population, count = data.chains, step.fit.population, len(before.offsets)
     if count == 1:
-        return Fit(replace(population, split_precision=np.eye(population.dims) * 1e12), before.offsets)
-    # A comparison within a pick or a ranking also bears on those after it, which its curvature leaves out.
-    curvatures = step.sweep.curvatures * (1 + (chains.kinds >= FIRST))
-    moved = data.vectors @ (yield from _move_of_means(data, step, curvatures)).astype(np.float32)
-    slopes = step.sweep.slopes - curvatures * (moved[chains.a] - moved[chains.b])
+        return replace(before, population=population)
+    # A comparison within a pick also bears on those after it. In a ranking, two tell of each alternative.
+    curvatures = step.sweep.curvatures * np.where(
+        chains.kinds == NEXT_WINNER, 0.5, 1 + (chains.kinds >= FIRST)
+    )
+    slopes = yield from slopes_after(data, step, curvatures, by_gram=count < len(data.vectors))
     a, b, old = data.item_rows[chains.a], data.item_rows[chains.b], before.offsets[:, 0]
     slope = np.bincount(a, slopes, count) - np.bincount(b, slopes, count)
     apart = curvatures * (a != b)
@@ -47,26 +48,30 @@ def fit_offsets(data: Data, before: Fit, step: Step) -> Work[Fit]:
     shift = np.linalg.solve(hessian, pull)
     means -= data.centres @ shift
 
-    seen, expected = means @ means / population.offset, (1 - 1 / (precision * population.offset)).sum()
+    seen, expected = means**2 / population.offset, 1 - 1 / (precision * population.offset)
     offset = float(tuned(population.offset, seen, expected, population.usual.offset))
     variances = 1 / (precision - 1 / population.offset + 1 / offset)
-    population = replace(population, means=population.means + shift, offset=offset, split_precision=hessian)
-    return Fit(population, np.column_stack([means, variances]))
+    means *= precision * variances  # as they are under the new prior
+    population = replace(population, means=population.means + shift, offset=offset)
+    return Fit(population, np.column_stack([means, variances]), before.weights)
 
 
-def _move_of_means(data: Data, step: Step, curvatures: np.ndarray) -> Work[np.ndarray]:
-    """(dims,) how far the round has moved the means, as independent comparisons would feel it.
+def slopes_after(data: Data, step: Step, curvatures: np.ndarray, by_gram: bool) -> Work[np.ndarray]:
+    """(comparisons,) their slopes, now that the round has moved the means.
 
-    One user's comparisons hold the means less firmly than as many strangers' would. Where the split feels
-    the choices, taking the move at face value would have it undo the round's step, and then some.
+    One user's comparisons hold the means less firmly than as many strangers' would. Where the next step feels
+    the choices, taking the move at face value would have it undo the round's, and then some. `by_gram` takes
+    the move as independent comparisons would feel it.
     """
-    moves = step.fit.population.means - step.before.means
-    if len(data.centres) == len(data.vectors):
-        return step.before.shares @ moves
-    unroot = np.linalg.inv(step.before.root)
-    released = (step.sweep.information @ (moves @ unroot.T)[..., None]).sum(0)[:, 0] @ unroot
-    gram = yield from _gram(data.vectors, data.chains, curvatures)
-    return np.linalg.solve(gram + (1e-3 + 1e-6 * np.trace(gram)) * np.eye(len(gram)), released)
+    chains, moves = data.chains, step.fit.population.means - step.before.means
+    move = step.before.shares @ moves
+    if by_gram:
+        unroot = np.linalg.inv(step.before.root)
+        released = (step.sweep.information @ (moves @ unroot.T)[..., None]).sum(0)[:, 0] @ unroot
+        gram = yield from _gram(data.vectors, chains, curvatures)
+        move = np.linalg.solve(gram + (1e-3 + 1e-6 * np.trace(gram)) * np.eye(len(gram)), released)
+    moved = data.vectors @ move.astype(np.float32)
+    return step.sweep.slopes - curvatures * (moved[chains.a] - moved[chains.b])
 
 
 def _gram(vectors: np.ndarray, chains: Chains, curvatures: np.ndarray) -> Work[np.ndarray]:

@@ -15,10 +15,12 @@ from streampref.choices.refresh.fitting import Fit, Step, fit_round
 from streampref.choices.refresh.offsets import fit_offsets
 from streampref.choices.refresh.segments import segment
 from streampref.choices.refresh.ties import with_ties
+from streampref.choices.refresh.weights import fit_weights
 from streampref.choices.refresh.window import Data, Inputs, chains_of, renumbered
 from streampref.core.refresher import Work
 from streampref.items.embedding import Embedding, dims_of, embed, is_singled
 from streampref.items.features import Encoder, encode
+from streampref.items.weights import MEAN, design_of
 
 _PART = 400_000
 """Feature values and coordinates that one part embeds."""
@@ -43,7 +45,7 @@ def refit(inputs: Inputs) -> Work[Refreshed]:
     random = np.random.default_rng([settings.seed, inputs.clock])
     variants, number = renumbered(np.append(comparisons.a, comparisons.b), len(item_of))
     item_rows, item_number = renumbered(item_of[variants], len(item_of))
-    chains, owners, recent = chains_of(comparisons, number, settings.personal)
+    chains, owners, recent, usual_weight = chains_of(comparisons, number, settings.personal)
     yield priors.COPY_COST * len(chains.a)
 
     rebase = _is_stale(old, inputs)
@@ -52,6 +54,10 @@ def refit(inputs: Inputs) -> Work[Refreshed]:
     chains = chains._replace(traits=_traits(fitted.user_encoder, inputs, owners))
     effect_keys = np.where(is_singled(fitted.embedding, item_of[variants]), 0, item_of[variants])
     data = Data.of(settings, chains, recent, vectors, effect_keys, item_number[item_of[variants]])
+    if len(fitted.weights.beliefs):
+        data = replace(
+            data, design=(yield from design_of(fitted.weights.columns, inputs.features.of(variants)))
+        )
     before = inputs.offsets[item_rows]
     offsets = np.column_stack([before[:, 0], 1 / (1 / old.population.offset + before[:, 1])])
     yield priors.DATA_COST * len(chains.a) + priors.VECTOR_COST * len(vectors)
@@ -59,13 +65,17 @@ def refit(inputs: Inputs) -> Work[Refreshed]:
         # What the new vectors cannot say of an item is left to its offset.
         lost = (yield from _embed_all(old.embedding, inputs, variants)) @ old.population.mean
         lost -= vectors @ fitted.population.mean
+        for sign, weights in ((1, old.weights), (-1, fitted.weights)):
+            if len(weights.beliefs):
+                design = yield from design_of(weights.columns, inputs.features.of(variants))
+                lost += sign * design.times(weights.beliefs[..., MEAN].ravel())
         offsets[:, 0] += np.bincount(data.item_rows, lost - lost.mean()) / np.bincount(data.item_rows)
 
-    fit = Fit(with_ties(_fit_for_users(fitted.population, data), chains), offsets)
+    fit = Fit(with_ties(_fit_for_users(fitted.population, data), chains), offsets, fitted.weights)
     if inputs.urgent and len(chains.a) < priors.SMALL_WINDOW:
         # A fit that heavy answers have made too sure would take their contradiction for slips.
         means = fit.population.means * priors.URGENT_SHRINKAGE
-        fit = Fit(replace(fit.population, means=means), offsets * [priors.URGENT_SHRINKAGE, 1])
+        fit = Fit(replace(fit.population, means=means), offsets * [priors.URGENT_SHRINKAGE, 1], fit.weights)
     rounds = priors.MOST_ROUNDS if inputs.thorough else priors.URGENT_ROUNDS if inputs.urgent else 1
     fit, step = yield from _converge(data, fit, rounds)
     if _should_search(fitted, data, inputs):
@@ -78,8 +88,14 @@ def refit(inputs: Inputs) -> Work[Refreshed]:
     segmentation = segment(data, step, fitted.segmentation, recount, random)
     after = np.column_stack([fit.offsets[:, 0], 1 / fit.offsets[:, 1] - 1 / fit.population.offset])
     fit.population.spread()
-    np.asarray_chkfinite(np.append(after, fit.population.means))
-    fitted = replace(fitted, population=fit.population, segmentation=segmentation)
+    np.asarray_chkfinite(np.concatenate([after, fit.population.means, fit.weights.beliefs], None))
+    fitted = replace(
+        fitted,
+        population=fit.population,
+        weights=fit.weights,
+        segmentation=segmentation,
+        usual_weight=usual_weight,
+    )
     return Refreshed(fitted, item_rows, after - before)
 
 
@@ -147,17 +163,19 @@ def _should_search(fitted: Fitted, data: Data, inputs: Inputs) -> bool:
 
 def _converge(data: Data, fit: Fit, rounds: int) -> Work[tuple[Fit, Step]]:
     """Run rounds until the evidence settles. A step after which it falls far is halved."""
+    fit_appeals = fit_weights if data.design else fit_offsets
     good, step = fit, (yield from fit_round(data, fit))
-    fit = yield from fit_offsets(data, fit, step)
+    fit = yield from fit_appeals(data, fit, step)
     for _ in range(rounds - 1):
         trial = yield from fit_round(data, fit)
         fall = data.chains.counts @ (step.sweep.evidence - trial.sweep.evidence)
         if fall > priors.OVERSHOT + priors.OVERSHOT_SHARE * abs(step.score):
             means = (good.population.means + fit.population.means) / 2
-            fit = Fit(replace(good.population, means=means), (good.offsets + fit.offsets) / 2)
+            weights = good.weights._replace(beliefs=(good.weights.beliefs + fit.weights.beliefs) / 2)
+            fit = Fit(replace(good.population, means=means), (good.offsets + fit.offsets) / 2, weights)
             continue
         rise, good, step = trial.score - step.score, fit, trial
-        fit = yield from fit_offsets(data, fit, step)
+        fit = yield from fit_appeals(data, fit, step)
         if abs(rise) < priors.CONVERGED + priors.CONVERGED_SHARE * abs(step.score):
             break
     return fit, step

@@ -17,6 +17,7 @@ from streampref.core.ids import NOBODY
 from streampref.core.refresher import Job, next_refresh
 from streampref.core.types import State
 from streampref.items.catalogue import NONE_KEY
+from streampref.items.features import owners_of
 from streampref.items.store import Sparse, take
 
 Refit: TypeAlias = Job[Inputs, Refreshed]
@@ -92,6 +93,7 @@ class Schedule:
         (spans, entries), people = catalogue.features.sparse, layout.registry.user_features
         described = window.users[window.users < len(people.sparse.spans)]
         described = described[people.sparse.spans["stop"][described] > 0]
+        weights = layout.fitted.weights._replace(beliefs=layout.arrays.live.weights)
         return Inputs(
             settings=layout.settings,
             clock=history.clock,
@@ -99,11 +101,12 @@ class Schedule:
             thorough=thorough,
             urgent=self.urgent,
             many_changes=self._many_changes(),
-            fitted=copied(replace(layout.fitted, population=layout.population())),
+            fitted=copied(replace(layout.fitted, population=layout.population(), weights=weights)),
             comparisons=comparisons_of(window, variants, catalogue.ids.find(NONE_KEY)),
             item_rows=variants["item_row"].copy(),
             offsets=np.column_stack([layout.offsets["mean"], layout.offsets["precision"]]),
             features=Sparse(spans[: len(variants)].copy(), entries),
+            owners=owners_of(catalogue.features.names),
             feature_changes=catalogue.features.changes + people.changes,
             described_users=described,
             user_features=take(people.sparse, described),

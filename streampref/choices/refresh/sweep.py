@@ -27,6 +27,7 @@ from streampref.choices.kernels.filter import (
 )
 from streampref.choices.kernels.likelihoods import FIRST, TIE, Ties, tie, win
 from streampref.choices.kernels.margin import add_margins, clear_margins, widest_margin
+from streampref.choices.kernels.rankings import add_to_path, fit_sites, ranking_length
 from streampref.core.jit import kernel, subkernel
 from streampref.core.jit.simd import LANES, aligned_zeros, broadcast, load, store
 from streampref.core.refresher import Work
@@ -36,7 +37,10 @@ _BLOCK = 2048
 _ROUNDING = 3e-7
 _SLOPE, _CURVATURE, _MEAN, _VARIANCE = range(4)  # columns of `_Out.steps`
 _ROWS, _PULLS = range(2)  # of `_Out.filled`
-_TOTALS = np.dtype([(name, "f8") for name in ("effect_square", "effect_known", "tie_slope", "tie_curvature")])
+_SURPRISES = "pairs_seen", "pairs_expected", "orders_seen", "orders_expected"
+_TOTALS = np.dtype(
+    [(name, "f8") for name in ("effect_square", "effect_known", "tie_slope", "tie_curvature", *_SURPRISES)]
+)
 
 
 class Chains(NamedTuple):
@@ -55,7 +59,7 @@ class Variants(NamedTuple):
     vectors: np.ndarray  # (variants, width) float32, whitened
     effect_keys: np.ndarray  # (variants,) the name of the item's item effect, or 0
     item_rows: np.ndarray  # (variants,) equal for variants of one item
-    offsets: np.ndarray  # (variants, 2) mean and variance
+    appeals: np.ndarray  # (variants, 3) the mean of offset and weights together, and the variance of each
 
 
 class _Out(NamedTuple):
@@ -69,6 +73,7 @@ class _Out(NamedTuple):
     pulls: np.ndarray  # (clusters, block, width) float32: deviations, times the root of their weight
     roots: np.ndarray  # (clusters, block) float32: those roots
     filled: np.ndarray  # (clusters, 2) how many rows and pulls
+    move: np.ndarray  # (width,) float32 scratch
     xs: np.ndarray  # (HISTORY, width) float32; this and the rest are one chain's trace
     gains: np.ndarray  # (HISTORY, clusters, width) float32
     steps: np.ndarray  # (HISTORY, clusters, 4) slope, curvature, mean, variance
@@ -91,6 +96,21 @@ class Sweep:
     effect_known: float
     tie_slope: float
     tie_curvature: float
+    pairs_seen: float  # these four are from `_add_surprises`
+    pairs_expected: float
+    orders_seen: float
+    orders_expected: float
+
+
+@subkernel
+def _fit_ranking(
+    prior: Prior, cache: FilterCache, chains: Chains, variants: Variants, first: int, count: int
+) -> None:
+    for j in range(count):
+        a, b, keys = chains.a[first + j], chains.b[first + j], variants.effect_keys
+        shift = variants.appeals[a, 0] - variants.appeals[b, 0]
+        add_to_path(cache, j, a, b, keys[a], keys[b], chains.kinds[first + j], shift)
+    fit_sites(prior, cache, 0, variants.vectors, count)
 
 
 @subkernel
@@ -103,18 +123,22 @@ def _forward(
         clear_margins(cache)
         for event in range(chains.starts[chain], chains.starts[chain + 1]):
             a, b = chains.a[event], chains.b[event]
-            shift = variants.offsets[a, 0] - variants.offsets[b, 0]
+            shift = variants.appeals[a, 0] - variants.appeals[b, 0]
             add_margins(prior, cache, variants.vectors, a, b, chains.kinds[event], shift)
         assigned = widest_margin(cache)
     start(prior, cache, 0, chains.traits[chain], False, assigned)
     log_evidence, evidence = 0.0, 1.0
     for j in range(chains.starts[chain + 1] - chains.starts[chain]):
         event = chains.starts[chain] + j
+        ranked = ranking_length(chains.kinds, event, chains.starts[chain + 1])
+        if ranked:
+            _fit_ranking(prior, cache, chains, variants, event, ranked)
         a, b, kind = chains.a[event], chains.b[event], chains.kinds[event]
         key_a, key_b = variants.effect_keys[a], variants.effect_keys[b]
-        shift = variants.offsets[a, 0] - variants.offsets[b, 0]
+        shift = variants.appeals[a, 0] - variants.appeals[b, 0]
         differ = variants.item_rows[a] != variants.item_rows[b]
-        shift_variance = (variants.offsets[a, 1] + variants.offsets[b, 1]) * differ
+        shift_variance = (variants.appeals[a, 1] + variants.appeals[b, 1]) * differ
+        shift_variance += variants.appeals[a, 2] + variants.appeals[b, 2]
         project(prior, cache, 0, variants.vectors, a, b, key_a, key_b, kind)
         evidence *= absorb(prior, cache, 0, key_a, key_b, kind, chains.weights[event], shift, shift_variance)
         if not 1e-50 < evidence < 1e50:
@@ -141,11 +165,41 @@ def _width_slope(ties: Ties, kind: int, mean: float, variance: float) -> float:
 
 
 @subkernel
+def _add_surprises(prior: Prior, chains: Chains, chain: int, c: int, share: float, out: _Out) -> None:
+    """How far each answer moved the filter, squared, and how far it was expected to.
+
+    A pair's move is measured in its own gap. A pick's gaps depend on its outcome, so its move is the state's.
+    """
+    clusters, width, totals = len(prior.means) - 1, shape_of(prior)[1], out.totals[0]
+    start, stop, noise = chains.starts[chain], chains.starts[chain + 1], prior.dims + HELD_EFFECTS
+    for event in range(start, stop):
+        j, kind, weight = event - start, chains.kinds[event], chains.weights[event]
+        slope, curvature = out.steps[j, c, _SLOPE], out.steps[j, c, _CURVATURE]
+        if kind < FIRST:
+            totals.pairs_seen += share * slope**2 / weight
+            totals.pairs_expected += share * curvature
+            continue
+        if kind == FIRST or event == start:
+            for k in range(0, width, LANES):
+                store(out.move, k, broadcast(0.0))
+        gain = (j * clusters + c) * width
+        add_scaled(out.move, 0, slope, out.gains, gain, width)
+        of_noise = out.gains[j, c, noise] ** 2 + out.gains[j, c, noise + 1] ** 2
+        totals.orders_expected += (
+            share * curvature * (dot(out.gains, gain, out.gains, gain, width) - of_noise)
+        )
+        if event + 1 == stop or chains.kinds[event + 1] <= FIRST:
+            out.move[noise] = out.move[noise + 1] = 0
+            totals.orders_seen += share * dot(out.move, 0, out.move, 0, width) / weight
+
+
+@subkernel
 def _backward(prior: Prior, cache: FilterCache, chains: Chains, chain: int, c: int, out: _Out) -> None:
     """Add one cluster's part of a chain to the sums, smoothing each slope by the comparisons after it."""
     clusters, width = len(prior.means) - 1, shape_of(prior)[1]
     membership, totals = cache.slots[0].membership[c], out.totals[0]
     share, pull = membership * chains.counts[chain], cache.x
+    _add_surprises(prior, chains, chain, c, share, out)
     for k in range(0, width, LANES):
         store(pull, k, broadcast(0.0))
     for j in range(chains.starts[chain + 1] - chains.starts[chain] - 1, -1, -1):
@@ -213,6 +267,7 @@ def sweep(prior: Prior, chains: Chains, variants: Variants) -> Work[Sweep]:
         pulls=np.empty((clusters, block, width), np.float32),
         roots=np.empty((clusters, block), np.float32),
         filled=np.zeros((clusters, 2), np.int64),
+        move=aligned_zeros(width),
         xs=aligned_zeros(HISTORY, width),
         gains=np.empty((HISTORY, clusters, width), np.float32),
         steps=np.empty((HISTORY, clusters, 4)),

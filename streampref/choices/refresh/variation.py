@@ -37,6 +37,7 @@ def fit_variation(
     people = comparisons**2 / (chains.counts @ lengths**2)
     information = found.information.sum(0)
     absorbed, leverage = _absorbed(old, found, unroot, chains, variants, comparisons)
+    leverage = _measured(leverage, found, bool(old.tie_width))
     excess = found.scatter.sum(0) + absorbed - (1 - leverage) * information
 
     # In the axes of the information, the curvature is close to one number for each entry of the step.
@@ -84,6 +85,21 @@ def _pull(logs: Any) -> Any:
     return np.maximum(logs, -1)
 
 
+def _measured(theory: float, found: Sweep, has_ties: bool) -> float:
+    """The share by which answers surprised the filter less than it expected, within reach of `theory`.
+
+    Too much surprise in single answers says that the scale is wrong, and not that people differ. Where the
+    scale and a variance can stand in for each other, any error in this share would move both without end.
+    """
+    pairs = 1 - (found.pairs_seen + 2) / (found.pairs_expected + 2)
+    orders = 1 - (found.orders_seen + 2) / (found.orders_expected + 2)
+    # Ties are not fitted by likelihood alone, and a pick's surprise also holds evidence on the variance.
+    reach = theory if has_ties else priors.LEVERAGE_ROOM * theory + priors.LEVERAGE_SLACK
+    of_pairs = found.pairs_expected / (found.curvatures.sum() + 1e-9)
+    share = of_pairs * min(pairs, reach) + (1 - of_pairs) * min(orders, theory)
+    return min(max(share, -priors.MOST_LEVERAGE), priors.MOST_LEVERAGE)
+
+
 def _absorbed(
     population: Population,
     found: Sweep,
@@ -101,8 +117,10 @@ def _absorbed(
     uncertain = pulled @ population.covariances
     sizes = np.maximum(chains.counts @ found.memberships, 1)
     # An offset that has a column of the vectors beside it is mostly counted with the means already.
-    uncertainties = variants.offsets[:, 1] * np.where(variants.effect_keys, 2, 0.5)
-    pairs = uncertainties[chains.a] + uncertainties[chains.b]
+    uncertainties = variants.appeals[:, 1] * np.where(variants.effect_keys, 2, 0.5)
+    differ = variants.item_rows[chains.a] != variants.item_rows[chains.b]
+    pairs = (uncertainties[chains.a] + uncertainties[chains.b]) * differ
+    pairs += 2 * (variants.appeals[chains.a, 2] + variants.appeals[chains.b, 2])
     by_offsets = np.square(found.curvatures) @ pairs / (found.curvatures.sum() + 1e-9)
     leverage = (uncertain * unroot).sum() / comparisons + by_offsets
-    return (uncertain @ pulled.mT / sizes[:, None, None]).sum(0), min(float(leverage), priors.MOST_LEVERAGE)
+    return (uncertain @ pulled.mT / sizes[:, None, None]).sum(0), float(leverage)

@@ -14,7 +14,9 @@ from streampref.choices.refresh.sweep import Chains
 from streampref.core.codec import Float32, Float64, Int32, Int64, require, require_within
 from streampref.core.history import Window
 from streampref.core.ids import NOBODY
+from streampref.items.features import Owners
 from streampref.items.store import Sparse
+from streampref.items.weights import Design
 
 
 class Comparisons(NamedTuple):
@@ -43,6 +45,7 @@ class Inputs:
     item_rows: Annotated[Int32, "variants"]  # each variant's
     offsets: Annotated[Float64, "variants, 2"]  # mean and precision
     features: Sparse  # by variant
+    owners: Owners
     feature_changes: int
     described_users: Int64  # those in the window who have features
     user_features: Sparse  # theirs
@@ -101,6 +104,8 @@ class Data:
     centres: np.ndarray  # (item rows, dims) float32: the mean vector of each item row's variants
     centre_gram: np.ndarray  # (dims, dims)
     spread: np.ndarray  # (dims, dims) the covariance of the vectors, over appearances
+    design: Design | None = None  # of the window's variants, if features have weights
+    sampled: np.ndarray | None = None  # which of those these are, in a sample
     complexity_weight: float = priors.COMPLEXITY_WEIGHT
 
     @classmethod
@@ -135,9 +140,11 @@ class Data:
         odds = lengths**2 * (self.recent + priors.FORMER_TASTE_ODDS)
         order = np.argsort(random.exponential(size=len(lengths)) / odds)
         chosen = np.sort(order[: 1 + np.searchsorted(np.cumsum(lengths[order]), comparisons)])
-        lengths = lengths[chosen]
+        ends = chains.starts[chosen + 1]
+        whole = _answer_starts(chains.kinds, ends - lengths[chosen], priors.MOST_RANKED)
+        lengths = ends - np.maximum(whole, chains.starts[chosen])
         starts = np.append(0, np.cumsum(lengths))
-        events = np.repeat(chains.starts[chosen + 1] - starts[1:], lengths) + np.arange(starts[-1])
+        events = np.repeat(ends - starts[1:], lengths) + np.arange(starts[-1])
         variants, number = renumbered(np.append(chains.a[events], chains.b[events]), len(self.item_rows))
         a, b, kinds, weights = (part[events] for part in (chains.a, chains.b, chains.kinds, chains.weights))
         counts, traits = chains.counts[chosen], chains.traits[chosen]
@@ -150,35 +157,78 @@ class Data:
             vectors=self.vectors[variants],
             effect_keys=self.effect_keys[variants],
             item_rows=self.item_rows[variants],
+            sampled=variants,
         )
 
 
-def chains_of(
-    comparisons: Comparisons, number: np.ndarray, personal: bool
-) -> tuple[Chains, np.ndarray, np.ndarray]:
-    """Cut the comparisons into chains with no traits. Also returns each chain's user, and `Data.recent`.
+def _answer_starts(kinds: np.ndarray, places: np.ndarray, most: int) -> np.ndarray:
+    """Where the answer at each place begins, if that is at most `most` before it, and else the place."""
+    starts = np.append(0, np.flatnonzero(kinds <= FIRST))
+    begins = starts[np.searchsorted(starts, places, "right") - 1]
+    return np.where(places - begins <= most, begins, places)
 
-    Each answer that came without a user is a stranger's, so its weight counts strangers.
-    """
-    users = comparisons.user if personal else np.zeros_like(comparisons.user)
+
+def _chain_starts(users: np.ndarray, comparisons: Comparisons) -> np.ndarray:
     first = np.append(True, users[1:] != users[:-1]) | comparisons.restart
     first |= (users == NOBODY) & (comparisons.kind <= FIRST)
     starts = np.flatnonzero(first)
     lengths = np.diff(starts, append=len(users))
-    if lengths.max() > HISTORY:
-        pieces = -(-lengths // HISTORY)
-        piece = np.arange(pieces.sum()) - np.repeat(np.cumsum(pieces) - pieces, pieces)
-        starts = np.repeat(starts, pieces) + piece * np.repeat(lengths, pieces) // np.repeat(pieces, pieces)
+    if lengths.max() <= HISTORY:
+        return starts
+    # A piece leaves room for the start of the answer that its cut would fall in.
+    answers = np.diff(np.flatnonzero(first | (comparisons.kind <= FIRST)), append=len(users))
+    slack = min(answers.max() - 1, priors.MOST_RANKED - 1)
+    pieces = np.where(lengths > HISTORY, -(-lengths // (HISTORY - slack)), 1)
+    piece = np.arange(pieces.sum()) - np.repeat(np.cumsum(pieces) - pieces, pieces)
+    starts = np.repeat(starts, pieces)
+    cuts = starts + piece * np.repeat(lengths, pieces) // np.repeat(pieces, pieces)
+    return np.unique(np.maximum(_answer_starts(comparisons.kind, cuts, slack), starts))
+
+
+def chains_of(
+    comparisons: Comparisons, number: np.ndarray, personal: bool
+) -> tuple[Chains, np.ndarray, np.ndarray, float]:
+    """Cut the comparisons into chains with no traits.
+
+    Also returns each chain's user, `Data.recent`, and the mean of the users' sampling weights.
+    """
+    users = comparisons.user if personal else np.zeros_like(comparisons.user)
+    starts = _chain_starts(users, comparisons)
     owners, weights = users[starts], comparisons.weight.astype(float)
-    counts = np.where(owners == NOBODY, weights[starts], 1.0)
-    if counts.max() > priors.MOST_STRANGERS:
-        # Vote totals keep their ratios, but no one answer outweighs a whole stream.
-        totals = counts[owners == NOBODY]
-        totals /= max(np.median(totals) / priors.USUAL_TOTAL, 1)
-        counts[owners == NOBODY] = np.minimum(totals, priors.MOST_STRANGERS)
-    weights[users == NOBODY] = 1
+    counts, usual = _people(owners, starts, weights)
     recent = (np.append(owners[1:] != owners[:-1], True) & (owners != NOBODY)).astype(float)
     a, b = number[comparisons.a], number[comparisons.b]
     starts, traits = np.append(starts, len(users)), np.zeros((len(starts), 0))
-    chains = Chains(starts, a, b, comparisons.kind, weights, counts, traits)
-    return chains, owners, recent
+    return Chains(starts, a, b, comparisons.kind, weights, counts, traits), owners, recent, usual
+
+
+def _people(owners: np.ndarray, starts: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:
+    """How many people each chain stands for, and the mean sampling weight. Weights so used are set to one.
+
+    An answer without a user is a stranger's, so its weight counts strangers. A weight that all of a user's
+    answers share is a sampling weight, of which only the ratio to the others' matters.
+    """
+    if (weights == 1).all():
+        return np.ones(len(starts)), 1.0
+    named, lengths = owners != NOBODY, np.diff(starts, append=len(weights))
+    is_first = np.append(True, owners[1:] != owners[:-1]) | ~named
+    firsts, person = starts[is_first], np.cumsum(is_first) - 1
+    constant = (np.minimum.reduceat(weights, firsts) == np.maximum.reduceat(weights, firsts))[person]
+    counts, sampled, usual = np.where(constant, weights[starts], 1.0), constant & named, 1.0
+    if sampled.any():
+        counts[sampled] = _bounded(counts[sampled], lengths[sampled])
+        usual = float(counts[sampled & is_first].mean())
+        counts[sampled] /= usual
+    if counts.max() > priors.MOST_STRANGERS:
+        # Vote totals keep their ratios, but no one answer outweighs a whole stream.
+        counts[~named] /= max(np.median(counts[~named]) / priors.USUAL_TOTAL, 1) if (~named).any() else 1
+    if named.any():
+        counts = _bounded(counts, lengths)
+    weights[np.repeat(constant, lengths)] = 1
+    return np.minimum(counts, priors.MOST_STRANGERS), usual
+
+
+def _bounded(counts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """So that a few heavy answers cannot outweigh all the rest."""
+    common = np.quantile(counts, 1 - priors.FEW_HEAVY, weights=lengths, method="inverted_cdf")
+    return np.minimum(counts, priors.HEAVY * common)
