@@ -82,6 +82,8 @@ class Layout:
         )
         items.root[:, :dims] = root
         moves = aligned_zeros(population.clusters, width)
+        usual_pair, spread = aligned_zeros(width), (population.shown_spread @ root * root).sum()
+        usual_pair[:dims] = 2 * population.shown_mean @ root
         arrays = ChoiceArrays(
             log=self.history.log,
             items=items,
@@ -95,6 +97,8 @@ class Layout:
             kinds=np.zeros(HISTORY, np.int64),
             merged=np.zeros(HISTORY, np.int64),
             cursors=np.zeros(LOOKAHEAD, np.int64),
+            usual_pair=usual_pair,
+            shown_scale=float(spread**-0.5) if spread > 1e-9 else 0.0,
             offset_precision=1 / population.offset,
             usual_weight=fitted.usual_weight,
             personal=self.settings.personal,

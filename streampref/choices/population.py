@@ -24,6 +24,9 @@ class Population:
     root: Annotated[Float64, "dims, dims"]  # root @ root.T is the covariance of users within a cluster
     mean_by_trait: Annotated[Float64, "traits, dims"]
     share_by_trait: Annotated[Float64, "traits, clusters"]
+    relevances: Annotated[Float64, "dims"]  # factors on the personal variances, one for each feature
+    shown_mean: Annotated[Float64, "dims"]  # of the vectors in the window
+    shown_spread: Annotated[Float64, "dims, dims"]  # their covariance
     variances: Annotated[Float64, "3, 5"] = field(default_factory=BROAD.kernels.copy)  # by level and kind
     item_effect: float = BROAD.item_effect  # these three are variances too
     offset: float = BROAD.offset
@@ -43,6 +46,9 @@ class Population:
             root=empty,
             mean_by_trait=empty,
             share_by_trait=np.zeros((0, 1)),
+            relevances=np.zeros(0),
+            shown_mean=np.zeros(0),
+            shown_spread=empty,
         )
 
     def validate(self) -> None:
@@ -67,7 +73,7 @@ class Population:
 
     def prior_variances(self, level: int) -> np.ndarray:
         """(dims,)"""
-        return self.variances[level, self.kinds]
+        return self.variances[level, self.kinds] * (self.relevances if level == PERSONAL else 1)
 
     def by_kind(self, values: np.ndarray) -> np.ndarray:
         """(kinds,) the mean of values (dims,) over the coordinates of each kind."""
@@ -86,7 +92,8 @@ class Population:
         scales = TIGHT if tight else BROAD
         root = np.diag(np.sqrt(scales.kernels[PERSONAL, self.kinds]))
         variances = scales.kernels.copy()
-        return replace(self, tight=tight, variances=variances, item_effect=scales.item_effect, root=root)
+        blank = replace(self, tight=tight, relevances=np.ones(self.dims))
+        return replace(blank, variances=variances, item_effect=scales.item_effect, root=root)
 
     def without_variation(self) -> Self:
         """Everyone is alike. An `item_effect` of zero marks this, and variation is then not fitted."""

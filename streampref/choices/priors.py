@@ -23,7 +23,7 @@ class Scales(NamedTuple):
 
 # Self-tuning starts from, and is drawn back to, one of two pictures of a population: a single crowd whose
 # members differ widely, or one or more clusters whose members are much alike.
-BROAD = Scales(np.array([[4, 0.8, 0.3, 0.3, 0.3], [1, 1, 1, 1, 1], [3, 0.6, 0.45, 1, 0.05]]), 0.45, 0.3)
+BROAD = Scales(np.array([[4, 0.25, 0.3, 0.3, 0.3], [1, 1, 1, 1, 1], [3, 0.3, 0.45, 1, 0.05]]), 0.45, 0.3)
 TIGHT = Scales(
     np.array([[4, 0.1, 0.05, 0.3, 0.3], [20, 0.2, 0.2, 10, 0.1], [0.25, 0.01, 0.01, 0.1, 0.02]]), 0.01, 0.03
 )
@@ -66,6 +66,8 @@ LEAST_LAPSE, MOST_LAPSE = 2e-4, 0.1
 FIRST_OWN_SHARE, MOST_OWN_SHARE, OWN_SHARE_INERTIA = 0.3, 1.5, 5.0  # how far a user's record is heeded
 OWN_CALIBRATION_SPAN, OWN_SHARPNESS_INERTIA = 256.0, 12.0  # of one user's factor on the sharpness
 LEAST_OWN_SHARPNESS, MOST_OWN_SHARPNESS = 0.2, 1.5
+PRIOR_SHOWN = 3.0  # pairs of average items, with which each user's average of what they were shown begins
+MOST_EXPOSURE, EXPOSURE_INERTIA = 3.0, 8.0  # of the weight of that average in their taste
 
 # Changes of taste
 ALARM = 6.0  # the log odds for a coin against the model at which a user's taste counts as changed
@@ -74,8 +76,8 @@ CHANGED_SHARE = 0.2  # the prior odds that the new taste is like no cluster's
 MANY_CHANGES = 10  # this many recent alarms bring the next refresh forward
 
 # When a refresh starts, and how it is spread over the comparisons that follow
-GROWTH, SETTLED_GROWTH, SETTLED = 1.3, 1.6, 16_000  # of the stream between refreshes; more once it is long
-FIRST_GAP, LEAST_GAP = 8, 150  # the least gap is the stream's length plus the first, up to the second
+GROWTHS = (0, 1.2), (4000, 1.3), (16_000, 1.6)  # of the stream between refreshes, from each length on
+FIRST_GAP, LEAST_GAP = 8, 60  # the least gap is the stream's length plus the first, up to the second
 REFRESHES_A_WINDOW = 3
 HURRY = 6  # many changes of taste cut the gap to this fraction
 URGENT_SHARE = 20  # a heavy answer waits for this fraction of the stream's length
@@ -119,12 +121,12 @@ SMALL_WINDOW, URGENT_SHRINKAGE = 200, 0.25  # a small urgent fit starts from thi
 CONVERGED, CONVERGED_SHARE = 0.05, 1e-4  # the rise in log evidence that ends the rounds: absolute, relative
 OVERSHOT, OVERSHOT_SHARE = 5, 0.1  # the fall that halves a step
 TRUST = 2.0  # the most that one step moves the means, in variances of the telling comparisons
-OFFSET_DAMPING = 0.8
 LOG_SPREAD = 1.3  # the prior standard deviation of the logarithm of a learned variance
 LEAST_SCALE, MOST_SCALE = 1e-3, 1e2  # of a learned variance, over its usual value
 # The same for personal variances, as logarithms. Choices without noise would raise them for ever.
 LOWEST_LOG, HIGHEST_LOG = math.log(1e-3), math.log(30)
-PRIOR_USERS = 25.0  # how many users the kernels' shape of the personal covariance is worth
+RELEVANCE_SPREAD = 0.9  # the prior standard deviation of the log of one feature's factor on them
+PRIOR_USERS = 35.0  # how many users the kernels' shape of the personal covariance is worth
 KNEE = 0.5  # past this, an eigenvalue of its bend costs in proportion to its size, and not to its square
 MOST_BEND, BEND_BARRIER = 4.0, 10  # past the first, an eigenvalue is pulled back this much harder
 CAUTION = 0.1  # the share of EM's curvature, a safe bound, that is mixed into an estimate of the true one

@@ -47,7 +47,10 @@ class Owners(NamedTuple):
     in_list: Annotated[np.ndarray, np.bool_, "keys"]  # as a tag or a coordinate
 
     def of(self, keys: np.ndarray) -> np.ndarray:
-        return self.features[np.searchsorted(self.keys, keys)]
+        """A key that no row has any longer is a feature by itself."""
+        known, features = np.isin(keys, self.keys), keys.copy()
+        features[known] = self.features[np.searchsorted(self.keys, keys[known])]
+        return features
 
 
 def owners_of(names: Names) -> Owners:

@@ -55,7 +55,8 @@ def _choices(old: State) -> State:
         keys = np.unique(inputs["entries"]["key"])
         owners = {"keys": keys, "features": keys, "in_list": np.zeros(len(keys), bool)}
         job = job | {"inputs": inputs | features | _fit(inputs) | {"owners": owners}}
-    calibration = old["calibration"] | dict.fromkeys(("own_share", "own_evidence"), np.zeros(1))
+    added = "own_share", "own_share_evidence", "exposure", "exposure_evidence"
+    calibration = old["calibration"] | dict.fromkeys(added, np.zeros(1))
     users = old["history"]["users"]
     users = users | dict.fromkeys(("sharpness_slope", "sharpness_evidence"), np.zeros_like(users["surprise"]))
     due = old["history"]["pool"]["clock"][0] + old["until_tick"]
@@ -138,7 +139,11 @@ def _without_base(spans: State) -> State:
 def _fit(old: State) -> State:
     """What a choice model and its running refresh both hold."""
     borrowed = old["borrowed"] or {"item_rows": _NO_COLUMN, "columns": np.zeros((0, 0)), "edition": 0}
-    return {"borrowed": borrowed, "fitted": old["fitted"] | {"weights": _NO_WEIGHTS, "usual_weight": 1.0}}
+    population = old["fitted"]["population"]
+    ones = np.ones(len(population["kinds"]))
+    population = population | {"relevances": ones, "shown_mean": 0 * ones, "shown_spread": np.diag(0 * ones)}
+    fitted = old["fitted"] | {"population": population, "weights": _NO_WEIGHTS, "usual_weight": 1.0}
+    return {"borrowed": borrowed, "fitted": fitted}
 
 
 def _renamed(value: Any, names: dict[str, str]) -> Any:

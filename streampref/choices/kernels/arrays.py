@@ -35,11 +35,14 @@ USER_FIELDS = [
 OFFSET = np.dtype([(name, "f8") for name in ("mean", "precision", "frozen_mean", "frozen_precision")])
 """`precision` is what the choices have added to the prior's, so that zeros are an unknown item."""
 
-_CALIBRATED = "sharpness", "lapse", "own_share", "sharpness_evidence", "lapse_evidence", "own_evidence"
-CALIBRATION = np.dtype([(name, "f8") for name in (*_CALIBRATED, "alarms")])
+_CALIBRATED = "sharpness", "lapse", "own_share", "exposure"
+CALIBRATION = np.dtype(
+    [(name + part, "f8") for part in ("", "_evidence") for name in _CALIBRATED] + [("alarms", "f8")]
+)
 """A forecast multiplies each mean difference by `sharpness`, and is never less than `lapse`.
 
-`own_share` is how far a user's own record changes that. `alarms` counts the users lately seen to change their taste.
+`own_share` is how far a user's own record changes their sharpness, and `exposure` how far what they were
+shown changes their taste. `alarms` counts the users lately seen to change their taste.
 """
 
 
@@ -76,6 +79,8 @@ class ChoiceArrays(NamedTuple):
     kinds: np.ndarray  # (HISTORY,) theirs, oldest first
     merged: np.ndarray  # (HISTORY,) the events of two users who become one, newest first
     cursors: np.ndarray  # (LOOKAHEAD,) events that are being fetched ahead
+    usual_pair: np.ndarray  # (width,) float32: twice the mean of the vectors shown
+    shown_scale: float  # one over their spread
     offset_precision: float
     usual_weight: float
     personal: bool

@@ -41,8 +41,8 @@ HISTORY = 256
 """The most comparisons that one filter absorbs."""
 
 _HALF_NOISE = math.sqrt(0.5)
-# Offsets, in vectors, within one component's memory.
-MEAN, KNOWN, FIRST_ROW, BASE = 0, 1, 2, 2 + PENDING_ROWS
+# Offsets, in vectors, within one component's memory. Only the first component's SHOWN is used.
+MEAN, KNOWN, SHOWN, FIRST_ROW, BASE = 0, 1, 2, 3, 3 + PENDING_ROWS
 
 SLOT = np.dtype(
     [
@@ -51,6 +51,7 @@ SLOT = np.dtype(
         ("assigned", "i8"),
         ("replayed", "i8"),
         ("length", "i8"),  # comparisons absorbed: those replayed, less any of evicted items
+        ("pairs", "i8"),  # those of them whose vectors are summed in SHOWN
         ("opened", "i8"),  # item effect coordinates handed out so far
         ("winner_noise", "i8"),
         ("site", "i8"),  # how many of a ranking's `sites` have been absorbed

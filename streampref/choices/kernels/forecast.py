@@ -7,12 +7,15 @@ from streampref.choices.kernels.arrays import (
     ChoiceArrays,
     Live,
 )
+from streampref.choices.kernels.exposure import exposure_gap
 from streampref.choices.kernels.filter import (
     dot,
     shape_of,
 )
 from streampref.choices.kernels.likelihoods import normal
 from streampref.core.jit import subkernel
+
+_LOGITS_A_PROBIT = 1.8
 
 
 @subkernel
@@ -55,15 +58,19 @@ def chance_of(live: Live, wins: float, losses: float) -> float:
 
 
 @subkernel
-def forecast(arrays: ChoiceArrays, slot: int, shift: float, noise: float) -> tuple[float, float]:
+def forecast(arrays: ChoiceArrays, slot: int, shift: float, noise: float) -> tuple[float, float, float]:
+    """Also returns the slope of the log odds in the weight of `exposure`."""
     wins, losses, sharpness = 0.0, 0.0, own_sharpness(arrays, slot)
+    exposure, variance = exposure_gap(arrays, slot), noise
+    shift += arrays.live.calibration[0].exposure * exposure
     for c in range(len(arrays.prior.means)):
         share = arrays.cache.slots[slot].membership[c]
         if share > 0:
             mean = sharpness * (live_mean(arrays, c) + shift)
             win, loss = _odds(arrays, mean, arrays.cache.steps[c].variance + noise)
             wins, losses = wins + share * win, losses + share * loss
-    return wins, losses
+            variance += share * arrays.cache.steps[c].variance
+    return wins, losses, _LOGITS_A_PROBIT * exposure / math.sqrt(variance)
 
 
 @subkernel
@@ -80,19 +87,24 @@ def pooled_forecast(arrays: ChoiceArrays, shift: float, noise: float) -> tuple[f
 
 
 @subkernel
-def calibrate(arrays: ChoiceArrays, slot: int, wins: float, losses: float) -> None:
+def calibrate(arrays: ChoiceArrays, slot: int, wins: float, losses: float, exposure: float) -> None:
     """One step of online Newton's method on log(lapse + (1 - 2 lapse) p), where p is the winner's chance."""
     state, given = arrays.live.calibration[0], chance_of(arrays.live, wins, losses)
     plain = min(max(wins / (wins + losses), 1e-9), 1 - 1e-9)
     log_odds = math.log(plain / (1 - plain))
-    by_sharpness = (1 - 2 * state.lapse) * plain * (1 - plain) * log_odds / given
+    by_log_odds = (1 - 2 * state.lapse) * plain * (1 - plain) / given
+    by_sharpness = by_log_odds * log_odds
     user = arrays.cache.slots[slot].user
     if user:
         person, own = arrays.log.users[user], own_sharpness(arrays, slot)
         by_share = by_sharpness / own * _own_step(arrays, slot)
-        state.own_evidence += by_share**2 - state.own_evidence / priors.CALIBRATION_SPAN
-        share = state.own_share + by_share / (state.own_evidence + priors.OWN_SHARE_INERTIA)
+        state.own_share_evidence += by_share**2 - state.own_share_evidence / priors.CALIBRATION_SPAN
+        share = state.own_share + by_share / (state.own_share_evidence + priors.OWN_SHARE_INERTIA)
         state.own_share = min(max(share, 0.0), priors.MOST_OWN_SHARE)
+        by_exposure = by_log_odds * exposure
+        state.exposure_evidence += by_exposure**2 - state.exposure_evidence / priors.CALIBRATION_SPAN
+        weight = state.exposure + by_exposure / (state.exposure_evidence + priors.EXPOSURE_INERTIA)
+        state.exposure = min(max(weight, 0.0), priors.MOST_EXPOSURE)
         curvature, kept = plain * (1 - plain) * (log_odds / own) ** 2, 1 - 1 / priors.OWN_CALIBRATION_SPAN
         person.sharpness_slope = kept * person.sharpness_slope + by_sharpness / own + curvature * (own - 1)
         person.sharpness_evidence = kept * person.sharpness_evidence + curvature

@@ -12,6 +12,7 @@ from streampref.choices.kernels.arrays import (
     live_shift,
 )
 from streampref.choices.kernels.changes import uncache, watch_for_change
+from streampref.choices.kernels.exposure import add_shown
 from streampref.choices.kernels.filter import VARIED, absorb, noise_of, project
 from streampref.choices.kernels.forecast import calibrate, chance_of, forecast, pooled_forecast
 from streampref.choices.kernels.likelihoods import FIRST, LOSS, WIN
@@ -61,19 +62,21 @@ def _learn_in(
     key_a, key_b = effect_keys(items, a, b)
     unopened = project(prior, cache, slot, items.vectors, a, b, key_a, key_b, kind)
     live, live_variance = live_shift(arrays, a, b)
-    wins, losses = forecast(arrays, slot, live, live_variance + noise_of(kind))
+    wins, losses, exposure = forecast(arrays, slot, live, live_variance + noise_of(kind))
     pooled_wins, pooled_losses = pooled_forecast(arrays, live, unopened + live_variance + noise_of(kind))
     frozen, frozen_variance = frozen_shift(arrays, a, b)
     is_ranked, people = state.site < state.sites, _people(arrays, slot, weight)
     repeats = 1.0 if state.user == NOBODY or state.sampled else weight
     absorb(prior, cache, slot, key_a, key_b, kind, repeats, frozen, frozen_variance)
+    if kind < FIRST:
+        add_shown(arrays, slot, a, b)
     if is_ranked:
         live, live_variance = frozen, 0.0
     teach_population(arrays, slot, a, b, kind, people or weight, people > 0, live, live_variance)
 
     chance, pooled = chance_of(arrays.live, wins, losses), chance_of(arrays.live, pooled_wins, pooled_losses)
     if kind == WIN and 1 / priors.HEAVY <= (people or weight) <= priors.HEAVY:
-        calibrate(arrays, slot, wins, losses)
+        calibrate(arrays, slot, wins, losses, exposure)
     state.time, state.replayed = _record(arrays, user, a, b, kind, weight), state.replayed + 1
     arrays.live.calibration[0].alarms *= 1 - 1 / priors.CALIBRATION_SPAN
     if state.user != NOBODY:

@@ -33,7 +33,7 @@ def _predict(
     """The probability that the first of two rows of the whitened `vectors` wins, given no tie."""
     slot = load_filter(arrays, user if arrays.personal else NOBODY)
     project(arrays.prior, arrays.cache, slot, vectors, rows[0], rows[1], keys[0], keys[1], WIN)
-    wins, losses = forecast(arrays, slot, shift[0], shift[1] + noise_of(WIN))
+    wins, losses, _ = forecast(arrays, slot, shift[0], shift[1] + noise_of(WIN))
     return chance_of(arrays.live, wins, losses)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from streampref.choices.kernels.arrays import ChoiceArrays, compute_vector, effect_keys, frozen_shift
+from streampref.choices.kernels.exposure import add_shown, clear_shown
 from streampref.choices.kernels.filter import (
     HISTORY,
     PENDING_ROWS,
@@ -116,6 +117,7 @@ def load_filter(arrays: ChoiceArrays, user: int) -> int:
             encode_row(arrays.user_encoder, arrays.user_features, user, arrays.scratch)
     start(prior, cache, slot, arrays.scratch, person.changed, assigned)
     _weigh(arrays, slot, count)
+    clear_shown(arrays, slot)
     for place in range(count - 1, -1, -1):
         ranked = ranking_length(arrays.kinds, count - 1 - place, count)
         if ranked:
@@ -129,5 +131,7 @@ def load_filter(arrays: ChoiceArrays, user: int) -> int:
         project(prior, cache, slot, items.vectors, record.a, record.b, key_a, key_b, record.kind)
         weight = 1.0 if state.sampled else np.float64(record.weight)
         absorb(prior, cache, slot, key_a, key_b, record.kind, weight, shift, shift_variance)
+        if record.kind < FIRST:
+            add_shown(arrays, slot, record.a, record.b)
     state.user, state.time, state.replayed = user, person.last_seen, length
     return slot

@@ -4,6 +4,7 @@ import numpy as np
 
 from streampref.choices import priors
 from streampref.choices.kernels.arrays import ChoiceArrays, effect_key, shown_shift
+from streampref.choices.kernels.exposure import exposure_gap
 from streampref.choices.kernels.filter import project
 from streampref.choices.kernels.forecast import live_mean, own_sharpness
 from streampref.choices.kernels.likelihoods import WIN, win
@@ -72,6 +73,7 @@ def pick_shares(
             key_b = effect_key(arrays.items, item_rows[b], -2)
             project(arrays.prior, arrays.cache, slot, vectors, a, b, key_a, key_b, WIN)
             shift, shift_variance = shown_shift(arrays, item_rows, appeals, a, b)
+            shift += calibration.exposure * exposure_gap(arrays, slot)
             for c in range(len(moments)):
                 if membership[c] > 0:
                     gap = (live_mean(arrays, c) + shift) * sharpness

@@ -8,6 +8,7 @@ import numpy as np
 
 from streampref.choices.kernels import predict
 from streampref.choices.kernels.arrays import ChoiceArrays
+from streampref.choices.kernels.exposure import exposure_taste
 from streampref.choices.kernels.filter import posterior_at
 from streampref.choices.kernels.replay import load_filter
 from streampref.choices.kernels.shares import RIVALS, pick_shares
@@ -101,7 +102,7 @@ class Posterior:
         self.components, self.means, self.covariances = posterior_at(arrays.prior, arrays.cache, slot)
         self.weights = arrays.cache.slots["membership"][slot, self.components]
         moves = np.vstack([arrays.live.moves, np.zeros_like(arrays.live.moves[:1])])[self.components]
-        self.means += (self.covariances @ moves[..., None])[..., 0]
+        self.means += (self.covariances @ moves[..., None])[..., 0] + exposure_taste(arrays, slot)
         self._held = arrays.cache.slots["held"][slot].copy()
 
     def tastes(self) -> tuple[np.ndarray, np.ndarray]:

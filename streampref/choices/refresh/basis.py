@@ -121,12 +121,15 @@ def _carried(
 
     before, after (items, dims): the same items in both. The map T is the ridge fit of after T = before.
     """
-    blank = replace(old, kinds=kinds)
+    blank = replace(old, kinds=kinds, relevances=np.ones(len(kinds)))
     before, after = before - before.mean(0), after - after.mean(0)
-    common, scale = blank.prior_variances(COMMON), np.sqrt(blank.prior_variances(PERSONAL))
+    common = blank.prior_variances(COMMON)
     transfer = np.linalg.solve(after.T @ after + np.diag(priors.CARRY_RIDGE / common), after.T @ before)
     # Where the old vectors say nothing of the new ones, the kernels' prior takes over.
     old_scale = np.sqrt(old.prior_variances(PERSONAL))
+    sources = np.square(transfer) * (kinds == LINEAR)[:, None] * (old.kinds == LINEAR)
+    blank = replace(blank, relevances=np.exp(sources @ np.log(old.relevances) / (sources.sum(1) + 0.01)))
+    scale = np.sqrt(blank.prior_variances(PERSONAL))
     left, values, right = np.linalg.svd(transfer * old_scale / scale[:, None], full_matrices=False)
     turn = left * np.minimum(values, 1) @ right
     kept = turn @ (old.root / old_scale[:, None])

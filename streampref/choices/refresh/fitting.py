@@ -58,8 +58,8 @@ class Step:
 def tuned(variance: Any, seen: np.ndarray, expected: np.ndarray, usual: Any, groups: Any = None) -> Any:
     """A Newton step on the log prior variance of some coordinates, or of each of their `groups`.
 
-    A coordinate adds `(seen - expected) / 2` to the evidence's slope, and about `expected (seen + expected) / 4`
-    to its curvature. The prior's pull levels off, so that a few items can show a variance to be far from usual.
+    A coordinate adds `(seen - expected) / 2` to the evidence's slope, and `expected (seen + expected) / 4` to
+    its curvature. The prior's pull levels off, so that a few items can show a variance to be far from usual.
     """
     expected = expected.clip(0)
     terms = (seen - expected) / 2, expected * (seen + expected) / 4
@@ -84,7 +84,7 @@ def fit_round(data: Data, fit: Fit) -> Work[Step]:
     new, gain, cost = _fit_clusters(old, found, unroot, chains.counts @ found.memberships)
     new = fit_tie_width(_fit_traits(_fit_shares(new, found, data), found, chains), found)
     if old.item_effect:
-        new, variation_cost = fit_variation(new, found, unroot, chains, variants)
+        new, variation_cost = fit_variation(new, found, unroot, chains, variants, data.features)
         cost += variation_cost
     # Each cluster has a share to be learned, and they can be labelled in any order.
     cost += (old.clusters - 1) * math.log(chains.counts.sum() + 1) / 2 - math.lgamma(old.clusters + 1)

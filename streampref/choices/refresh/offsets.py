@@ -32,7 +32,7 @@ def fit_offsets(data: Data, before: Fit, step: Step) -> Work[Fit]:
     slope = np.bincount(a, slopes, count) - np.bincount(b, slopes, count)
     apart = curvatures * (a != b)
     precision = np.bincount(a, apart, count) + np.bincount(b, apart, count) + 1 / population.offset
-    means = old + priors.OFFSET_DAMPING * (slope - old / population.offset) / precision
+    means = old + (slope - old / population.offset) / precision
     yield priors.OFFSETS_OVERHEAD + priors.OFFSETS_COST * len(a)
 
     # means += d and offsets -= X d, with the d that the priors prefer: (1/C + X'X / v) d = X' offsets / v -

@@ -19,7 +19,7 @@ from streampref.choices.refresh.weights import fit_weights
 from streampref.choices.refresh.window import Data, Inputs, chains_of, renumbered
 from streampref.core.refresher import Work
 from streampref.items.embedding import Embedding, dims_of, embed, is_singled
-from streampref.items.features import Encoder, encode
+from streampref.items.features import Encoder, Owners, encode
 from streampref.items.weights import MEAN, design_of
 
 _PART = 400_000
@@ -53,7 +53,8 @@ def refit(inputs: Inputs) -> Work[Refreshed]:
     vectors = yield from _embed_all(fitted.embedding, inputs, variants)
     chains = chains._replace(traits=_traits(fitted.user_encoder, inputs, owners))
     effect_keys = np.where(is_singled(fitted.embedding, item_of[variants]), 0, item_of[variants])
-    data = Data.of(settings, chains, recent, vectors, effect_keys, item_number[item_of[variants]])
+    features = _coordinates_of_features(fitted.embedding, inputs.owners)
+    data = Data.of(settings, chains, recent, vectors, effect_keys, item_number[item_of[variants]], features)
     if len(fitted.weights.beliefs):
         data = replace(
             data, design=(yield from design_of(fitted.weights.columns, inputs.features.of(variants)))
@@ -71,7 +72,8 @@ def refit(inputs: Inputs) -> Work[Refreshed]:
                 lost += sign * design.times(weights.beliefs[..., MEAN].ravel())
         offsets[:, 0] += np.bincount(data.item_rows, lost - lost.mean()) / np.bincount(data.item_rows)
 
-    fit = Fit(with_ties(_fit_for_users(fitted.population, data), chains), offsets, fitted.weights)
+    population = replace(fitted.population, shown_mean=data.mean, shown_spread=data.spread)
+    fit = Fit(with_ties(_fit_for_users(population, data), chains), offsets, fitted.weights)
     if inputs.urgent and len(chains.a) < priors.SMALL_WINDOW:
         # A fit that heavy answers have made too sure would take their contradiction for slips.
         means = fit.population.means * priors.URGENT_SHRINKAGE
@@ -189,6 +191,16 @@ def _embed_all(embedding: Embedding, inputs: Inputs, variants: np.ndarray) -> Wo
         vectors[at : at + len(part)] = embed(embedding, inputs.features.of(part), inputs.item_rows[part])
         yield priors.EMBED_COST * len(part) * size
     return vectors
+
+
+def _coordinates_of_features(embedding: Embedding, owners: Owners) -> np.ndarray:
+    """As `Data.features`. Principal components belong to no feature."""
+    encoder, dims = embedding.encoder, dims_of(embedding)
+    used = (encoder.by_value != 0) | (encoder.by_presence != 0)
+    if not used.size or used.sum(0).max() > 1:
+        return np.zeros((0, dims), bool)
+    owner = np.unique(owners.of(encoder.keys[used.argmax(0)]), return_inverse=True)[1]
+    return np.pad(owner == np.arange(owner.max() + 1)[:, None], ((0, 0), (0, dims - len(owner))))
 
 
 def _traits(encoder: Encoder, inputs: Inputs, owners: np.ndarray) -> np.ndarray:

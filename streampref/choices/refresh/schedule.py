@@ -39,7 +39,7 @@ class Schedule:
 
     def begin(self, number: int, thorough: bool = False) -> tuple[Refit | None, int]:
         history, clock = self._layout.history, self._layout.history.clock
-        growth = priors.GROWTH if clock < priors.SETTLED else priors.SETTLED_GROWTH
+        growth = max(factor for length, factor in priors.GROWTHS if clock >= length)
         least = min(clock + priors.FIRST_GAP, priors.LEAST_GAP)
         next_start = next_refresh(clock, growth, least, self._longest_gap)
         self._archive.before_trim()

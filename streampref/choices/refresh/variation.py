@@ -17,7 +17,12 @@ from streampref.choices.refresh.sweep import Chains, Sweep, Variants
 
 
 def fit_variation(
-    old: Population, found: Sweep, unroot: np.ndarray, chains: Chains, variants: Variants
+    old: Population,
+    found: Sweep,
+    unroot: np.ndarray,
+    chains: Chains,
+    variants: Variants,
+    features: np.ndarray,
 ) -> tuple[Population, float]:
     """One joint Newton step on K and B, and one on the item effects' variance.
 
@@ -55,16 +60,21 @@ def fit_variation(
     step = compliance * (axes.T @ excess @ axes / 2 - stiffness * bend)
 
     # Scaling a kernel moves the covariance along `scalings`, and B partly undoes it.
-    scalings = (unroot * (old.kinds == np.arange(KINDS)[:, None])[:, None]) @ root
-    scalings = (scalings + scalings.mT).reshape(KINDS, -1) / 2
+    blocks = np.vstack([old.kinds == np.arange(KINDS)[:, None], features])
+    scalings = (unroot * blocks[:, None]) @ root
+    scalings = (scalings + scalings.mT).reshape(len(blocks), -1) / 2
     follows = stiffness * compliance.ravel() * scalings
     logs = np.log(old.variances[PERSONAL] / old.usual.kernels[PERSONAL])
-    hessian = stiffness * scalings @ (scalings - follows).T + np.eye(KINDS)
-    moves = np.linalg.solve(hessian, stiffness * scalings @ (bend + step).ravel() - _pull(logs))
-    moves = (logs + moves.clip(-1, 1)).clip(priors.LOWEST_LOG, priors.HIGHEST_LOG) - logs
+    relevant = features @ np.log(old.relevances) / features.sum(1)
+    firmness = np.append(np.ones(KINDS), np.full(len(features), priors.RELEVANCE_SPREAD**-2))
+    slopes = stiffness * scalings @ (bend + step).ravel() - firmness * np.append(_pull(logs), relevant)
+    moves = np.linalg.solve(stiffness * scalings @ (scalings - follows).T + np.diag(firmness), slopes).clip(
+        -1, 1
+    )
+    moves[:KINDS] = (logs + moves[:KINDS]).clip(priors.LOWEST_LOG, priors.HIGHEST_LOG) - logs
     values, vectors = np.linalg.eigh(step + (moves @ follows).reshape(step.shape))
-    variances = old.variances.copy()
-    variances[PERSONAL] *= np.exp(moves)
+    variances, relevances = old.variances.copy(), old.relevances * np.exp(moves[KINDS:] @ features)
+    variances[PERSONAL] *= np.exp(moves[:KINDS])
 
     log_effect = math.log(old.item_effect / old.usual.item_effect)
     slope = (found.effect_square - (1 - leverage) * found.effect_known) / 2 - _pull(log_effect)
@@ -76,8 +86,11 @@ def fit_variation(
     logs = np.append(logs, log_effect)
     cost = freedom + stiffness * priors.KNEE**2 * (softening - 1).sum()
     cost += _pull(logs) @ (logs - _pull(logs) / 2)
+    cost += firmness[KINDS:] @ relevant**2 / 2
     root = root @ vectors * np.exp(values.clip(-1, 1) / 2)
-    return replace(old, root=root, variances=variances, item_effect=item_effect), float(cost)
+    return replace(
+        old, root=root, variances=variances, relevances=relevances, item_effect=item_effect
+    ), float(cost)
 
 
 def _pull(logs: Any) -> Any:

@@ -103,7 +103,9 @@ class Data:
     item_rows: np.ndarray  # (variants,)
     centres: np.ndarray  # (item rows, dims) float32: the mean vector of each item row's variants
     centre_gram: np.ndarray  # (dims, dims)
-    spread: np.ndarray  # (dims, dims) the covariance of the vectors, over appearances
+    mean: np.ndarray  # (dims,) of the vectors, over appearances
+    spread: np.ndarray  # (dims, dims) their covariance
+    features: np.ndarray  # (features, dims) bool: the coordinates of each, if they have their own
     design: Design | None = None  # of the window's variants, if features have weights
     sampled: np.ndarray | None = None  # which of those these are, in a sample
     complexity_weight: float = priors.COMPLEXITY_WEIGHT
@@ -117,6 +119,7 @@ class Data:
         vectors: np.ndarray,
         effect_keys: np.ndarray,
         item_rows: np.ndarray,
+        features: np.ndarray,
     ) -> Self:
         shown = np.bincount(np.append(chains.a, chains.b), minlength=len(item_rows))
         totals = np.bincount(item_rows, shown)
@@ -129,7 +132,19 @@ class Data:
         rooted = (vectors - share @ vectors) * np.sqrt(share)[:, None]
         precise = centres.astype(float)
         gram, spread = precise.T @ precise, (rooted.T @ rooted).astype(float)
-        return cls(settings, chains, recent, vectors, effect_keys, item_rows, centres, gram, spread)
+        return cls(
+            settings,
+            chains,
+            recent,
+            vectors,
+            effect_keys,
+            item_rows,
+            centres,
+            gram,
+            share @ vectors,
+            spread,
+            features,
+        )
 
     def sample(self, comparisons: int, random: np.random.Generator) -> Self:
         """The ends of some chains, about this many comparisons in all. Long ones say most of clusters."""
