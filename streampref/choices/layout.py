@@ -152,7 +152,7 @@ class Layout:
         self.bound.call(join_users, source, target)
 
     def item_scalings(self) -> list[Scaled]:
-        return [self.fitted.embedding.encoder]
+        return [self.fitted.embedding.encoder, self.fitted.weights.columns]
 
     def recover(self) -> None:
         self.arrays.items.computed[:] = False

@@ -84,11 +84,8 @@ def problem(seed, answers, items=HELD_EFFECTS):
             [(i, k, WIN)],
             [(j, k, TIE)],
             [(i, m, FIRST), (i, j, SAME_WINNER), (i, k, SAME_WINNER)],
-            [(i, j, FIRST), (j, k, NEXT_WINNER), (j, m, SAME_WINNER)],
-            [(i, k, FIRST), (j, k, SAME_LOSER), (j, m, SAME_WINNER)],
-            [(i, k, FIRST), (j, k, SAME_LOSER), (k, m, NEXT_WINNER)],
         ]
-        comparisons += forms[random.choice(6, p=[0.4, 0.2, 0.1, 0.1, 0.1, 0.1])]
+        comparisons += forms[random.choice(3, p=[0.5, 0.2, 0.3])]
     return random, vectors, offsets, comparisons
 
 
@@ -112,6 +109,26 @@ def test_membership_is_bayes_rule_over_the_clusters(seed):
     np.testing.assert_allclose(
         compiled_filter(means, *data).memberships[0], evidences / evidences.sum(), atol=1e-3
     )
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        [(0, 1, FIRST), *((item, item + 1, NEXT_WINNER) for item in range(1, 5))],
+        [(0, 1, FIRST), (1, 2, NEXT_WINNER), (1, 3, SAME_WINNER)],
+        [(0, 2, FIRST), (1, 2, SAME_LOSER), (1, 3, SAME_WINNER)],
+        [(0, 2, FIRST), (1, 2, SAME_LOSER), (2, 3, NEXT_WINNER)],
+    ],
+)
+def test_a_ranking_matches_rejection_sampling(path):
+    random, vectors, offsets, _ = problem(0, 0, items=6)
+    vectors, offsets, tastes = vectors / 2, offsets * [1, 0], random.normal(size=(1_000_000, DIMS))
+    utilities = tastes @ vectors.T + offsets[:, 0] + random.normal(0, np.sqrt(QUIRK + 0.5), (len(tastes), 6))
+    kept = np.all([utilities[:, a] > utilities[:, b] for a, b, _ in path], 0)
+    found = compiled_filter(np.zeros((1, DIMS)), vectors, offsets, path)
+    assert found.evidence[0] == pytest.approx(np.log(kept.mean()), abs=0.12)
+    np.testing.assert_allclose(found.tastes[0], tastes[kept].mean(0), atol=0.07)
+    np.testing.assert_allclose(np.eye(DIMS) - found.information[0], np.cov(tastes[kept].T), atol=0.1)
 
 
 def test_more_items_than_slots_stay_close_to_the_exact_posterior():

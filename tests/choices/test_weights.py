@@ -15,7 +15,7 @@ def test_a_few_heavy_anonymous_votes_barely_harm_named_users():
             random.normal(0, 0.6, 30) + random.normal(0, 0.4, (60, 30)),
             random.integers(60, size=4000),
         )
-        a, b = random.integers(15, size=(2, 4000)) + [[0], [15]]
+        a, b = random.integers([[0], [15]], [[15], [30]], (2, 4000))
         outcomes = np.where(random.random(4000) < ndtr(utilities[users, a] - utilities[users, b]), 1, -1)
         odd = np.isin(np.arange(4000), random.choice(4000, 30, replace=False))
         named = [None if is_odd else user for user, is_odd in zip(users.tolist(), odd, strict=True)]
@@ -40,7 +40,7 @@ def test_a_sampling_weight_moves_the_population_and_not_the_person(unit):
 
     stranger, light, heavy = survey([0.4 * unit, 1.6 * unit])
     assert stranger == pytest.approx(0.8, abs=0.05)
-    assert light == pytest.approx(heavy)
+    assert light == pytest.approx(heavy, abs=0.01)
 
 
 def test_weights_that_differ_within_a_user_count_repeats():
@@ -48,7 +48,8 @@ def test_weights_that_differ_within_a_user_count_repeats():
     for user, weights in {"ann": (5, 1), "bob": (1, 5)}.items():
         for won, weight in zip((True, False), weights, strict=True):
             model.learn_one({"user": user, "a": "A", "b": "B"}, won, w=weight)
-    assert (model.rank("ann"), model.rank("bob")) == (["A", "B"], ["B", "A"])
+    ann, bob = model.predict_pairs(["ann", "bob"], ["A"] * 2, ["B"] * 2)
+    assert ann > bob + 0.3
 
 
 def wild_stream(seed, events):

@@ -63,7 +63,8 @@ def test_the_snapshots_of_all_releases_open_answer_and_learn(tmp_path, stream, d
     for part, value in expected.pop("summary").items():
         assert answers["summary"][part] == pytest.approx(value)
     for part, values in expected.items():
-        assert answers[part] == pytest.approx(values, abs=1e-4)
+        # A user's stored rankings are read by today's likelihood, which is not quite the first release's.
+        assert answers[part] == pytest.approx(values, abs=0.01 if part == "choices" else 1e-4)
     before, refreshes = learner.events, (learner.choices.refreshes, learner.ratings.refreshes)
     save(learner, tmp_path / "again")
     assert learner.process_many(stream) == load(tmp_path / "again").process_many(stream)

@@ -25,6 +25,8 @@ SITE = np.dtype(
 """A likelihood as a Gaussian: `exp(log_scale + slope d - precision d^2 / 2)`, at `centre + d`."""
 
 _TAIL, _STEPS, _FAR, _MOST_LOG = 8.0, 64.0, 5.0, 40.0
+_MOST_TRUNCATED = 0.9999
+"""The share of a gap's variance that a site may remove. A long ranking pins its gaps very tightly."""
 _NODES = np.arange(2 * _TAIL * _STEPS + 1) / _STEPS - _TAIL
 _TABLE = np.column_stack([ndtr(_NODES), np.exp(-(_NODES**2) / 2) / math.sqrt(2 * math.pi)]).ravel()
 
@@ -73,7 +75,7 @@ def truncation(mean: float, variance: float) -> tuple[float, float, float]:
     else:
         ratio = -z + 1 / (-z + 2 / (-z + 3 / (-z + 4 / (-z + 5 / -z))))  # Laplace's continued fraction
         log_chance = -z * z / 2 - math.log(ratio * math.sqrt(2 * math.pi))
-    return log_chance, ratio * scale, min(max(ratio * (ratio + z), 0.0), 1 - 1e-4) * scale * scale
+    return log_chance, ratio * scale, min(max(ratio * (ratio + z), 0.0), _MOST_TRUNCATED) * scale * scale
 
 
 @subkernel
@@ -125,10 +127,10 @@ def observe(kind: int, mean: float, variance: float, ties: Ties) -> tuple[float,
 def repeated(
     observed: tuple[float, float, float], weight: float, variance: float, noise: float
 ) -> tuple[float, float, float]:
-    """An observation, counted `weight` times. Repeats share all of the variance but `noise`."""
+    """An observation, counted `weight` times. Repeats share all the variance but `noise`. Sites have none."""
     chance, slope, curvature = observed
     # A Gaussian filter cannot grow less sure, and in float32 it must never be quite sure.
-    curvature = min(max(curvature, 0.0), priors.MOST_EXPLAINED / variance)
+    curvature = min(max(curvature, 0.0), (priors.MOST_EXPLAINED if noise else _MOST_TRUNCATED) / variance)
     if weight == 1:
         return chance, slope, curvature
     # n repeats count as n / (1 + (n - 1) r), where r is the share of the curvature that their common variance

@@ -54,7 +54,9 @@ def teach_population(
                 observed = at_site(cache.sites[c, state.site - 1], mean, variance)
             else:
                 observed = observe(kind, mean, variance, prior.ties)
-            _, slope, curvature = repeated(observed, weight, variance, variance if strangers else noise)
+            _, slope, curvature = repeated(
+                observed, weight, variance, variance if strangers and weight != 1 else noise
+            )
             slope, curvature, uncertainty = share * slope, share * curvature, 0.0
             if c < len(live.moves):
                 multiply(live.covariances, c * span * span, cache.gains[c], 0, span, cache.x, 0)

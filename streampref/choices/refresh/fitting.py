@@ -27,6 +27,13 @@ class Fit:
     offsets: np.ndarray  # (item rows, 2) mean and variance
     weights: Weights
 
+    def stretched(self, factor: float) -> "Fit":
+        """With all the population's utilities multiplied."""
+        old = self.population
+        population = replace(old, means=old.means * factor, mean_by_trait=old.mean_by_trait * factor)
+        weights = self.weights._replace(beliefs=self.weights.beliefs * [factor, 1])
+        return Fit(population, self.offsets * [factor, 1], weights)
+
     def appeals(self, data: Data) -> np.ndarray:
         """As `Variants.appeals`."""
         appeals = np.zeros((len(data.item_rows), 3))
@@ -48,6 +55,7 @@ class Step:
     sweep: Sweep
     score: float  # the log marginal likelihood by Laplace's method, up to a constant
     fit: Fit
+    stretch: float  # the factor on that fit's utilities which its new variances call for
 
     def tastes(self, chains: Any = slice(None)) -> np.ndarray:
         """(chains, dims) posterior means."""
@@ -83,14 +91,15 @@ def fit_round(data: Data, fit: Fit) -> Work[Step]:
     found = yield from sweep(old.as_prior(unroot, data.settings.by_margin), chains, variants)
     new, gain, cost = _fit_clusters(old, found, unroot, chains.counts @ found.memberships)
     new = fit_tie_width(_fit_traits(_fit_shares(new, found, data), found, chains), found)
+    stretch = 1.0
     if old.item_effect:
-        new, variation_cost = fit_variation(new, found, unroot, chains, variants, data.features)
+        new, variation_cost, stretch = fit_variation(new, found, unroot, chains, variants, data.features)
         cost += variation_cost
     # Each cluster has a share to be learned, and they can be labelled in any order.
     cost += (old.clusters - 1) * math.log(chains.counts.sum() + 1) / 2 - math.lgamma(old.clusters + 1)
     score = chains.counts @ found.evidence + gain - data.complexity_weight * cost
     yield priors.ROUND_OVERHEAD + priors.ROUND_COST * len(chains.a)
-    return Step(old, found, float(score), replace(fit, population=new))
+    return Step(old, found, float(score), replace(fit, population=new), stretch)
 
 
 def _retuned(population: Population, level: int, seen: np.ndarray, expected: np.ndarray) -> np.ndarray:

@@ -167,7 +167,7 @@ def _converge(data: Data, fit: Fit, rounds: int) -> Work[tuple[Fit, Step]]:
     """Run rounds until the evidence settles. A step after which it falls far is halved."""
     fit_appeals = fit_weights if data.design else fit_offsets
     good, step = fit, (yield from fit_round(data, fit))
-    fit = yield from fit_appeals(data, fit, step)
+    fit = (yield from fit_appeals(data, fit, step)).stretched(step.stretch)
     for _ in range(rounds - 1):
         trial = yield from fit_round(data, fit)
         fall = data.chains.counts @ (step.sweep.evidence - trial.sweep.evidence)
@@ -177,7 +177,7 @@ def _converge(data: Data, fit: Fit, rounds: int) -> Work[tuple[Fit, Step]]:
             fit = Fit(replace(good.population, means=means), (good.offsets + fit.offsets) / 2, weights)
             continue
         rise, good, step = trial.score - step.score, fit, trial
-        fit = yield from fit_appeals(data, fit, step)
+        fit = (yield from fit_appeals(data, fit, step)).stretched(step.stretch)
         if abs(rise) < priors.CONVERGED + priors.CONVERGED_SHARE * abs(step.score):
             break
     return fit, step

@@ -23,7 +23,7 @@ def fit_variation(
     chains: Chains,
     variants: Variants,
     features: np.ndarray,
-) -> tuple[Population, float]:
+) -> tuple[Population, float, float]:
     """One joint Newton step on K and B, and one on the item effects' variance.
 
     In whitened coordinates, let the covariance become expm(E). The log evidence then has the slope
@@ -35,7 +35,8 @@ def fit_variation(
     under a prior of stiffness s on B. A change of log K_k shifts B by minus `scalings[k]`, and the step on
     log K is Newton's after E has been solved for.
 
-    Also returns what their priors and their freedom take from the log evidence.
+    Also returns what their priors and their freedom take from the log evidence, and the factor on the
+    population's utilities that would leave forecasts as strong as they were.
     """
     lengths = np.diff(chains.starts)
     comparisons = chains.counts @ lengths
@@ -87,10 +88,16 @@ def fit_variation(
     cost = freedom + stiffness * priors.KNEE**2 * (softening - 1).sum()
     cost += _pull(logs) @ (logs - _pull(logs) / 2)
     cost += firmness[KINDS:] @ relevant**2 / 2
+    # z = mean / sqrt(variance) stays put, on average over the comparisons, weighted by their curvatures.
+    added = known @ np.square(vectors) @ np.expm1(values.clip(-1, 1))
+    added += found.effect_known * (item_effect / old.item_effect - 1)
+    stretch = math.sqrt(1 + added / (found.curvatures.sum() + known.sum() + found.effect_known + 1e-9))
     root = root @ vectors * np.exp(values.clip(-1, 1) / 2)
-    return replace(
-        old, root=root, variances=variances, relevances=relevances, item_effect=item_effect
-    ), float(cost)
+    return (
+        replace(old, root=root, variances=variances, relevances=relevances, item_effect=item_effect),
+        float(cost),
+        stretch,
+    )
 
 
 def _pull(logs: Any) -> Any:
