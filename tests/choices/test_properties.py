@@ -87,7 +87,7 @@ def test_queries_never_change_what_is_learned(make, seed):
             asked.rank(who, k=3), asked.utility(who, "unseen"), asked.next_pair(who)
             asked.shares([item, "unseen", {"x0": 1}], who)
         if at == 40:  # each fit takes a while
-            asked.part_worths(user), asked.shares([item, "unseen"], user, intervals=True)
+            asked.part_worths(user), asked.user_worths()
         asked.leaderboard()
     assert flattened(asked.to_state()) == flattened(quiet.to_state())
 

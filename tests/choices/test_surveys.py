@@ -111,6 +111,7 @@ def test_a_large_catalogue_of_tags_embeddings_and_gaps_has_honest_intervals():
     for item in range(100):
         features = {
             "price": prices[item],
+            "title": f"no. {item}",
             "tags": ["new", "eco"][: 1 + eco[item]],
             "text": list(topics[item] * axis),
         }
@@ -246,6 +247,7 @@ def test_findings_are_a_function_of_the_answers():
         (lambda model: model.willingness_to_pay("a0"), "'a0' is a label"),
         (lambda model: model.willingness_to_pay("weight"), "'weight' may be zero"),
         (lambda model: model.willingness_to_pay("size"), "'size' is positive"),
+        (lambda model: model.shares(["bus", "tram"], intervals=True), "'tram' has no features"),
         (lambda _: HPref().importances(), "need features"),
         (lambda _: HPref().shares([1, 2], intervals=True), "no choice"),
         (lambda _: GPPref().taste_spreads(), "Use HPref"),

@@ -31,13 +31,13 @@ class Columns:
     `contrasts` (effects, columns) turns a taste into the part-worths of `effects`.
     """
 
-    def __init__(self, catalogue: Catalogue, tasks: Tasks) -> None:
+    def __init__(self, catalogue: Catalogue, tasks: Tasks, keys: np.ndarray) -> None:
         variants, rows, shown = np.unique(tasks.variants, return_inverse=True, return_counts=True)
         item_rows, sparse = catalogue.variants["item_row"][variants], catalogue.features.sparse.of(variants)
         real = np.flatnonzero(~takes_nothing(catalogue, sparse, item_rows))
         real = real if len(real) else np.zeros(1, int)
         self._catalogue = catalogue
-        self._features = Features(catalogue.features.names, sparse.of(real), shown[real])
+        self._features = Features(catalogue.features.names, sparse.of(real), keys)
         counts = np.bincount(item_rows[real], shown[real] * catalogue.variants["named"][item_rows[real]])
         many = np.count_nonzero(counts) > priors.MOST_CONSTANTS
         named = np.flatnonzero(counts >= (priors.FEW_APPEARANCES if many else 1))

@@ -36,17 +36,30 @@ def sample_of(count: int) -> slice:
     return slice(0, None, 1 + count // priors.SURVEY_SAMPLE)
 
 
+def keys_to_fit(names: Names, sparse: Sparse, shown: np.ndarray) -> np.ndarray:
+    """The commonest keys and all coordinates, ascending. `shown` (rows,) counts each row's appearances."""
+    rows = np.arange(0, len(shown), 1 + lengths_of(sparse.spans).sum() // priors.MOST_ENTRIES)
+    keys, values = matrix_of(sparse.of(rows))
+    listed = [names[key] for key in keys.tolist()]
+    counts = np.bincount(values.indices, np.repeat(shown[rows], np.diff(values.indptr)))
+    embedded = np.array([name.kind == "coordinate" for name in listed], bool)
+    # Many labels that each belong to one row, such as titles, only name the items.
+    lone = (np.bincount(values.indices) == 1) & ~embedded
+    features = np.unique([name.feature for name in listed], return_inverse=True)[1]
+    plain = np.flatnonzero(
+        ~embedded & ~(lone & (np.bincount(features, lone) > priors.MOST_CONSTANTS)[features])
+    )
+    commonest = plain[np.argsort(-counts[plain], kind="stable")[: priors.MOST_SURVEY_COLUMNS]]
+    return keys[np.union1d(commonest, np.flatnonzero(embedded))]
+
+
 class Features:
     """The first columns have `names`, and go from 0 to 1 over their `spans`. The others are not reported."""
 
-    def __init__(self, names: Names, sparse: Sparse, shown: np.ndarray) -> None:
-        """`shown` (rows,) counts each row's appearances."""
-        keys, by_row = matrix_of(sparse)
-        counts = np.bincount(by_row.indices, np.repeat(shown, np.diff(by_row.indptr)))
-        embedded = np.array([names[key].kind == "coordinate" for key in keys.tolist()], bool)
-        commonest = np.argsort(-counts * ~embedded, kind="stable")[: priors.MOST_SURVEY_COLUMNS]
-        kept = np.union1d(commonest, np.flatnonzero(embedded))
-        self._keys, values = keys[kept], by_row.tocsc()[:, kept]
+    def __init__(self, names: Names, sparse: Sparse, keys: np.ndarray) -> None:
+        values, rows = matrix_of(sparse, keys)[1].tocsc(), len(sparse.spans)
+        kept = np.flatnonzero(np.diff(values.indptr))
+        self._keys, values = keys[kept], values[:, kept]
         self._ranges, self._fill = np.tile([0.0, 1.0], (len(kept), 1)), np.zeros(len(kept))
         self._gappy, embeddings = [], defaultdict(list)
         listed = [names[key] for key in self._keys.tolist()]
@@ -60,11 +73,12 @@ class Features:
                     (low, high),
                     (own.clip(low, high) - low).mean() / (high - low),
                 )
-                self._gappy += [at] * (len(own) < len(shown) and name.kind == "number")
+                self._gappy += [at] * (len(own) < rows and name.kind == "number")
             if name.kind == "coordinate":
                 embeddings[name.feature].append(at)
-        self._plain = sorted(np.flatnonzero(~embedded[kept]).tolist(), key=lambda at: listed[at].title)
-        sample = self._scaled(sparse.of(np.arange(len(shown))[sample_of(len(shown))]))[0]
+        plain = (at for at, name in enumerate(listed) if name.kind != "coordinate")
+        self._plain = sorted(plain, key=lambda at: listed[at].title)
+        sample = self._scaled(sparse.of(np.arange(rows)[sample_of(rows)]))[0]
         self._axes = [(members, _principal_axes(sample[members])) for members in embeddings.values()]
         self.names, self.spans = [listed[at] for at in self._plain], np.diff(self._ranges[self._plain])[:, 0]
         self.embedded = sum(len(axes) for _, axes in self._axes)

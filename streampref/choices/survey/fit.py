@@ -10,7 +10,7 @@ from streampref.choices import priors
 from streampref.choices.refresh.window import Comparisons, comparisons_of
 from streampref.choices.survey.chain import ROOT_2, Chain, Draw, Tastes
 from streampref.choices.survey.columns import Columns, Effect
-from streampref.choices.survey.features import matrix_of, sample_of
+from streampref.choices.survey.features import keys_to_fit
 from streampref.choices.survey.tasks import Tasks, since_changes, tasks_of
 from streampref.core.errors import EventError
 from streampref.core.history import Window
@@ -46,16 +46,27 @@ class Survey:
         return comparisons_of(window, self.catalogue.variants, self.catalogue.ids.find(NONE_KEY))
 
     @cached_property
+    def _answered(self) -> Tasks:
+        if self.everyone is None:
+            raise EventError("no choice has been learned that is still in the window")
+        return self.everyone
+
+    @cached_property
+    def keys(self) -> np.ndarray:
+        variants, shown = np.unique(self._answered.variants, return_counts=True)
+        return keys_to_fit(self.catalogue.features.names, self.catalogue.features.sparse.of(variants), shown)
+
+    @cached_property
     def tasks(self) -> Tasks:
         """The window, or a random sample of its people. An anonymous answer comes once for each stranger."""
-        if (tasks := self.everyone) is None:
-            raise EventError("no choice has been learned that is still in the window")
-        some = tasks.variants[sample_of(len(tasks.variants))]
-        keys = len(matrix_of(self.catalogue.features.sparse.of(some))[0])
-        items = len(np.unique(self.catalogue.variants["item_row"][some]))
-        size = min(keys, priors.MOST_SURVEY_COLUMNS) + items * (items <= priors.MOST_CONSTANTS)
-        row_cost, person_cost = self._costs(size)
-        tasks = tasks.repeated(priors.MOST_SWEEP_COST / row_cost / min(len(tasks.users), priors.LEAST_PEOPLE))
+        tasks, names = self._answered, [self.catalogue.features.names[key] for key in self.keys.tolist()]
+        coordinates = sum(name.kind == "coordinate" for name in names)
+        shown = np.bincount(self.catalogue.variants["item_row"][tasks.variants]) >= priors.FEW_APPEARANCES
+        columns = len(names) - coordinates + min(coordinates, priors.EMBEDDING_AXES)
+        row_cost, person_cost = self._costs(columns + shown.sum() * (shown.sum() <= priors.MOST_CONSTANTS))
+        row_cost += priors.CELL_COST * coordinates  # for the memory that they take
+        people = min(len(tasks.users), priors.LEAST_PEOPLE)
+        tasks = tasks.repeated(priors.MOST_SWEEP_COST / row_cost / people)
         strangers = np.where(tasks.users == NOBODY, np.floor(tasks.weights).clip(1), 1)
         rate = min(priors.MOST_SWEEP_COST / (strangers @ (tasks.lengths * row_cost + person_cost)), 1)
         random = np.random.default_rng(self.seed)
@@ -71,7 +82,7 @@ class Survey:
     @cached_property
     def columns(self) -> Columns:
         with one_thread():
-            return Columns(self.catalogue, self.tasks)
+            return Columns(self.catalogue, self.tasks, self.keys)
 
     @property
     def effects(self) -> list[Effect]:

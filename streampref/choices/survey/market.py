@@ -46,6 +46,23 @@ def _unknown(name: Name, known: list[Name]) -> str:
     return f"{field} has never been {brief(name.part)}. It has been {brief(sorted(parts))}"
 
 
+def _check_fitted(survey: Survey, items: Sequence[Shown], item_rows: Sequence[int], user: int) -> None:
+    """An interval would be too narrow if it left out something that the fit knows nothing of."""
+    fitted, catalogue = set(survey.keys.tolist()), survey.catalogue
+    shown = catalogue.variants["item_row"][survey.tasks.variants]
+    for item, is_shown in zip(items, np.isin(item_rows, shown), strict=True):
+        names = names_of(item.features or catalogue.features.get(catalogue.peek(item)[1]))
+        if not (is_shown or names):
+            raise EventError(
+                f"the item {brief(item.id)} has no features, and the fitted answers do not show it"
+            )
+        for name in () if is_shown and item.id is not None else names_of(item.features):
+            if key_of(name) not in fitted:
+                raise EventError(f"the fitted answers do not show {brief(name.title)}, so it has no interval")
+    if user and survey.personal and not len(survey.columns.x):
+        raise EventError("one user's shares have no intervals among so many items without features")
+
+
 def share_draws(survey: Survey, items: Sequence[Shown], user: int) -> tuple[np.ndarray, np.ndarray]:
     """The mean (items,) and draws (draws, items) of the shares of picks.
 
@@ -53,6 +70,7 @@ def share_draws(survey: Survey, items: Sequence[Shown], user: int) -> tuple[np.n
     the population, each met by the same simulated people, so that those add nothing to it.
     """
     item_rows, _, entries = zip(*map(survey.catalogue.peek, items), strict=True)
+    _check_fitted(survey, items, item_rows, user)
     x, places = survey.columns.encode(sparse_of(list(entries)), np.array(item_rows))
     population, own = survey.sampled.draws, survey.own_tastes(user)
     offsets, random = population.offsets[:, places], np.random.default_rng(survey.seed)
