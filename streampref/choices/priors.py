@@ -206,6 +206,7 @@ LOGISTIC_DAMPING = 0.346  # (16 √3 / 15π)², from the normal distribution tha
 # Survey findings. Tastes are for a label, or for two standard deviations of a number within a task.
 USUAL_MEAN, USUAL_SPREAD = 2.0, 0.5  # the prior means of the scales of the population's means and spreads
 LEAST_TASTE_SCALE, MOST_TASTE_SCALE = 0.02, 10.0
+THIN_ANSWERS = 3  # fewer than this from each person hardly show the spread
 MEAN_FREEDOM = 4  # of the Student's t that is a mean's prior
 TASTE_FACTORS = 4  # along which tastes vary together
 TIE_PRECISION = 1.0  # of the half-normal priors on a tie's width and on the odds of a lapse

@@ -219,7 +219,10 @@ class Chain(Tastes):
         )
         usual = np.repeat([priors.USUAL_MEAN, priors.USUAL_SPREAD], [groups + 1, columns])
         # Half-normal priors. A factor's is divided by its scale, so that one that is not needed vanishes.
-        powers = counts - (np.arange(len(counts)) <= groups + 1)
+        powers = counts - (np.arange(len(counts)) <= groups + 1.0).astype(float)
+        if self.tasks.are_thin:
+            # The answers hardly show the spread, and people seldom agree on every one of several things.
+            powers[groups + 1 : groups + 2] -= min((len(mean) - 1) / 2, 2)
         logs = -np.outer(powers, np.log(_SCALES)) - np.outer(np.concatenate(squares), _SCALES**-2 / 2)
         logs += self.random.gumbel(size=logs.shape) - np.square(_SCALES / usual[:, None]) / 2
         precisions = _SCALES[logs.argmax(1)] ** -2

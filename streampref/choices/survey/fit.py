@@ -93,7 +93,8 @@ class Survey:
         tasks, columns = self.tasks, self.columns
         cost = np.dot(self._costs(len(columns.x)), [len(tasks.variants), len(tasks.users)])
         sweeps = int(np.clip(priors.SAMPLING_COST / cost, priors.LEAST_SWEEPS, priors.MOST_SWEEPS))
-        sweeps = min(sweeps, priors.TINY_SWEEPS + len(tasks.variants) // 2)
+        slow = self.personal and tasks.are_thin and sweeps > priors.LEAST_SWEEPS
+        sweeps = min(sweeps * (1 + slow), priors.TINY_SWEEPS + len(tasks.variants) // 2)
         pace = 1 + 2 * (columns.items.max() // priors.OFFSETS_A_PACE)
         kept = min(priors.KEPT_TASTES // max(len(columns.x), 1), priors.KEPT_PEOPLE)
         contrasts, chances = columns.contrasts.astype(np.float32), tasks.weights / tasks.weights.sum()

@@ -33,6 +33,11 @@ class Tasks(NamedTuple):
         """(people,) in rows."""
         return np.diff(self.starts[self.firsts])
 
+    @property
+    def are_thin(self) -> bool:
+        """Whether people answer so seldom that the spread of tastes and the scale trade against each other."""
+        return len(self.kinds) < priors.THIN_ANSWERS * len(self.users)
+
     def centred(self, values: np.ndarray) -> np.ndarray:
         """Values (..., rows), less their mean over each answer."""
         sizes = np.diff(self.starts)
