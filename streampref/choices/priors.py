@@ -231,4 +231,5 @@ OWN_SETTLING, OWN_SWEEPS, OWN_ROWS, OWN_BATCH = 30, 150, 1024, 4000  # for the u
 KEPT_PEOPLE, KEPT_TASTES = 200, 16_000  # of each such draw, for markets: people; people times columns
 OWN_REPEATS = 40  # simulated picks for each draw of one user's taste
 TAILS = (0.02, 0.98)  # the quantiles of a 95% interval, with room for the error of so few draws
+THIN_TAILS = (0.01, 0.99)  # for part-worths from thin answers, whose scale rests partly on the prior
 MARKET_DRAWS, MARKET_CELLS, LEAST_MARKET = 300, 12_000, 200  # simulated people, times items; people

@@ -119,6 +119,11 @@ class Survey:
             stacked, np.array(people), means.T, (squares - means**2).clip(0).T, np.mean(factors).item()
         )
 
+    @property
+    def tails(self) -> tuple[float, float]:
+        """The quantiles of a part-worth's interval."""
+        return priors.THIN_TAILS if self.personal and self.tasks.are_thin else priors.TAILS
+
     @cached_property
     def worths(self) -> np.ndarray:
         """(draws, effects) of the population's mean."""

@@ -26,7 +26,11 @@ class Combined(Survey):
             # Shards have the same seed, so their draws are shuffled.
             sums[:, own] += people_in(survey) * random.permutation(survey.worths)[:draws]
             people[own] += people_in(survey)
-        self.worths = sums / people
+        self.worths, self._tails = sums / people, min(survey.tails for survey in surveys)
+
+    @property
+    def tails(self) -> tuple[float, float]:
+        return self._tails
 
     @property
     def effects(self) -> list[Effect]:

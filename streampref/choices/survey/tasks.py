@@ -35,7 +35,7 @@ class Tasks(NamedTuple):
 
     @property
     def are_thin(self) -> bool:
-        """Whether people answer so seldom that the spread of tastes and the scale trade against each other."""
+        """Whether people answer so seldom that the spread of tastes trades against the scale."""
         return len(self.kinds) < priors.THIN_ANSWERS * len(self.users)
 
     def centred(self, values: np.ndarray) -> np.ndarray:

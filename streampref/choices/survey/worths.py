@@ -14,9 +14,9 @@ from streampref.core.errors import EventError
 from streampref.core.ids import NOBODY
 
 
-def summarised(names: Iterable, means: np.ndarray, draws: np.ndarray) -> dict:
+def summarised(names: Iterable, means: np.ndarray, draws: np.ndarray, tails: tuple = priors.TAILS) -> dict:
     """Intervals from draws (draws, names), widened if need be to hold the estimate."""
-    lows, highs = np.quantile(draws, priors.TAILS, 0)
+    lows, highs = np.quantile(draws, tails, 0)
     bounds = np.column_stack([means, np.minimum(lows, means), np.maximum(highs, means)]).tolist()
     return {name: Worth(*row) for name, row in zip(names, bounds, strict=True)}
 
@@ -32,7 +32,7 @@ def part_worths(survey: Survey, user: int) -> dict[str, Worth]:
     if not (names := [effect.name for effect in survey.effects]):
         return {}
     if user == NOBODY:
-        return summarised(names, survey.worths.mean(0), survey.worths)
+        return summarised(names, survey.worths.mean(0), survey.worths, survey.tails)
     bounds = np.vstack(own_bounds(survey, np.array([user]))).T.tolist()
     return {name: Worth(*row) for name, row in zip(names, bounds, strict=True)}
 
