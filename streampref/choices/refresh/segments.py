@@ -16,7 +16,9 @@ def segment(
     """The segments after a round. Without `recount`, one broad cluster keeps its number of them."""
     population, metric = step.fit.population, metric_of(data.spread) if recount else old.metric
     recent = np.flatnonzero(data.recent)
-    few = len(recent) < 2 * priors.SEGMENT_USERS
+    # Slices of people who answered once would only sort them by that answer.
+    comparisons = np.diff(data.chains.starts)[recent].sum()
+    few = len(recent) < 2 * priors.SEGMENT_USERS or comparisons < priors.THIN_ANSWERS * len(recent)
     if population.clusters > 1:
         centres, groups = population.means, step.sweep.memberships.argmax(1)[recent]
     elif data.settings.clusters or few or not (recount or len(old.labels) > 1):
