@@ -91,7 +91,9 @@ def _ratings(old: State) -> State:
 def _watched(layout: State, clock: np.ndarray) -> State:
     """With nothing odd seen so far, and no features of users."""
     scale, zero, rows = layout["scale"], np.zeros(1), len(layout["subjects"]["born"])
-    runs = dict.fromkeys(["rare_odds", "run_mean", "run_variance", "run_count", "apart"], np.zeros(rows))
+    runs = dict.fromkeys(
+        ["rare_odds", "run_mean", "run_variance", "run_count", "apart", "weighed"], np.zeros(rows)
+    )
     fields = scale["fields"] | {"code": zero + np.inf, "since": zero, "changes": zero}
     eras = dict.fromkeys(["until", "centre", "spread"], np.zeros(8))
     counters = ["suspicion", "suspect_since", "sorted", "ordered_share", "last_parent", "stays", "returns"]
@@ -101,6 +103,7 @@ def _watched(layout: State, clock: np.ndarray) -> State:
         "hyper": layout["hyper"] | {"unordered": zero, "remeasure": zero},
         "watch": dict.fromkeys(counters, zero) | {"usual_share": zero + 1, "judged": clock},
         "moves": np.zeros((2, 2)),
+        "weighing": {"columns": dump(no_columns()), "weights": np.zeros((0, 2, 2)), "centre": zero},
         "owner_encoder": dump(empty_encoder()),
         "owner_effects": np.zeros((0, layout["vectors"].shape[1])),
     }

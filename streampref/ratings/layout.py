@@ -12,6 +12,7 @@ from streampref.core.jit import BoundArrays
 from streampref.core.jit.simd import LANES, aligned_zeros, padded
 from streampref.core.types import State
 from streampref.items.features import Encoder, empty_encoder
+from streampref.items.pool import FeatureStore
 from streampref.items.store import Sparse, sparse_of
 from streampref.items.watch import Scaled
 from streampref.online.registry import Registry
@@ -29,6 +30,8 @@ from streampref.ratings.kernels.arrays import (
     OwnerTraits,
     RatingArrays,
     Traits,
+    Weighing,
+    no_weighing,
 )
 from streampref.ratings.kernels.filter import cache_size, new_cache, uncache
 from streampref.ratings.refresh.tuning import Tuning
@@ -43,6 +46,7 @@ class SavedLayout(NamedTuple):
     encoder: Encoder
     encoded: Annotated[Float32, "subjects, traits"]
     effects: Annotated[Float32, "traits, width"]
+    weighing: Weighing
     encoded_changes: int
     owner_encoder: Encoder
     owner_effects: Annotated[Float32, "owner_traits, width"]
@@ -66,7 +70,7 @@ class Layout:
     def __init__(self, basis: Basis, registry: Registry, drifting: bool, rule: Weighted | None) -> None:
         self.basis, self.history, self.catalogue = basis, registry.history, registry.catalogue
         self.rule, self.user_features, width = rule, registry.user_features, basis.width
-        self.encoded_changes = 0  # what `feature_changes` was when the last refresh began
+        self.encoded_changes = 0  # what `subject_features.changes` was when the last refresh began
         rank = basis.rated.stop - basis.rated.start + priors.OVERSAMPLING
         self.power_basis = aligned_zeros(1, padded(rank))
         log = self._log(np.zeros(0, USER))
@@ -88,7 +92,7 @@ class Layout:
         filters.vectors[0, :BIAS] = 1
         arrays = RatingArrays(
             filters=filters,
-            traits=new_traits(empty_encoder(), 1, width),
+            traits=new_traits(empty_encoder(), no_weighing(), 1, width),
             sparse=self.catalogue.features.sparse,
             variants=self.catalogue.variants,
             users=self.history.log.users,
@@ -124,9 +128,9 @@ class Layout:
         current = self.catalogue.variants["current"][item_rows]
         return np.where(parents[current] > 0, current, parents[item_rows])
 
-    def feature_changes(self) -> int:
-        """A number that changes whenever the subjects' features do."""
-        return (self.user_features if self.by_item else self.catalogue.features).changes
+    @property
+    def subject_features(self) -> FeatureStore:
+        return self.user_features if self.by_item else self.catalogue.features
 
     def _features(self) -> tuple[Sparse, Sparse]:
         """The owners' and the subjects'."""
@@ -196,7 +200,8 @@ class Layout:
         self._cut_if_full(target)
 
     def item_scalings(self) -> list[Scaled]:
-        return [self.arrays.filters.owners.encoder if self.by_item else self.arrays.traits.encoder]
+        traits, owners = self.arrays.traits, self.arrays.filters.owners
+        return [owners.encoder] if self.by_item else [traits.encoder, traits.weighing.columns]
 
     def recover(self) -> None:
         for owner in np.flatnonzero(self.arrays.filters.log.users["count"] >= HISTORY).tolist():
@@ -228,6 +233,7 @@ class Layout:
             encoder=arrays.traits.encoder,
             encoded=arrays.traits.encoded[:rows],
             effects=arrays.traits.effects,
+            weighing=arrays.traits.weighing,
             encoded_changes=self.encoded_changes,
             owner_encoder=filters.owners.encoder,
             owner_effects=filters.owners.effects,
@@ -247,7 +253,10 @@ class Layout:
         saved, rows, arrays = load(SavedLayout, state), self.subject_rows, self._grown(self.arrays)
         owners = owner_traits(arrays.filters.owners.sparse, saved.owner_encoder, saved.owner_effects)
         filters = arrays.filters._replace(scale=saved.scale, hyper=saved.hyper, owners=owners)
-        traits, log = new_traits(saved.encoder, len(filters.subjects), self.basis.width), filters.log
+        traits, log = (
+            new_traits(saved.encoder, saved.weighing, len(filters.subjects), self.basis.width),
+            filters.log,
+        )
         filters.subjects[:rows], filters.vectors[:rows] = saved.subjects, saved.vectors
         traits.encoded[:rows], traits.effects[:] = saved.encoded, saved.effects
         arrays.tallies[:], arrays.correction_tallies[:] = saved.tallies, saved.correction_tallies
@@ -275,10 +284,10 @@ def with_rows(matrix: np.ndarray, rows: int) -> np.ndarray:
     return longer
 
 
-def new_traits(encoder: Encoder, rows: int, width: int) -> Traits:
+def new_traits(encoder: Encoder, weighing: Weighing, rows: int, width: int) -> Traits:
     count = len(encoder.base)
     encoded, effects = aligned_zeros(rows, count), aligned_zeros(count, width)
-    return Traits(encoder, encoded, effects, scratch=np.zeros(count))
+    return Traits(encoder, encoded, effects, weighing, scratch=np.zeros(count))
 
 
 def owner_traits(sparse: Sparse, encoder: Encoder, effects: np.ndarray) -> OwnerTraits:

@@ -101,6 +101,11 @@ MOST_TRAITS = 32  # coordinates for an item's features
 SAMPLE_ROWS, SAMPLE_ENTRIES, SAMPLE_RATINGS = 2048, 100_000, 2048  # to fit the encoder and the scale to
 SAMPLE_HISTORIES = 32_768  # the ratings in a sample of whole histories
 
+# The weights of all the features, beyond the traits
+LEAST_WEIGHED, WEIGHED_ENTRIES = 32, 1_000_000  # they are fitted to this many subjects or more, and values
+WEIGHING_STEPS, WEIGHING_FOLDS = 10, 4  # the most steps; one in this many subjects is held out to choose
+LEAST_WEIGHING_GAIN = 4.0  # twice the log likelihood of the held-out biases must rise by this
+
 # When a refresh starts, and how it is spread over the ratings that follow
 GROWTH, LEAST_GAP, REFRESHES_A_WINDOW = 1.2, 256, 4  # of the stream between refreshes
 QUICK_ROWS, SLOW_GROWTH = 2048, 3  # with more subjects, the first gaps are up to this many times as long
@@ -108,4 +113,5 @@ LONGEST_PAUSE = 1024  # ratings between two looks for a change of scale
 SLICE_COST = 2500.0  # what one call may run
 SLICES, MOST_PACE = 64, 256  # would fit before the next refresh; ratings between slices
 RATING_COST, ENTRY_COST, ROW_COST = 1e-4, 0.03, 0.15  # by squared width; for each feature; for each subject
+PRODUCT_COST = 0.003  # for each value in a product with the features
 MOST_ROUNDS, SETTLED = 10, 0.999  # of `refresh()`; the cosine between two rounds' factors that ends it

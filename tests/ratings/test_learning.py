@@ -1,6 +1,7 @@
 """What the rater learns, on streams whose truth is known."""
 
 import csv
+import pickle
 from itertools import product
 
 import numpy as np
@@ -66,6 +67,43 @@ def test_features_predict_items_that_nobody_has_rated():
     for item, features in enumerate(described):
         catalogued.update_item(item, features)
     assert late_error(catalogued, user, list(range(2500)), ratings) < 0.3
+
+
+def new_items_correlation(describe, count=1500):
+    """Between the truth and the predictions for 500 items that nobody has rated. Each other has 3 ratings."""
+    random, rater = np.random.default_rng(0), PolynomialRater()
+    features, quality = describe(random, count + 500)
+    for item, described in enumerate(features):
+        rater.update_item(item, described)
+    items = random.permutation(np.arange(count).repeat(3))
+    ratings = quality[items] / quality.std() + 0.7 * random.normal(size=len(items))
+    rater.process_ratings(random.integers(300, size=len(items)), items, ratings)
+    rater = pickle.loads(pickle.dumps(rater))
+    announced = rater.predict_ratings([None] * 500, np.arange(count, count + 500))
+    assert rater.predict_ratings([None] * 5, features[-5:]) == pytest.approx(announced[-5:], abs=0.1)
+    return np.corrcoef(announced, quality[count:])[0, 1]
+
+
+def embeddings(topics):
+    def describe(random, count):
+        topic, centres = random.integers(topics, size=count), random.normal(size=(topics, 384))
+        vectors = centres[topic] + 0.5 * random.normal(size=(count, 384))
+        return [{"text": vector} for vector in vectors.tolist()], random.normal(size=topics)[topic]
+
+    return describe
+
+
+def labels(random, count):
+    levels = random.integers(5, size=(count, 60))
+    described = [
+        {f"f{column}": "abcde"[level] for column, level in enumerate(row)} for row in levels.tolist()
+    ]
+    return described, random.normal(size=(60, 5))[np.arange(60), levels].sum(1)
+
+
+@pytest.mark.parametrize("describe", [embeddings(16), embeddings(100), labels], ids=["16", "100", "labels"])
+def test_every_feature_counts_for_new_items(describe):
+    assert new_items_correlation(describe) > 0.9
 
 
 def test_a_price_stays_with_its_rating_and_a_new_one_counts_at_once():

@@ -108,6 +108,21 @@ def test_the_size_of_the_cache_changes_nothing(centre, monkeypatch):
     assert_same_state(roomy, cramped)
 
 
+def test_a_refresh_of_many_features_can_be_saved_at_any_slice(monkeypatch):
+    monkeypatch.setattr(priors, "SLICE_COST", 50.0)
+    random, whole = np.random.default_rng(0), PolynomialRater()
+    vectors, items = random.normal(size=(600, 40)), random.integers(600, size=1200)
+    for item, vector in enumerate(vectors.tolist()):
+        whole.update_item(item, {"text": vector})
+    columns, cut = (random.integers(20, size=1200), items, vectors.sum(1)[items]), whole.clone(None, True)
+    whole.process_ratings(*columns)
+    for start in range(0, 1200, 30):
+        cut = pickle.loads(pickle.dumps(cut))
+        cut.process_ratings(*(column[start : start + 30] for column in columns))
+    assert whole._model.layout.arrays.traits.weighing.weights.any()
+    assert_same_state(whole, cut)
+
+
 def test_a_refresh_is_spread_over_the_following_ratings(monkeypatch):
     monkeypatch.setattr(priors, "SLICE_COST", 50.0)
     rater, slices, longest = PolynomialRater(), 0, 0

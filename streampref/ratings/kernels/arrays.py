@@ -6,13 +6,15 @@ items, or the other way round with `centre="item"`. Row 0 of each stands for the
 variances are in standard deviations of the ratings, except in the history.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from streampref.core.codec import Float64, require
 from streampref.core.history import Log
 from streampref.items.features import Encoder
 from streampref.items.store import Sparse
+from streampref.items.weights import Columns, no_columns
 from streampref.ratings.scale import Scale
 
 HISTORY = 512
@@ -29,6 +31,7 @@ SUBJECT = np.dtype(
         ("born", "i8"),  # events up to this time were about an earlier holder of the row
         ("parent", "i4"),  # the row that has this one's offset; 0 until the row has a vector
         ("uncertainty", "f4"),  # the variance of the bias in the vector
+        ("weighed", "f4"),  # the part of that bias that is the `Weighing` of its features
         ("precision", "f8"),  # of this row's ratings, taken as measurements of its bias
         ("evidence", "f8"),  # their sum, weighted by precision
         # The rest is used on parents only.
@@ -128,12 +131,28 @@ class Filters(NamedTuple):
     vector: np.ndarray  # (width,) float32: the subject in hand
 
 
+class Weighing(NamedTuple):
+    """A part of a subject's bias that is linear in all its features, for what the traits leave out."""
+
+    columns: Columns
+    weights: Annotated[Float64, "keys, 2, 2"]  # as `weigh_row` takes them
+    centre: Annotated[Float64, "1"]  # the weighted sum of an average subject
+
+    def validate(self) -> None:
+        require("the features' weights", len(self.weights) == len(self.columns.keys))
+
+
+def no_weighing() -> Weighing:
+    return Weighing(no_columns(), np.zeros((0, 2, 2)), np.zeros(1))
+
+
 class Traits(NamedTuple):
     """How a subject that is new since the last refresh gets its vector."""
 
     encoder: Encoder
     encoded: np.ndarray  # (rows, traits) float32: the encoded features of the rows that have a vector
     effects: np.ndarray  # (traits, width) float32: the change in a vector for a change in each trait
+    weighing: Weighing
     scratch: np.ndarray  # (traits,) the subject in hand
 
 

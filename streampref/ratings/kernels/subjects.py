@@ -8,8 +8,10 @@ from streampref.core.jit import kernel, subkernel
 from streampref.core.jit.simd import LANES, broadcast, load, store
 from streampref.items.features import encode_row
 from streampref.items.store import Sparse
+from streampref.items.weights import weigh_row
 from streampref.ratings import priors
-from streampref.ratings.kernels.arrays import Filters, Traits
+from streampref.ratings.basis import BIAS
+from streampref.ratings.kernels.arrays import Filters, Traits, Weighing
 
 
 @subkernel
@@ -17,9 +19,23 @@ def bias_variance(hyper: np.ndarray, parent: np.void) -> float:
     return 1 / (1 / hyper[0].bias_variance + parent["total_precision"])
 
 
+@subkernel
+def _weighed(weighing: Weighing, sparse: Sparse, row: int) -> float:
+    if len(weighing.weights) == 0 or sparse.spans[row].stop == 0:
+        return 0.0
+    return weigh_row(weighing.columns, weighing.weights, sparse, row)[0] - weighing.centre[0]
+
+
 @kernel
-def derive_vector(filters: Filters, traits: Traits, parent: int, sparse: Sparse, row: int) -> None:
-    """Overwrite `filters.vector` and `traits.scratch` for a subject that has no vector yet.
+def weigh_rows(weighing: Weighing, sparse: Sparse, rows: np.ndarray, out: np.ndarray) -> None:
+    """Overwrite these `rows` of `out`."""
+    for row in rows:
+        out[row] = _weighed(weighing, sparse, row)
+
+
+@kernel
+def derive_vector(filters: Filters, traits: Traits, parent: int, sparse: Sparse, row: int) -> float:
+    """Overwrite `filters.vector` and `traits.scratch` for a subject without a vector. Returns its `weighed`.
 
     It is its parent's vector, or the unknown subject's, moved by the features in `row` of `sparse`.
     """
@@ -32,6 +48,9 @@ def derive_vector(filters: Filters, traits: Traits, parent: int, sparse: Sparse,
             change = np.float32(traits.scratch[trait]) - traits.encoded[base, trait]
             values += broadcast(change) * load(traits.effects, trait * width + block)
         store(filters.vector, block, values)
+    weighed = np.float32(_weighed(traits.weighing, sparse, row))
+    filters.vector[BIAS] += weighed - filters.subjects[base].weighed
+    return np.float64(weighed)
 
 
 @subkernel
@@ -47,7 +66,7 @@ def load_vector(filters: Filters, traits: Traits, sparse: Sparse, subject: int, 
 @kernel
 def assign_vector(filters: Filters, traits: Traits, sparse: Sparse, subject: int, parent: int) -> None:
     """Give a subject the vector that it keeps until the next refresh."""
-    derive_vector(filters, traits, parent, sparse, subject)
+    filters.subjects[subject].weighed = derive_vector(filters, traits, parent, sparse, subject)
     for block in range(0, len(filters.vector), LANES):
         store(filters.vectors[subject], block, load(filters.vector, block))
     for trait in range(len(traits.scratch)):

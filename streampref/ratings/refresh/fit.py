@@ -13,8 +13,10 @@ from streampref.items.factors import liked_factors, principal_axes, rated_factor
 from streampref.items.features import Encoder
 from streampref.ratings import priors
 from streampref.ratings.basis import BIAS, POPULARITY, Basis
+from streampref.ratings.kernels.arrays import Weighing, no_weighing
 from streampref.ratings.refresh.owners import fit_effects
 from streampref.ratings.refresh.sweep import Sums
+from streampref.ratings.refresh.weighing import Described, fit_weighing
 
 
 @dataclass
@@ -49,9 +51,13 @@ class Measured(NamedTuple):
     bias_variance: float
     vectors: Float32  # those that the sweep read; empty unless owners have features
     variances: Float32  # of the weights
+    described: Described | None  # if there are more features than traits
 
     def validate(self) -> None:
         require_within("a fit's parents", self.parents, len(self.parents) - 1)
+        require(
+            "a fit's features", not self.described or len(self.described.sparse.spans) == len(self.parents)
+        )
 
 
 class Fit(NamedTuple):
@@ -63,6 +69,8 @@ class Fit(NamedTuple):
     offsets: np.ndarray
     total_precision: np.ndarray
     owner_effects: np.ndarray  # as in `OwnerTraits`
+    weighing: Weighing
+    weighed: np.ndarray
 
 
 def fit_vectors(basis: Basis, progress: Progress, inputs: Measured) -> Work[Fit]:
@@ -86,8 +94,14 @@ def fit_vectors(basis: Basis, progress: Progress, inputs: Measured) -> Work[Fit]
     yield cost
 
     penalties = np.repeat(priors.BIAS_PENALTIES, [1, 1 + rank, traits])
-    coefficients, offsets, total_precision = _fit_biases(design[:, :-1], penalties, shown, inputs)
-    design[:, -1] = design[:, :-1] @ coefficients + offsets[parents]
+    measured = (inputs.evidence / (inputs.precision + 1e-30)).astype(np.float32)
+    coefficients, offsets, total_precision = _fit_biases(design[:, :-1], penalties, shown, measured, inputs)
+    weighing, weighed = no_weighing(), np.zeros(len(parents), np.float32)
+    if inputs.described:
+        left = parents, inputs.precision, measured - design[:, :-1] @ coefficients, inputs.bias_variance
+        weighing, weighed = yield from fit_weighing(inputs.described, *left)
+        coefficients, offsets, _ = _fit_biases(design[:, :-1], penalties, shown, measured - weighed, inputs)
+    design[:, -1] = design[:, :-1] @ coefficients + weighed + offsets[parents]
     effects[:, BIAS] = coefficients[2 + rank :]
     yield cost
 
@@ -113,11 +127,11 @@ def fit_vectors(basis: Basis, progress: Progress, inputs: Measured) -> Work[Fit]
     basis.fill_higher(vectors, shares)
     yield cost
     owner_effects = fit_effects(progress.sums.owners, inputs.variances, inputs.vectors, vectors, counts)
-    return Fit(vectors, effects, power_basis, offsets, total_precision, owner_effects)
+    return Fit(vectors, effects, power_basis, offsets, total_precision, owner_effects, weighing, weighed)
 
 
 def _fit_biases(
-    design: np.ndarray, penalties: np.ndarray, shown: np.ndarray, inputs: Measured
+    design: np.ndarray, penalties: np.ndarray, shown: np.ndarray, measured: np.ndarray, inputs: Measured
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Regress the measured biases on `design`, with a random offset for each parent.
 
@@ -125,7 +139,6 @@ def _fit_biases(
     free of that offset and count in full. Returns the coefficients, and each parent's offset and precision.
     """
     parents, precision, variance = inputs.parents, inputs.precision, inputs.bias_variance
-    measured = (inputs.evidence / (precision + 1e-30)).astype(np.float32)
     total_precision = np.bincount(parents, precision, len(parents))
     trust = total_precision * variance / (total_precision * variance + 1)
     weights = (trust / variance).astype(np.float32)

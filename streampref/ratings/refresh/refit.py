@@ -13,7 +13,8 @@ from streampref.core.codec import dump, load, require
 from streampref.core.jit.simd import aligned_zeros, padded
 from streampref.core.refresher import Job, one_thread
 from streampref.core.types import State
-from streampref.items.features import Encoder, empty_encoder, encode, fit_encoder
+from streampref.items.features import Encoder, empty_encoder, encode, fit_encoder, owners_of
+from streampref.items.names import Names
 from streampref.items.store import Sparse, lengths_of, take
 from streampref.ratings import priors
 from streampref.ratings.kernels.arrays import PRIOR
@@ -21,6 +22,7 @@ from streampref.ratings.layout import Layout, with_rows
 from streampref.ratings.refresh.fit import Fit, Measured, Progress, fit_vectors
 from streampref.ratings.refresh.owners import new_sums
 from streampref.ratings.refresh.sweep import Sums, sweep, window_start
+from streampref.ratings.refresh.weighing import Described
 
 
 @dataclass
@@ -31,17 +33,20 @@ class Refit:
 
     @classmethod
     def begin(cls, layout: Layout, window: int | None, seed: list[int]) -> Self:
-        arrays, rows, changes = layout.arrays, layout.subject_rows, layout.feature_changes()
+        arrays, rows, changes = layout.arrays, layout.subject_rows, layout.subject_features.changes
         if changes == layout.encoded_changes:
             encoder, encoded = arrays.traits.encoder, arrays.traits.encoded[:rows].copy()
             unencoded = np.flatnonzero(arrays.filters.subjects["parent"][:rows] == 0)
         else:
-            encoder = _fit_encoder(arrays.sparse, rows, priors.MOST_TRAITS)
+            encoder = _fit_encoder(arrays.sparse, rows, priors.MOST_TRAITS, layout.subject_features.names)
             encoded, unencoded = np.zeros((rows, len(encoder.base)), np.float32), np.arange(rows)
         layout.power_basis = with_rows(layout.power_basis, rows)
         # Always anew, so that nothing of a forgotten user's features stays in it.
         owner_encoder = _fit_encoder(
-            arrays.filters.owners.sparse, layout.owner_rows, priors.MOST_OWNER_TRAITS
+            arrays.filters.owners.sparse,
+            layout.owner_rows,
+            priors.MOST_OWNER_TRAITS,
+            layout.user_features.names,
         )
         progress = Progress(
             began=layout.history.clock,
@@ -123,14 +128,28 @@ class Refit:
             evidence=evidence * known,
             vectors=filters.vectors[: rows if len(sums.owners.gram) else 0].copy(),
             variances=filters.per_term[PRIOR].copy(),
+            described=self._described(rows),
             bias_variance=filters.hyper["bias_variance"].item(),
         )
+
+    def _described(self, rows: int) -> Described | None:
+        """Unless the traits hold all the features. No entry is ever overwritten, so none is copied."""
+        store, (keys, *_, base) = self.layout.subject_features, self.progress.encoder
+        if len(base) < priors.MOST_TRAITS and len(keys) < priors.MOST_TRAITS:
+            return None
+        return Described(store.sparse.of(np.arange(rows)), owners_of(store.names))
 
     def _fit(self, measured: Measured, parts: int = 0) -> Job[Measured, Fit]:
         return Job(partial(fit_vectors, self.layout.basis, self.progress), measured, parts)
 
     def to_state(self) -> State:
-        job = self.job and {"inputs": dump(self.job.inputs), "parts": self.job.parts}
+        job = None
+        if self.job:
+            inputs = self.job.inputs
+            if found := inputs.described:  # without the entries of other rows
+                packed = take(found.sparse, np.arange(len(inputs.parents)))
+                inputs = inputs._replace(described=found._replace(sparse=packed))
+            job = {"inputs": dump(inputs), "parts": self.job.parts}
         return {"progress": dump(self.progress), "job": job}
 
     @classmethod
@@ -148,11 +167,11 @@ class Refit:
         return refit
 
 
-def _fit_encoder(sparse: Sparse, rows: int, most: int) -> Encoder:
+def _fit_encoder(sparse: Sparse, rows: int, most: int, names: Names) -> Encoder:
     lengths = lengths_of(sparse.spans[:rows])
     described = np.flatnonzero(lengths)
     if not len(described):
         return empty_encoder()
     stride = 1 + max(len(described) // priors.SAMPLE_ROWS, lengths.sum() // priors.SAMPLE_ENTRIES)
     with one_thread():
-        return fit_encoder(take(sparse, described[::stride]), most)
+        return fit_encoder(take(sparse, described[::stride]), most, owners_of(names))

@@ -67,7 +67,10 @@ class Schedule:
         arrays = self._copied()
         owners = owner_traits(old.owners.sparse, progress.sums.owners.encoder, fit.owner_effects)
         filters = arrays.filters._replace(vectors=with_rows(fit.vectors, room), owners=owners)
-        traits, tuning = new_traits(progress.encoder, room, layout.basis.width), copied(layout.tuning)
+        traits, tuning = (
+            new_traits(progress.encoder, fit.weighing, room, layout.basis.width),
+            copied(layout.tuning),
+        )
         filters.vectors[fitted:rows] = old.vectors[fitted:rows]
         traits.encoded[:fitted], traits.effects[:] = progress.encoded, fit.effects
         bound = BoundArrays(arrays := arrays._replace(filters=filters, traits=traits))
@@ -79,6 +82,7 @@ class Schedule:
         else:
             tuning = Tuning.first(arrays, layout.basis, tuning.drifting, unordered)
         parents = running.surviving(running.job.inputs.parents)
+        filters.subjects["weighed"][:fitted] = fit.weighed
         bound.call(_adopt, parents, fit.offsets, fit.total_precision, rows)
         subjects, most = filters.subjects[:rows], priors.MOST_BIAS_PRECISION
         if old.hyper["remeasure"][0]:
@@ -152,8 +156,10 @@ def _convert(arrays: RatingArrays, rows: int, conversion: Conversion) -> None:
     biases[:] = slope * biases + offset
     arrays.traits.effects[:, BIAS] *= slope
     arrays.filters.owners.effects[:] *= slope
+    arrays.traits.weighing.weights[:] *= slope
+    arrays.traits.weighing.centre[:] *= slope
     subjects["last"] = slope * subjects["last"] + offset if slope else np.nan
-    for name in ("offset", "shift", "surprise"):
+    for name in ("offset", "shift", "surprise", "weighed"):
         subjects[name] *= slope
     if slope == 0:
         subjects["precision"] = subjects["total_precision"] = subjects["unshared_precision"] = 0
