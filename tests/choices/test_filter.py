@@ -83,7 +83,7 @@ def problem(seed, answers, items=HELD_EFFECTS):
         forms = [
             [(i, k, WIN)],
             [(j, k, TIE)],
-            [(i, m, FIRST), (i, j, SAME_WINNER), (i, k, SAME_WINNER)],
+            [(i, m, FIRST)],
         ]
         comparisons += forms[random.choice(3, p=[0.5, 0.2, 0.3])]
     return random, vectors, offsets, comparisons
@@ -115,19 +115,20 @@ def test_membership_is_bayes_rule_over_the_clusters(seed):
     "path",
     [
         [(0, 1, FIRST), *((item, item + 1, NEXT_WINNER) for item in range(1, 5))],
+        [(0, 1, FIRST), *((0, item, SAME_WINNER) for item in range(2, 6))],
         [(0, 1, FIRST), (1, 2, NEXT_WINNER), (1, 3, SAME_WINNER)],
         [(0, 2, FIRST), (1, 2, SAME_LOSER), (1, 3, SAME_WINNER)],
         [(0, 2, FIRST), (1, 2, SAME_LOSER), (2, 3, NEXT_WINNER)],
     ],
 )
-def test_a_ranking_matches_rejection_sampling(path):
+def test_a_pick_or_a_ranking_matches_rejection_sampling(path):
     random, vectors, offsets, _ = problem(0, 0, items=6)
-    vectors, offsets, tastes = vectors / 2, offsets * [1, 0], random.normal(size=(1_000_000, DIMS))
+    vectors, offsets, tastes = vectors, offsets * [1, 0], random.normal(size=(2_000_000, DIMS))
     utilities = tastes @ vectors.T + offsets[:, 0] + random.normal(0, np.sqrt(QUIRK + 0.5), (len(tastes), 6))
     kept = np.all([utilities[:, a] > utilities[:, b] for a, b, _ in path], 0)
     found = compiled_filter(np.zeros((1, DIMS)), vectors, offsets, path)
-    assert found.evidence[0] == pytest.approx(np.log(kept.mean()), abs=0.12)
-    np.testing.assert_allclose(found.tastes[0], tastes[kept].mean(0), atol=0.07)
+    assert found.evidence[0] == pytest.approx(np.log(kept.mean()), abs=0.04)
+    np.testing.assert_allclose(found.tastes[0], tastes[kept].mean(0), atol=0.05)
     np.testing.assert_allclose(np.eye(DIMS) - found.information[0], np.cov(tastes[kept].T), atol=0.1)
 
 

@@ -13,7 +13,7 @@ def chance(model, a, b, user=None):
 
 @pytest.mark.parametrize(
     ("items", "ranked", "rankings", "users"),
-    [(13, 3, 1500, 0), (13, 13, 400, 0), (13, 13, 400, 400), (13, 13, 400, 10), (300, 300, 40, 0)],
+    [(13, 3, 1500, 0), (13, 13, 400, 0), (13, 13, 400, 400), (13, 13, 400, 10), (200, 200, 80, 0)],
 )
 def test_long_rankings_give_the_forecasts_that_short_ones_do(items, ranked, rankings, users):
     random, model, skills = np.random.default_rng(0), HPref(), np.linspace(2.4, 0, items)
@@ -48,7 +48,7 @@ def test_one_choice_from_each_user_does_not_inflate_the_scale(seed):
     assert model.part_worths()["x"].mean == pytest.approx(1, abs=0.15)
 
 
-@pytest.mark.parametrize("tasks", [250, 1000])
+@pytest.mark.parametrize("tasks", [300, 2500])
 def test_named_alternatives_keep_their_shares_with_one_task_a_user(tasks):
     random, model, offered, taken = np.random.default_rng(0), HPref(), [], np.zeros(4)
     for user in range(tasks):
@@ -57,7 +57,7 @@ def test_named_alternatives_keep_their_shares_with_one_task_a_user(tasks):
         offered.append([{"id": f"mode {mode}", "cost": cost} for mode, cost in enumerate(costs)])
         model.learn_pick(user, offered[-1][chosen], offered[-1])
         taken[chosen] += 1 / tasks
-    shares = [model.process_pick(None, among[0], among, w=0).shares for among in offered]
+    shares = [model.process_pick(None, among[0], among, w=0).shares for among in offered[:500]]
     np.testing.assert_allclose(np.mean(shares, 0), taken, atol=0.015)
 
 

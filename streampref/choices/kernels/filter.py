@@ -54,7 +54,7 @@ SLOT = np.dtype(
         ("pairs", "i8"),  # those of them whose vectors are summed in SHOWN
         ("opened", "i8"),  # item effect coordinates handed out so far
         ("winner_noise", "i8"),
-        ("site", "i8"),  # how many of a ranking's `sites` have been absorbed
+        ("site", "i8"),  # how many of an answer's `sites` have been absorbed
         ("sites", "i8"),
         ("weight", "f8"),  # that all the user's answers have; 0 if there are none, or VARIED
         ("sampled", "?"),  # it is a sampling weight, so each answer counts once
@@ -70,12 +70,12 @@ LINK = np.dtype(
     [(name, "i8") for name in ("a", "b", "key_a", "key_b", "winner", "loser")]
     + [(name, "f8") for name in ("shift", "winner_precision", "winner_pull", "loser_precision", "loser_pull")]
 )
-"""A comparison within a ranking, and its messages to its alternatives. A pull is precision times mean."""
+"""A comparison within an answer, and its messages to its alternatives. A pull is precision times mean."""
 ALTERNATIVE = np.dtype(
     [("variant", "i8")]
     + [(name, "f8") for name in ("offset_variance", "mean", "variance", "precision", "pull")]
 )
-"""An alternative's noisy utility before a ranking, and then after it."""
+"""An alternative's noisy utility before an answer, and then after it."""
 
 
 class Prior(NamedTuple):
@@ -105,9 +105,12 @@ class FilterCache(NamedTuple):
     opened: np.ndarray  # (2,) the coordinates that the last `absorb` reset, or -1
     noise_opened: np.ndarray  # (2,) the same for the noise coordinates
     margins: np.ndarray  # (clusters,)
-    path: np.ndarray  # (MOST_RANKED,) LINK; this and the rest are for `rankings`
+    path: np.ndarray  # (MOST_RANKED,) LINK; this and the rest are for `propagation`
     alternatives: np.ndarray  # (MOST_RANKED,) ALTERNATIVE
     sites: np.ndarray  # (components, MOST_RANKED) SITE
+    path_xs: np.ndarray  # (MOST_DENSE, width) float32
+    gap_covariances: np.ndarray  # (components, MOST_DENSE, MOST_DENSE)
+    gap_column: np.ndarray  # (MOST_DENSE,)
 
 
 def width_for(dims: int) -> int:
@@ -135,6 +138,9 @@ def new_cache(prior: Prior, memory: np.ndarray) -> FilterCache:
         path=np.zeros(priors.MOST_RANKED, LINK),
         alternatives=np.zeros(priors.MOST_RANKED, ALTERNATIVE),
         sites=np.zeros((components, priors.MOST_RANKED), SITE),
+        path_xs=aligned_zeros(priors.MOST_DENSE, width),
+        gap_covariances=np.zeros((components, priors.MOST_DENSE, priors.MOST_DENSE)),
+        gap_column=np.zeros(priors.MOST_DENSE),
     )
 
 
@@ -232,7 +238,7 @@ def _fresh_variance(prior: Prior, component: int, index: int) -> float:
 
 
 @subkernel
-def _place_of_effect(cache: FilterCache, slot: int, held: int) -> int:
+def place_of_effect(cache: FilterCache, slot: int, held: int) -> int:
     for effect in range(min(cache.slots[slot].opened, HELD_EFFECTS)):
         if cache.slots[slot].held[effect] == held:
             return effect
@@ -263,7 +269,7 @@ def project(
     if key_a != key_b:
         for held, sign in ((key_a, 1.0), (key_b, -1.0)):
             if held:
-                effect = _place_of_effect(cache, slot, held)
+                effect = place_of_effect(cache, slot, held)
                 if effect < 0:
                     unopened += prior.item_effect**2
                 else:
@@ -320,7 +326,7 @@ def _open_coordinates(prior: Prior, cache: FilterCache, slot: int, key_a: int, k
     for side in range(2):
         held, sign = (key_a, 1.0) if side == 0 else (key_b, -1.0)
         cache.opened[side] = cache.noise_opened[side] = -1
-        if held and key_a != key_b and _place_of_effect(cache, slot, held) < 0:
+        if held and key_a != key_b and place_of_effect(cache, slot, held) < 0:
             if cache.x[prior.dims + state.opened % HELD_EFFECTS] != 0:
                 state.opened += 1
             effect = state.opened % HELD_EFFECTS

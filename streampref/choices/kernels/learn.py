@@ -16,9 +16,9 @@ from streampref.choices.kernels.exposure import add_shown
 from streampref.choices.kernels.filter import VARIED, absorb, noise_of, project
 from streampref.choices.kernels.forecast import calibrate, chance_of, forecast, pooled_forecast
 from streampref.choices.kernels.likelihoods import FIRST, LOSS, WIN
-from streampref.choices.kernels.rankings import fit_sites, ranking_length
+from streampref.choices.kernels.propagation import fit_sites, sites_needed
 from streampref.choices.kernels.replay import add_frozen, load_filter
-from streampref.choices.kernels.teaching import teach_population, teach_ranked_items
+from streampref.choices.kernels.teaching import teach_alternatives, teach_population
 from streampref.core.history import Log, append
 from streampref.core.ids import NOBODY
 from streampref.core.jit import inlined_kernel, kernel, subkernel
@@ -65,12 +65,12 @@ def _learn_in(
     wins, losses, exposure = forecast(arrays, slot, live, live_variance + noise_of(kind))
     pooled_wins, pooled_losses = pooled_forecast(arrays, live, unopened + live_variance + noise_of(kind))
     frozen, frozen_variance = frozen_shift(arrays, a, b)
-    is_ranked, people = state.site < state.sites, _people(arrays, slot, weight)
+    by_site, people = state.site < state.sites, _people(arrays, slot, weight)
     repeats = 1.0 if state.user == NOBODY or state.sampled else weight
     absorb(prior, cache, slot, key_a, key_b, kind, repeats, frozen, frozen_variance)
     if kind < FIRST:
         add_shown(arrays, slot, a, b)
-    if is_ranked:
+    if by_site:
         live, live_variance = frozen, 0.0
     teach_population(arrays, slot, a, b, kind, people or weight, people > 0, live, live_variance)
 
@@ -113,14 +113,14 @@ def learn_path(arrays: ChoiceArrays, user: int, sides: np.ndarray, kinds: np.nda
     for i in range(len(kinds)):
         if kinds[i] <= FIRST:
             slot = load_filter(arrays, user if arrays.personal else NOBODY)
-        ranked = ranking_length(kinds, i, len(kinds))
+        ranked = sites_needed(kinds, i, len(kinds))
         if ranked:
             for j in range(ranked):
                 a, b = sides[2 * (i + j)], sides[2 * (i + j) + 1]
                 compute_vector(arrays.items, a, arrays.scratch)
                 compute_vector(arrays.items, b, arrays.scratch)
                 add_frozen(arrays, j, a, b, kinds[i + j])
-            teach_ranked_items(arrays, slot, ranked, _people(arrays, slot, weight) or weight)
+            teach_alternatives(arrays, slot, ranked, _people(arrays, slot, weight) or weight)
             fit_sites(arrays.prior, arrays.cache, slot, arrays.items.vectors, ranked)
         _learn_in(arrays, slot, user, sides[2 * i], sides[2 * i + 1], kinds[i], weight)
 

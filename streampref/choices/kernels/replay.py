@@ -18,7 +18,7 @@ from streampref.choices.kernels.filter import (
 )
 from streampref.choices.kernels.likelihoods import FIRST
 from streampref.choices.kernels.margin import add_margins, clear_margins, widest_margin
-from streampref.choices.kernels.rankings import add_to_path, fit_sites, ranking_length
+from streampref.choices.kernels.propagation import add_to_path, fit_sites, sites_needed
 from streampref.core.jit import inlined_kernel, subkernel
 from streampref.items.features import encode_row
 
@@ -81,7 +81,7 @@ def _weigh(arrays: ChoiceArrays, slot: int, count: int) -> None:
 
 @subkernel
 def add_frozen(arrays: ChoiceArrays, j: int, a: int, b: int, kind: int) -> None:
-    """Add a comparison of two variants to a ranking's path, as the user's filter sees it."""
+    """Add a comparison of two variants to an answer's path, as the user's filter sees it."""
     key_a, key_b = effect_keys(arrays.items, a, b)
     add_to_path(arrays.cache, j, a, b, key_a, key_b, kind, frozen_shift(arrays, a, b)[0])
 
@@ -119,7 +119,7 @@ def load_filter(arrays: ChoiceArrays, user: int) -> int:
     _weigh(arrays, slot, count)
     clear_shown(arrays, slot)
     for place in range(count - 1, -1, -1):
-        ranked = ranking_length(arrays.kinds, count - 1 - place, count)
+        ranked = sites_needed(arrays.kinds, count - 1 - place, count)
         if ranked:
             for j in range(ranked):
                 record = arrays.log.events[arrays.chain[place - j]]

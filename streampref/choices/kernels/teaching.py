@@ -5,7 +5,7 @@ from streampref.choices.kernels.arrays import ChoiceArrays, live_appeal, live_sh
 from streampref.choices.kernels.filter import MOST_WIDTH, add_scaled, dot, multiply, noise_of, shape_of
 from streampref.choices.kernels.forecast import live_mean
 from streampref.choices.kernels.likelihoods import at_site, observe, repeated
-from streampref.choices.kernels.rankings import project_path, settle
+from streampref.choices.kernels.propagation import project_path, settle
 from streampref.core.jit import kernel, subkernel
 from streampref.items.weights import teach_weights
 
@@ -82,18 +82,21 @@ def teach_population(
 
 
 @kernel
-def teach_ranked_items(arrays: ChoiceArrays, slot: int, count: int, weight: float) -> None:
-    """Update the offsets and features' weights of the path's items by the whole ranking at once."""
+def teach_alternatives(arrays: ChoiceArrays, slot: int, count: int, weight: float) -> None:
+    """Update the offsets and features' weights of the path's items by the whole answer at once."""
     cache, variants, likeliest = arrays.cache, arrays.items.variants, 0
     for c in range(len(arrays.prior.means)):
         if cache.slots[slot].membership[c] > cache.slots[slot].membership[likeliest]:
             likeliest = c
-    project_path(arrays.prior, cache, slot, arrays.items.vectors, count, arrays.live.moves)
     differ = False
+    for j in range(count):
+        differ |= variants[cache.path[j].a].item_row != variants[cache.path[j].b].item_row
+    if not (differ or len(arrays.live.weights)):
+        return
+    project_path(arrays.prior, cache, slot, arrays.items.vectors, count, arrays.live.moves)
     for j in range(count):
         link = cache.path[j]
         cache.sites[likeliest, j].prior_mean += live_shift(arrays, link.a, link.b)[0] - link.shift
-        differ |= variants[link.a].item_row != variants[link.b].item_row
     for one in range(count + 1):
         item = cache.alternatives[one]
         precision = arrays.offset_precision + arrays.live.offsets[variants[item.variant].item_row].precision

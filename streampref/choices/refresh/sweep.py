@@ -27,7 +27,7 @@ from streampref.choices.kernels.filter import (
 )
 from streampref.choices.kernels.likelihoods import FIRST, TIE, Ties, tie, win
 from streampref.choices.kernels.margin import add_margins, clear_margins, widest_margin
-from streampref.choices.kernels.rankings import add_to_path, fit_sites, ranking_length
+from streampref.choices.kernels.propagation import add_to_path, fit_sites, sites_needed
 from streampref.core.jit import kernel, subkernel
 from streampref.core.jit.simd import LANES, aligned_zeros, broadcast, load, store
 from streampref.core.refresher import Work
@@ -103,7 +103,7 @@ class Sweep:
 
 
 @subkernel
-def _fit_ranking(
+def _fit_answer(
     prior: Prior, cache: FilterCache, chains: Chains, variants: Variants, first: int, count: int
 ) -> None:
     for j in range(count):
@@ -130,9 +130,9 @@ def _forward(
     log_evidence, evidence = 0.0, 1.0
     for j in range(chains.starts[chain + 1] - chains.starts[chain]):
         event = chains.starts[chain] + j
-        ranked = ranking_length(chains.kinds, event, chains.starts[chain + 1])
+        ranked = sites_needed(chains.kinds, event, chains.starts[chain + 1])
         if ranked:
-            _fit_ranking(prior, cache, chains, variants, event, ranked)
+            _fit_answer(prior, cache, chains, variants, event, ranked)
         a, b, kind = chains.a[event], chains.b[event], chains.kinds[event]
         key_a, key_b = variants.effect_keys[a], variants.effect_keys[b]
         shift = variants.appeals[a, 0] - variants.appeals[b, 0]

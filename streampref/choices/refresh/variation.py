@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from streampref.choices import priors
+from streampref.choices.kernels.likelihoods import FIRST
 from streampref.choices.population import Population
 from streampref.choices.priors import KINDS, PERSONAL
 from streampref.choices.refresh.sweep import Chains, Sweep, Variants
@@ -56,7 +57,8 @@ def fit_variation(
     beyond = bends - bends.clip(-priors.MOST_BEND, priors.MOST_BEND)
     pulls = bends / softening + priors.BEND_BARRIER * beyond
     bend, stiffness = vectors * pulls @ vectors.T, priors.PRIOR_USERS / 2
-    each = np.sqrt(known * (priors.CAUTION + (1 - priors.CAUTION) * np.minimum(known / people, 1)))
+    caution = _caution(chains)
+    each = np.sqrt(known * (caution + (1 - caution) * np.minimum(known / people, 1)))
     compliance = 1 / (np.outer(each, each) / 2 + stiffness)
     step = compliance * (axes.T @ excess @ axes / 2 - stiffness * bend)
 
@@ -98,6 +100,14 @@ def fit_variation(
         float(cost),
         stretch,
     )
+
+
+def _caution(chains: Chains) -> float:
+    """With few answers a user, this step and the means' mend the same misfit, and together would overshoot."""
+    answers = np.add.reduceat(chains.kinds <= FIRST, chains.starts[:-1], dtype=int).clip(1)
+    typical = chains.counts @ answers**2 / (chains.counts @ answers)
+    lone = np.where(chains.kinds < FIRST, priors.LONE_PAIR_CAUTION, 1).mean()
+    return float(max(priors.CAUTION, lone / typical**2))
 
 
 def _pull(logs: Any) -> Any:
