@@ -103,7 +103,7 @@ def fit_variation(
 
 
 def _caution(chains: Chains) -> float:
-    """With few answers a user, this step and the means' mend the same misfit, and together would overshoot."""
+    """With few answers a user, this step and the means' mend one misfit, and together would overshoot."""
     answers = np.add.reduceat(chains.kinds <= FIRST, chains.starts[:-1], dtype=int).clip(1)
     typical = chains.counts @ answers**2 / (chains.counts @ answers)
     lone = np.where(chains.kinds < FIRST, priors.LONE_PAIR_CAUTION, 1).mean()
