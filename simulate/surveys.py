@@ -27,7 +27,7 @@ class Design:
     labels: int = 0  # attributes of five levels
     named: bool = False
     anonymous: bool = False
-    population: str = "normal"  # or correlated, clusters, weighted
+    population: str = "normal"  # or correlated, clusters, camps, weighted
     logit: bool = False
 
 
@@ -49,6 +49,7 @@ DESIGNS = {
     "12 attributes of labels, 65 columns": Design(spread=0.25, labels=12),
     "Correlated tastes": Design(population="correlated"),
     "Three clusters": Design(population="clusters"),
+    "Two far camps, pairs, 120 × 20": Design(120, 20, shown=2, answer="pair", population="camps"),
     "Sampling weights": Design(population="weighted"),
     "Logit noise, times `logit_factor()`": Design(logit=True),
     "400 × 16 of 4, with labels and none": Design(400, 16, shown=4, answer="none", labels=2),
@@ -74,6 +75,9 @@ class Simulated:
             own = own / 2 + self.random.normal(size=(count, 2)) @ self.axes[:2] * 0.75
         elif self.design.population == "clusters":
             own = own / 4 + 2 * (self.axes - self.axes.mean(0))[self.random.integers(3, size=count)]
+        elif self.design.population == "camps":
+            apart = 4 * self.axes[0] / np.linalg.norm(self.axes[0])
+            own = own / 4 + np.outer(self.random.choice([0.6, -1.4], count, p=[0.7, 0.3]), apart)
         elif self.design.population == "weighted":
             weights = self.random.choice([1.6, 0.4], count)
             own += np.where(weights > 1, 0.2, -0.8)[:, None] * self.axes[0]

@@ -9,6 +9,7 @@ import pytest
 from simulate.surveys import Design, Simulated
 from streampref import EventError, GPPref, HPref, Learner
 from streampref.choices import priors
+from streampref.choices.survey.chain import Chain
 
 
 def misses(found, truth):
@@ -158,10 +159,27 @@ def test_a_sampling_weight_moves_the_population_and_not_the_person(weighted):
 def test_segments_are_in_the_part_worths_units_and_profiled(weighted):
     heavy, light = weighted.segments()
     assert heavy.found and light.found
-    assert (heavy.part_worths["grams"], light.part_worths["grams"]) == pytest.approx((0.012, -0.012), rel=0.5)
-    assert heavy.features["grams"] == pytest.approx(0.2 * 0.024, rel=0.5)
+    assert (heavy.part_worths["grams"], light.part_worths["grams"]) == pytest.approx((0.012, -0.012), rel=0.2)
+    assert heavy.features["grams"] == pytest.approx(0.2 * 0.024, rel=0.2)
     assert heavy.user_features["region=west"] == pytest.approx((1, 0.8))
     assert next(iter(light.user_features)).startswith("region") and heavy.none_share is None
+
+
+def test_far_camps_have_the_true_mean_and_spread(weighted):
+    assert is_near(weighted.part_worths(), {"grams": 0.6 * 0.012})
+    assert weighted.taste_spreads()["grams"].mean == pytest.approx(0.8 * 0.012, rel=0.15)
+
+
+def test_the_first_sweeps_fling_nobody_far_out():
+    model = HPref()
+    for item in range(8):
+        model.update_item(item, {"grams": 50 * item})
+    votes(model, 2400, lambda who, item: (1 - 2 * (who % 2)) * 0.6 * item, 120, seed=1)
+    survey = model._surveys.current()
+    chain = Chain(survey.tasks, survey.columns.x, survey.columns.items, survey.columns.groups, True, 0)
+    for _ in range(100):
+        chain.sweep()
+    assert np.abs(chain.scores).max() < 6  # they are standard normal
 
 
 def test_weights_count_only_by_their_ratios_and_anonymous_ones_as_strangers():

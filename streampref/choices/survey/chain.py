@@ -19,7 +19,7 @@ from streampref.core.jit.simd import LANES, padded
 
 ROOT_2 = 2**0.5
 """The noise of a pair, in units of the noise of one alternative."""
-_SCALES = np.geomspace(priors.LEAST_TASTE_SCALE, priors.MOST_TASTE_SCALE, 64)
+SCALES = np.geomspace(priors.LEAST_TASTE_SCALE, priors.MOST_TASTE_SCALE, 64)
 _FIXED = np.zeros(0)
 
 
@@ -84,6 +84,7 @@ class Chain(Tastes):
         self, tasks: Tasks, x: np.ndarray, items: np.ndarray, groups: np.ndarray, personal: bool, seed: int
     ) -> None:
         self.random, self.groups, self.items, size = np.random.default_rng(seed), groups, items, len(x)
+        self.features, self.seed = x, seed
         loadings = self.random.normal(0, 0.1, (size, personal * min(size, 1 + priors.TASTE_FACTORS)))
         loadings[:, :1] = priors.USUAL_SPREAD
         self.pairs = np.flatnonzero((tasks.kinds < FIRST) & (tasks.kinds == TIE).any())
@@ -106,9 +107,12 @@ class Chain(Tastes):
             self.within = ROOT_2 * tasks.centred(x - self.centres.astype(np.float32)[:, items])
             self.within_gram, self.centre_gram = self._gram(self.within), self.centres @ self.centres.T
 
-    def _gram(self, x: np.ndarray) -> np.ndarray:
-        rooted = x * np.sqrt(self.weights, dtype=float)
+    def _gram(self, x: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        rooted = x[:, rows] * np.sqrt(self.weights[rows], dtype=float)
         return rooted @ rooted.T
+
+    def population(self) -> Draw:
+        return self.draw
 
     def sweep(self) -> None:
         random, draw, blur = self.random, self.draw, priors.BLUR
@@ -118,6 +122,9 @@ class Chain(Tastes):
                 2.0 * self.utilities()[rows], tied, self.weights[rows], draw.ties, random
             )
             blur = 1.0  # the noise was integrated out, so it is drawn afresh
+        elif self.sweeps < priors.SETTLING and (self.tasks.kinds < FIRST).any():
+            # A pair's noise mirrors almost without loss, so the first steps would fling a person far out.
+            blur = 1.0
         columns = draw.loadings.shape[1]
         shape = (len(self.x) + columns - 1, self.count + columns) if columns else (0, 0)
         uniforms = random.random((2, len(self.items)), np.float32)
@@ -196,15 +203,25 @@ class Chain(Tastes):
             scores *= stretch.astype(np.float32)
             loadings /= stretch
 
+    def _stretched(self) -> list[tuple[np.ndarray, np.ndarray | float]]:
+        """The parameters that are in units of utility, each with the precisions of its normal prior."""
+        mean, loadings, offsets, _ = self.draw
+        return [(mean, self.prior), (loadings, self.precisions), (offsets[1:], self.offset_prior)]
+
     def _rescale(self) -> None:
         """Stretch all utilities, which keeps every answer. The root of their sum of squares is chi."""
-        mean, loadings, offsets, ties = self.draw
-        squares = (self.weights * self.residuals) @ self.residuals + self.prior @ mean**2
-        squares += np.square(loadings).sum(0) @ self.precisions + self.offset_prior * offsets @ offsets
-        freedom = self.freedom + mean.size + loadings.size + offsets.size - 1
+        parts = self._stretched()
+        squares = float((self.weights * self.residuals) @ self.residuals)
+        squares += sum(np.vdot(part, prior * part) for part, prior in parts)
+        freedom = self.freedom + sum(part.size for part, _ in parts)
         step = priors.OVERSHOOT * ((freedom - 0.5) ** 0.5 - squares**0.5)
         stretch = abs(1 + (step + priors.FRESH_NOISE * self.random.standard_normal() / ROOT_2) / squares**0.5)
-        for part in (mean, loadings, offsets, ties[:1], self.residuals, self.latents.utilities):
+        for part in (
+            *(part for part, _ in parts),
+            self.draw.ties[:1],
+            self.residuals,
+            self.latents.utilities,
+        ):
             part *= float(stretch)
 
     def _draw_scales(self) -> None:
@@ -223,9 +240,9 @@ class Chain(Tastes):
         if self.tasks.are_thin:
             # The answers hardly show the spread, and people seldom agree on every one of several things.
             powers[groups + 1 : groups + 2] -= min((len(mean) - 1) / 2, 2)
-        logs = -np.outer(powers, np.log(_SCALES)) - np.outer(np.concatenate(squares), _SCALES**-2 / 2)
-        logs += self.random.gumbel(size=logs.shape) - np.square(_SCALES / usual[:, None]) / 2
-        precisions = _SCALES[logs.argmax(1)] ** -2
+        logs = -np.outer(powers, np.log(SCALES)) - np.outer(np.concatenate(squares), SCALES**-2 / 2)
+        logs += self.random.gumbel(size=logs.shape) - np.square(SCALES / usual[:, None]) / 2
+        precisions = SCALES[logs.argmax(1)] ** -2
         self.offset_prior, self.precisions = precisions[groups], precisions[groups + 1 :]
         shared, freedom = precisions[self.groups], priors.MEAN_FREEDOM
         self.tails = self.random.chisquare(freedom + 1, len(mean)) / (freedom + shared * mean**2)

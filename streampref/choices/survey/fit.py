@@ -9,6 +9,7 @@ import numpy as np
 from streampref.choices import priors
 from streampref.choices.refresh.window import Comparisons, comparisons_of
 from streampref.choices.survey.chain import ROOT_2, Chain, Draw, Tastes
+from streampref.choices.survey.classes import settled
 from streampref.choices.survey.columns import Columns, Effect
 from streampref.choices.survey.features import keys_to_fit
 from streampref.choices.survey.tasks import Tasks, since_changes, tasks_of
@@ -101,12 +102,11 @@ class Survey:
         draws, people, factors, moments = [], [], [], np.zeros((2, len(contrasts), len(chances)))
         with one_thread():
             chain = Chain(tasks, columns.x, columns.items, columns.groups, self.personal, self.seed)
-            for _ in range(sweeps // 4):
-                chain.sweep()
+            chain = settled(chain, sweeps // 4)
             for sweep in range(sweeps - sweeps // 4):
                 chain.sweep()
                 if sweep % pace == 0:
-                    draws.append([part.astype(np.float32) for part in chain.draw])
+                    draws.append([part.astype(np.float32) for part in chain.population()])
                 if sweep % priors.TASTE_PACE == 0:
                     tastes = chain.tastes()
                     worths = contrasts @ tastes
