@@ -10,7 +10,7 @@ from streampref.choices import answers, priors
 from streampref.choices.answers import Order, check_many_sides, check_outcomes, check_sides, outcome_of
 from streampref.choices.fitted import Settings
 from streampref.choices.kernels.arrays import EVENT_FIELDS, USER_FIELDS
-from streampref.choices.kernels.filter import HISTORY
+from streampref.choices.kernels.cache import HISTORY
 from streampref.choices.model import ChoiceModel
 from streampref.choices.queries.explanations import memberships
 from streampref.choices.queries.leaderboard import SCALES, board_of

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from streampref.choices.estimator import ChoiceEstimator
-from streampref.choices.kernels.filter import MOST_CLUSTERS
+from streampref.choices.kernels.cache import MOST_CLUSTERS
 from streampref.choices.queries.explanations import describe_segments, memberships
 from streampref.choices.results import Segment
 from streampref.core.checks import check_count_option, check_features, check_id, check_word_option

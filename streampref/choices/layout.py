@@ -8,8 +8,8 @@ import numpy as np
 from streampref.choices import priors
 from streampref.choices.fitted import Borrowed, Fitted, Settings
 from streampref.choices.kernels.arrays import CALIBRATION, LOOKAHEAD, OFFSET, ChoiceArrays, ItemArrays, Live
+from streampref.choices.kernels.cache import HISTORY, new_cache, slot_size, width_for
 from streampref.choices.kernels.changes import join_users
-from streampref.choices.kernels.filter import HISTORY, new_cache, slot_size, width_for
 from streampref.choices.kernels.replay import own_slot_of
 from streampref.choices.population import Population
 from streampref.core.arrays import grown

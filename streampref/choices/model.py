@@ -10,7 +10,7 @@ from streampref.choices.answers import Order, comparisons_in
 from streampref.choices.fitted import Borrowed, Settings
 from streampref.choices.kernels import learn, predict
 from streampref.choices.kernels.arrays import OFFSET
-from streampref.choices.kernels.filter import HISTORY
+from streampref.choices.kernels.cache import HISTORY
 from streampref.choices.layout import Layout
 from streampref.choices.queries.crowd import Dealer
 from streampref.choices.queries.posterior import Posterior, whitened

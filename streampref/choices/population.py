@@ -6,7 +6,7 @@ from typing import Annotated, Self
 import numpy as np
 
 from streampref.choices import priors
-from streampref.choices.kernels.filter import HELD_EFFECTS, MOST_CLUSTERS, Prior, width_for
+from streampref.choices.kernels.cache import HELD_EFFECTS, MOST_CLUSTERS, Prior, width_for
 from streampref.choices.kernels.likelihoods import Ties
 from streampref.choices.priors import BROAD, IDENTITY, KINDS, PERSONAL, TIGHT, Scales
 from streampref.core.codec import Float64, Int64, require, require_within

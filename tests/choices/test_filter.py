@@ -5,7 +5,7 @@ import pytest
 from scipy.special import ndtr
 from scipy.stats import norm
 
-from streampref.choices.kernels.filter import HELD_EFFECTS, width_for
+from streampref.choices.kernels.cache import HELD_EFFECTS, width_for
 from streampref.choices.kernels.likelihoods import FIRST, NEXT_WINNER, SAME_LOSER, SAME_WINNER, TIE, WIN
 from streampref.choices.population import Population
 from streampref.choices.priors import LAPSE

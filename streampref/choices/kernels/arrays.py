@@ -9,10 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streampref.choices.kernels.filter import (
-    FilterCache,
-    Prior,
-)
+from streampref.choices.kernels.cache import FilterCache, Prior
 from streampref.core.history import Log
 from streampref.core.ids import NOBODY
 from streampref.core.jit import kernel, subkernel

@@ -4,7 +4,7 @@ import math
 
 from streampref.choices import priors
 from streampref.choices.kernels.arrays import ChoiceArrays
-from streampref.choices.kernels.filter import HISTORY
+from streampref.choices.kernels.cache import HISTORY
 from streampref.choices.kernels.likelihoods import FIRST, WIN
 from streampref.choices.kernels.predict import predict_variants
 from streampref.choices.kernels.replay import HOP, is_valid, own_slot

@@ -7,11 +7,9 @@ from streampref.choices.kernels.arrays import (
     ChoiceArrays,
     Live,
 )
+from streampref.choices.kernels.cache import shape_of
 from streampref.choices.kernels.exposure import exposure_gap
-from streampref.choices.kernels.filter import (
-    dot,
-    shape_of,
-)
+from streampref.choices.kernels.filter import dot
 from streampref.choices.kernels.likelihoods import normal
 from streampref.core.jit import subkernel
 

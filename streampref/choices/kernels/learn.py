@@ -11,9 +11,10 @@ from streampref.choices.kernels.arrays import (
     frozen_shift,
     live_shift,
 )
+from streampref.choices.kernels.cache import VARIED
 from streampref.choices.kernels.changes import uncache, watch_for_change
 from streampref.choices.kernels.exposure import add_shown
-from streampref.choices.kernels.filter import VARIED, absorb, noise_of, project
+from streampref.choices.kernels.filter import absorb, noise_of, project
 from streampref.choices.kernels.forecast import calibrate, chance_of, forecast, pooled_forecast
 from streampref.choices.kernels.likelihoods import FIRST, LOSS, WIN
 from streampref.choices.kernels.propagation import fit_sites, sites_needed

@@ -5,17 +5,9 @@ from typing import Any
 import numpy as np
 
 from streampref.choices.kernels.arrays import ChoiceArrays, compute_vector, effect_keys, frozen_shift
+from streampref.choices.kernels.cache import HISTORY, PENDING_ROWS, UNASSIGNED, VARIED, FilterCache
 from streampref.choices.kernels.exposure import add_shown, clear_shown
-from streampref.choices.kernels.filter import (
-    HISTORY,
-    PENDING_ROWS,
-    UNASSIGNED,
-    VARIED,
-    FilterCache,
-    absorb,
-    project,
-    start,
-)
+from streampref.choices.kernels.filter import absorb, project, start
 from streampref.choices.kernels.likelihoods import FIRST
 from streampref.choices.kernels.margin import add_margins, clear_margins, widest_margin
 from streampref.choices.kernels.propagation import add_to_path, fit_sites, sites_needed

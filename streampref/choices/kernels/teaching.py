@@ -2,7 +2,8 @@
 
 from streampref.choices import priors
 from streampref.choices.kernels.arrays import ChoiceArrays, live_appeal, live_shift
-from streampref.choices.kernels.filter import MOST_WIDTH, add_scaled, dot, multiply, noise_of, shape_of
+from streampref.choices.kernels.cache import MOST_WIDTH, shape_of
+from streampref.choices.kernels.filter import add_scaled, dot, multiply, noise_of
 from streampref.choices.kernels.forecast import live_mean
 from streampref.choices.kernels.likelihoods import at_site, observe, repeated
 from streampref.choices.kernels.propagation import project_path, settle

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from streampref.choices import priors
-from streampref.choices.kernels.filter import HISTORY
+from streampref.choices.kernels.cache import HISTORY
 from streampref.choices.layout import Layout
 from streampref.choices.queries.crowd import drawn
 from streampref.choices.queries.posterior import Posterior, Utilities, whitened

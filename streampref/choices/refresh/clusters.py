@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streampref.choices import priors
-from streampref.choices.kernels.filter import MOST_CLUSTERS
+from streampref.choices.kernels.cache import MOST_CLUSTERS
 from streampref.choices.population import Population
 from streampref.choices.priors import BETWEEN, PERSONAL
 from streampref.choices.refresh.fitting import Fit, Step, fit_round

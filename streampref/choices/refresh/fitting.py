@@ -8,7 +8,7 @@ import numpy as np
 
 from streampref.choices import priors
 from streampref.choices.fitted import Weights
-from streampref.choices.kernels.filter import width_for
+from streampref.choices.kernels.cache import width_for
 from streampref.choices.population import Population
 from streampref.choices.priors import BETWEEN, COMMON
 from streampref.choices.refresh.sweep import Chains, Sweep, Variants, sweep

@@ -7,24 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from streampref.choices import priors
-from streampref.choices.kernels.filter import (
+from streampref.choices.kernels.cache import (
     HELD_EFFECTS,
     HISTORY,
     KNOWN,
     UNASSIGNED,
     FilterCache,
     Prior,
-    absorb,
-    add_scaled,
-    dot,
     new_cache,
-    noise_of,
     place_of,
-    project,
     shape_of,
     slot_size,
-    start,
 )
+from streampref.choices.kernels.filter import absorb, add_scaled, dot, noise_of, project, start
 from streampref.choices.kernels.likelihoods import FIRST, TIE, Ties, tie, win
 from streampref.choices.kernels.margin import add_margins, clear_margins, widest_margin
 from streampref.choices.kernels.propagation import add_to_path, fit_sites, sites_needed

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from streampref.choices import priors
 from streampref.choices.fitted import Borrowed, Fitted, Settings
-from streampref.choices.kernels.filter import HISTORY
+from streampref.choices.kernels.cache import HISTORY
 from streampref.choices.kernels.likelihoods import FIRST, NEXT_WINNER, SAME_WINNER
 from streampref.choices.refresh.sweep import Chains
 from streampref.core.codec import Float32, Float64, Int32, Int64, require, require_within
