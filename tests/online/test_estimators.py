@@ -187,8 +187,8 @@ def test_the_longest_idle_user_is_evicted(kind):
 
 def test_a_learner_stores_the_features_of_an_item_once(tmp_path):
     learner, alone, random = Learner(), HPref(), np.random.default_rng(0)
-    for item in range(1500):
-        features = {f"x{n}": value for n, value in enumerate(random.random(100).tolist())}
+    for item in range(600):
+        features = {f"x{n}": value for n, value in enumerate(random.random(400).tolist())}
         learner.update_item(item, features), alone.update_item(item, features)
     save(learner, tmp_path / "learner"), save(alone, tmp_path / "alone")
     save(load(tmp_path / "learner"), tmp_path / "again")

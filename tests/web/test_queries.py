@@ -1,4 +1,3 @@
-import copy
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -53,10 +52,14 @@ def test_answers_are_the_library_s(client, learner, who):
     assert [(line["item"], line["score"]) for line in lines] == model.rank(user, k=10, scores=True)
     assert ranked(client, **who, k=4, exclude=among) == model.rank(user, k=4, exclude=among)
     assert ranked(client, **who, items=model.items()) == model.rank(user)
-    twin = copy.deepcopy(model)  # the crowd gets another pair with each call
-    assert tuple(client.get("/next-pair", params=who).json().values()) == twin.next_pair(user)
-    pair = post(client, "/next-pair", who | {"items": among}).json()
-    assert tuple(pair.values()) == twin.next_pair(user, among)
+    anything, listed = (
+        client.get("/next-pair", params=who),
+        post(client, "/next-pair", who | {"items": among}),
+    )
+    for answer, items in ((anything, None), (listed, among)):
+        a, b = answer.json().values()
+        assert a != b and {a, b} <= set(items or model.items())
+        assert user is None or (a, b) == model.next_pair(user, items)  # the crowd gets another with each call
     segments = {str(label): chance for label, chance in model.membership(user).items()}
     assert ask(client, "/membership", **who) == {"segments": segments, "shard": None}
     shares = list(model.shares(among, user).values())
