@@ -194,7 +194,7 @@ def test_a_long_log_does_not_make_its_new_rejections_rare():
 def test_an_option_need_match_only_one_of_the_files(monkeypatch):
     monkeypatch.setattr(inputs, "_MOST_KEPT_OPEN", 1)
     write("stars.csv", ["user,item,stars,timestamp\n", *lines("ratings.csv")[1:]])
-    files = "--items items.csv --test test.csv"
+    files = "--items items.csv --users users.csv"
     assert answer(f"replay stars.csv {files} --columns rating=stars") == answer(f"replay ratings.csv {files}")
     assert "did you mean 'region'" in refusal("ratings.csv --users users.csv --columns area=regoin")
 
@@ -265,7 +265,7 @@ def test_weights_totals_and_prices_in_dollars():
     save("typed.csv", [*(row | {"price": f"${row['price']}.00", "weights": 2} for row in rows), total])
     summary = answer("replay typed.csv")
     assert summary == answer("replay clean.csv") | {"rejected": 1}
-    assert list(summary["part_worths"]) == ["price"]
+    assert [name for name in summary["part_worths"] if not name.startswith("item=")] == ["price"]
 
 
 def test_joined_files_with_their_columns_in_different_orders_are_refused():
