@@ -36,9 +36,8 @@ test-others: kernels
 test-install: $(VENV)/.installed-dev
 	$(YIELDING) $(PYTEST) $(INSTALL)
 
-# Optimising these kernels would take longer than running them.
 test-checked: $(VENV)/.installed-dev
-	STREAMPREF_CHECKED=1 NUMBA_OPT=0 $(YIELDING) $(PYTEST) $(CHECKED)
+	STREAMPREF_CHECKED=1 $(YIELDING) $(PYTEST) $(CHECKED)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -81,8 +81,7 @@ def test_a_wheel_and_a_git_url_install_and_run_from_a_read_only_folder(environme
     pip, streampref = environment / "env/bin/pip", environment / "env/bin/streampref"
     call(pip, "uninstall", "--yes", "streampref")
     shutil.rmtree(next(environment.glob("env/lib/*/site-packages")) / "streampref", ignore_errors=True)
-    unoptimised = {"NUMBA_OPT": "0"}  # compiles far sooner
-    as_a_user = {"cwd": environment, "env": {"HOME": str(environment), "PATH": os.defpath} | unoptimised}
+    as_a_user = {"cwd": environment, "env": {"HOME": str(environment), "PATH": os.defpath}}
     notices = []
     for source in (next(environment.glob("*.whl")), f"git+{ROOT.as_uri()}"):
         call(pip, "install", "--no-compile", source)

@@ -51,10 +51,14 @@ class BoundArrays(Generic[Arrays]):
 
 
 def _with_type_check(function: Any) -> Callable[..., Any]:
-    def call(*arguments: Any) -> Any:
-        kinds = [numba.typeof(value) for value in arguments if isinstance(value, np.ndarray | tuple)]
+    last: list[Any] = [None, None]  # the model's tuple and its type, which takes milliseconds to find
+
+    def call(arrays: Any, *arguments: Any) -> Any:
+        if (known := tuple(last))[0] is not arrays:
+            last[:] = known = arrays, numba.typeof(arrays)
+        kinds = [known[1], *(numba.typeof(one) for one in arguments if isinstance(one, np.ndarray | tuple))]
         assert _FIRST_TYPES.setdefault(function, kinds) == kinds, f"{function.__name__} got other types"
-        return function(*arguments)
+        return function(arrays, *arguments)
 
     return call
 
