@@ -44,7 +44,8 @@ def fit_variation(
     people = comparisons**2 / (chains.counts @ lengths**2)
     information = found.information.sum(0)
     absorbed, leverage = _absorbed(old, found, unroot, chains, variants, comparisons)
-    leverage = _measured(leverage, found, bool(old.tie_width))
+    if old.clusters == 1:  # with several, surprise also comes of finding a user's cluster
+        leverage = _measured(leverage, found, bool(old.tie_width))
     excess = found.scatter.sum(0) + absorbed - (1 - leverage) * information
 
     # In the axes of the information, the curvature is close to one number for each entry of the step.
