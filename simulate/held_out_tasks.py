@@ -20,6 +20,7 @@ _KEYS = ["user", "task", "item", "chosen", "held_out"]
 _BAYESM = """
 library(bayesm); set.seed(0); paths <- commandArgs(TRUE); rows <- read.csv(paths[1])
 x <- as.matrix(rows[, -(1:5)]); size <- sum(rows$task == rows$task[1]); users <- unique(rows$user)
+apart <- qr(x - x[match(rows$task, rows$task), ]); x <- x[, apart$pivot[1:apart$rank]]  # a baseline level
 answers <- lapply(users, function(user) {
     own <- rows$user == user & rows$held_out == 0
     list(y = apply(matrix(rows$chosen[own], size), 2, which.max), X = x[own, ])
