@@ -42,9 +42,8 @@ def join_users(arrays: ChoiceArrays, source: int, target: int) -> None:
     """The target has the source's events. Watch the latest again, as if they had been one user's."""
     log, person, other = arrays.log, arrays.log.users[target], arrays.log.users[source]
     person.changed |= other.changed
-    person.sharpness_slope += other.sharpness_slope
-    person.sharpness_evidence += other.sharpness_evidence
-    other.sharpness_slope = other.sharpness_evidence = 0.0
+    # Each record of carelessness was against half of the history, and would hide a change.
+    person.sharpness_slope = person.sharpness_evidence = 0.0
     count, event = min(person.count, HISTORY), person.newest
     for place in range(count):
         arrays.merged[place], event = event, log.events[event].older

@@ -39,6 +39,15 @@ def own_sharpness(arrays: ChoiceArrays, slot: int) -> float:
 
 
 @subkernel
+def without_own_sharpness(arrays: ChoiceArrays, slot: int, chance: float) -> float:
+    """For the watch on a change of taste, which would otherwise pass for carelessness."""
+    own = own_sharpness(arrays, slot)
+    if own == 1 or (chance >= 0.5 and not arrays.log.users[arrays.cache.slots[slot].user].surprise):
+        return chance
+    return 1 / (1 + (1 / chance - 1) ** (1 / own))
+
+
+@subkernel
 def _odds(arrays: ChoiceArrays, mean: float, variance: float) -> tuple[float, float]:
     """The probabilities that a wins and that b does."""
     scale, width = 1 / math.sqrt(variance), arrays.prior.ties.width

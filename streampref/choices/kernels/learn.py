@@ -15,7 +15,13 @@ from streampref.choices.kernels.cache import VARIED
 from streampref.choices.kernels.changes import uncache, watch_for_change
 from streampref.choices.kernels.exposure import add_shown
 from streampref.choices.kernels.filter import absorb, noise_of, project
-from streampref.choices.kernels.forecast import calibrate, chance_of, forecast, pooled_forecast
+from streampref.choices.kernels.forecast import (
+    calibrate,
+    chance_of,
+    forecast,
+    pooled_forecast,
+    without_own_sharpness,
+)
 from streampref.choices.kernels.likelihoods import FIRST, LOSS, WIN
 from streampref.choices.kernels.propagation import fit_sites, sites_needed
 from streampref.choices.kernels.replay import add_frozen, load_filter
@@ -76,12 +82,13 @@ def _learn_in(
     teach_population(arrays, slot, a, b, kind, people or weight, people > 0, live, live_variance)
 
     chance, pooled = chance_of(arrays.live, wins, losses), chance_of(arrays.live, pooled_wins, pooled_losses)
+    watched = without_own_sharpness(arrays, slot, chance)
     if kind == WIN and 1 / priors.HEAVY <= (people or weight) <= priors.HEAVY:
         calibrate(arrays, slot, wins, losses, exposure)
     state.time, state.replayed = _record(arrays, user, a, b, kind, weight), state.replayed + 1
     arrays.live.calibration[0].alarms *= 1 - 1 / priors.CALIBRATION_SPAN
     if state.user != NOBODY:
-        changed = watch_for_change(arrays.log, user, kind, chance)
+        changed = watch_for_change(arrays.log, user, kind, watched)
         arrays.live.calibration[0].alarms += changed
         # Another answer can show the user's weights to be sampling weights, or not to be.
         if changed or not (state.weight == VARIED or (state.sampled and state.weight == weight)):
