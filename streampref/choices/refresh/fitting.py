@@ -19,6 +19,7 @@ from streampref.core.refresher import Work
 from streampref.items.weights import PRESENCE
 
 _ROWS_A_PART = 50_000
+_MOST_UTILITY = 100.0
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,16 @@ class Fit:
     weights: Weights
 
     def stretched(self, factor: float) -> "Fit":
-        """With all the population's utilities multiplied."""
-        old = self.population
+        """With all the population's utilities multiplied, but kept to what a float32 filter can weigh."""
+        old, beliefs = self.population, self.weights.beliefs
+        largest = max(
+            np.abs(part).max(initial=1) for part in (old.means, self.offsets[:, 0], beliefs[..., 0])
+        )
+        factor = min(factor, _MOST_UTILITY / largest)
         population = replace(old, means=old.means * factor, mean_by_trait=old.mean_by_trait * factor)
-        weights = self.weights._replace(beliefs=self.weights.beliefs * [factor, 1])
-        return Fit(population, self.offsets * [factor, 1], weights)
+        return Fit(
+            population, self.offsets * [factor, 1], self.weights._replace(beliefs=beliefs * [factor, 1])
+        )
 
     def appeals(self, data: Data) -> np.ndarray:
         """As `Variants.appeals`."""

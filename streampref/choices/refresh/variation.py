@@ -16,6 +16,11 @@ from streampref.choices.population import Population
 from streampref.choices.priors import KINDS, PERSONAL
 from streampref.choices.refresh.sweep import Chains, Sweep, Variants
 
+_MOST_RELEVANCE = 4.0
+"""The logarithm of a feature's factor. Answers without noise would raise it for ever."""
+_MOST_VARIANCE = 200.0
+"""Of one coordinate. Far past it, a float32 filter's rounding would outweigh the noise of a choice."""
+
 
 def fit_variation(
     old: Population,
@@ -76,6 +81,7 @@ def fit_variation(
         -1, 1
     )
     moves[:KINDS] = (logs + moves[:KINDS]).clip(priors.LOWEST_LOG, priors.HIGHEST_LOG) - logs
+    moves[KINDS:] = (relevant + moves[KINDS:]).clip(-_MOST_RELEVANCE, _MOST_RELEVANCE) - relevant
     values, vectors = np.linalg.eigh(step + (moves @ follows).reshape(step.shape))
     variances, relevances = old.variances.copy(), old.relevances * np.exp(moves[KINDS:] @ features)
     variances[PERSONAL] *= np.exp(moves[:KINDS])
@@ -96,6 +102,7 @@ def fit_variation(
     added += found.effect_known * (item_effect / old.item_effect - 1)
     stretch = math.sqrt(1 + added / (found.curvatures.sum() + known.sum() + found.effect_known + 1e-9))
     root = root @ vectors * np.exp(values.clip(-1, 1) / 2)
+    root *= np.sqrt(_MOST_VARIANCE / np.square(root).sum(1, keepdims=True).clip(_MOST_VARIANCE))
     return (
         replace(old, root=root, variances=variances, relevances=relevances, item_effect=item_effect),
         float(cost),
