@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, Self, TypeAlias
 
 import msgspec
@@ -11,11 +12,12 @@ from streampref.choices import GPPref, HPref, UserWorths, Worth
 from streampref.core.errors import EventError, StateError
 from streampref.core.types import Features, Id, Item, State
 from streampref.events import Choice, Event, Forget, ItemUpdate, Merge, Pick, Ranking, Rating, UserUpdate
-from streampref.events.batch import OTHER, PAIR, RATING, REJECTED, Batch
+from streampref.events.batch import REJECTED, Batch
 from streampref.events.codec import parse, parse_each
 from streampref.events.schema import OUTCOMES
 from streampref.learner.categories import Categories
 from streampref.learner.options import ModelOptions, build, same_option
+from streampref.learner.runs import learn_in_runs
 from streampref.learner.scores import Scores, summarise
 from streampref.learner.segment_history import SegmentHistory
 from streampref.learner.validation import check_other, check_size, largest, reject_invalid
@@ -27,8 +29,6 @@ AnyEvent: TypeAlias = Mapping[str, Any] | Event | bytes
 Prediction: TypeAlias = float | list[float] | None
 
 _CHOICE_MODELS: dict[str, type[GPPref | HPref]] = {"GPPref": GPPref, "HPref": HPref}
-_SHORTEST_RUN = 8
-"""Fewer events than this are cheaper one by one than as arrays."""
 
 
 class Learner(Saved):
@@ -128,7 +128,7 @@ class Learner(Saved):
     @locked
     def process_batch(self, batch: Batch) -> np.ndarray:
         """Learn a reader's batch and return the predictions. Its bad events become rejections."""
-        learn = self._learn_batch
+        learn = partial(learn_in_runs, self)
         predictions = self.categories.learn(batch, learn) if self.categories else learn(batch)
         self.reject(len(batch.rows(REJECTED)))
         return predictions
@@ -347,61 +347,6 @@ class Learner(Saved):
     @locked
     def _lend_items(self) -> None:
         self.choices.borrow_items(*self.ratings.item_summary())
-
-    def _learn_batch(self, batch: Batch) -> np.ndarray:
-        """Choices and ratings are independent of each other between the other events and the rater's
-        refreshes, so each stretch between those is learned as one run of choices and one of ratings.
-        """
-        predictions = np.empty(len(batch), object)
-        pairs, ratings = batch.rows(PAIR), batch.rows(RATING)
-        for other in [*batch.rows(OTHER).tolist(), len(batch)]:
-            while len(ratings) and ratings[0] < other:
-                count = min(ratings.searchsorted(other), max(1, self.ratings.until_refresh))
-                pairs = self._learn_pairs_before(ratings[count - 1], pairs, batch, predictions)
-                self._learn_run(ratings[:count], batch, predictions)
-                ratings = ratings[count:]
-            pairs = self._learn_pairs_before(other, pairs, batch, predictions)
-            if other < len(batch):
-                self._learn_row(other, batch, predictions)
-        return predictions
-
-    def _learn_pairs_before(self, end: int, pairs: np.ndarray, batch: Batch, out: np.ndarray) -> np.ndarray:
-        """Returns the rows that remain."""
-        while len(pairs) and pairs[0] < end:
-            count = min(pairs.searchsorted(end), max(1, self._segments.due))
-            self._learn_run(pairs[:count], batch, out)
-            pairs = pairs[count:]
-        return pairs
-
-    def _learn_run(self, rows: np.ndarray, batch: Batch, out: np.ndarray) -> None:
-        """Learn rows of one kind. A run with a bad event is refused whole, so halve it to find the event."""
-        if len(rows) < _SHORTEST_RUN:
-            for row in rows.tolist():
-                self._learn_row(row, batch, out)
-            return
-        events, clocks = self.events, self.choices.clock + self.ratings.clock
-        try:
-            learn = self._learn_pairs if batch.kinds[rows[0]] == PAIR else self._learn_ratings
-            out[rows] = learn(rows, batch)
-        except EventError:
-            for half in np.array_split(rows, 2):
-                self._learn_run(half, batch, out)
-        except BaseException:
-            self.events = events + self.choices.clock + self.ratings.clock - clocks  # what was learned of it
-            raise
-
-    def _learn_row(self, row: int, batch: Batch, out: np.ndarray) -> None:
-        kind, user, a = batch.kinds.item(row), batch.users[row], batch.a[row]
-        value, weight = batch.values.item(row), batch.weights.item(row)
-        try:
-            if kind == PAIR:
-                out[row] = self._learn_pair(user, a, batch.b[row], int(value), weight)
-            elif kind == RATING:
-                out[row] = self._learn_rating(user, a, value, weight)
-            else:
-                out[row] = self._learn_other(a)
-        except EventError as error:
-            batch.reject(row, error)
 
     def _learn_pairs(self, rows: np.ndarray, batch: Batch) -> np.ndarray:
         users, a, b, outcomes, weights = batch.pairs(rows)
