@@ -9,9 +9,9 @@ from typing import Any, Self
 import numpy as np
 
 from streampref.core.errors import EventError
-from streampref.events.schema import OUTCOMES, Choice, Event, ItemUpdate, Rating, UserUpdate
+from streampref.events.schema import OUTCOMES, Choice, Event, Interaction, ItemUpdate, Rating, UserUpdate
 
-PAIR, RATING, OTHER, REJECTED = range(4)
+PAIR, RATING, OTHER, REJECTED, INTERACTION = range(5)
 CELL_SEPARATOR = "\x1f"
 _LABELS: dict[float, Any] = {outcome: label for label, outcome in OUTCOMES.items()}
 
@@ -20,7 +20,13 @@ class NoAnswerError(EventError):
     """A row of a table is sound but is no answer, as a blank task or a row of totals is not."""
 
 
-_KINDS = {Choice: PAIR, Rating: RATING, EventError: REJECTED, NoAnswerError: REJECTED}
+_KINDS = {
+    Choice: PAIR,
+    Rating: RATING,
+    Interaction: INTERACTION,
+    EventError: REJECTED,
+    NoAnswerError: REJECTED,
+}
 
 
 def objects(values: Iterable[Any], count: int = -1) -> np.ndarray:
@@ -32,12 +38,15 @@ def objects(values: Iterable[Any], count: int = -1) -> np.ndarray:
 class Batch:
     """Columns of equal length, one row for each event or rejection, in stream order.
 
-    | kind       | users | a              | b      | values              |
-    |------------|-------|----------------|--------|---------------------|
-    | `PAIR`     | user  | item a         | item b | 1 (a), -1 (b) or 0  |
-    | `RATING`   | user  | the item       |        | the rating          |
-    | `OTHER`    |       | the event      |        |                     |
-    | `REJECTED` |       | the EventError |        |                     |
+    | kind          | users | a              | b        | values             |
+    |---------------|-------|----------------|----------|--------------------|
+    | `PAIR`        | user  | item a         | item b   | 1 (a), -1 (b) or 0 |
+    | `RATING`      | user  | the item       |          | the rating         |
+    | `INTERACTION` | user  | the item       | its kind |                    |
+    | `OTHER`       |       | the event      |          |                    |
+    | `REJECTED`    |       | the EventError |          |                    |
+
+    Any answer that has a context is `OTHER`.
 
     `lines` says where each row is in its file. `stamps` holds timestamps, if they were asked for, and
     `categories` a tuple of each row's values of the column `ReadOptions.by`.
@@ -73,16 +82,20 @@ class Batch:
         batch = cls.blank(OTHER, np.arange(1, size + 1) if lines is None else lines)
         batch.kinds = np.fromiter(map(_KINDS.get, map(type, entries), repeat(OTHER)), np.int8, size)
         batch.a = objects(entries, size)
+        if any(contexts := list(map(getattr, entries, repeat("context"), repeat(None)))):
+            batch.kinds[np.fromiter(map(bool, contexts), bool, size)] = OTHER
         if len(rows := batch.rows(PAIR)):
             pairs = batch._spread(rows, "a")
             batch.b[rows] = objects([pair.b for pair in pairs], len(rows))
             batch.values[rows] = [OUTCOMES[pair.choice] for pair in pairs]
         if len(rows := batch.rows(RATING)):
             batch.values[rows] = [rating.rating for rating in batch._spread(rows, "item")]
+        if len(rows := batch.rows(INTERACTION)):
+            batch.b[rows] = objects([one.kind for one in batch._spread(rows, "item")], len(rows))
         return batch
 
     def _spread(self, rows: np.ndarray, item_field: str) -> list[Any]:
-        """Replace the events in these rows by the fields that choices and ratings share, and return them."""
+        """Replace the events in these rows by the fields that all columns have, and return them."""
         events = self.a[rows].tolist()
         self.users[rows] = objects([event.user for event in events], len(rows))
         self.a[rows] = objects(map(attrgetter(item_field), events), len(rows))
@@ -110,6 +123,10 @@ class Batch:
     def ratings(self, rows: np.ndarray) -> tuple[list[Any], list[Any], np.ndarray, np.ndarray]:
         """The users, the items, the ratings and the weights of these rows."""
         return self.users[rows].tolist(), self.a[rows].tolist(), self.values[rows], self.weights[rows]
+
+    def interactions(self, rows: np.ndarray) -> tuple[list[Any], list[Any], list[Any], np.ndarray]:
+        """The users, the items, the kinds and the weights of these rows."""
+        return self.users[rows].tolist(), self.a[rows].tolist(), self.b[rows].tolist(), self.weights[rows]
 
     def item_ids(self) -> set[str]:
         """The bare ids in the choices and ratings."""
@@ -142,6 +159,8 @@ class Batch:
                 event = Choice(user=user, a=a, b=b, choice=_LABELS[value], timestamp=stamp)
             elif kind == RATING:
                 event = Rating(user=user, item=a, rating=value, timestamp=stamp)
+            elif kind == INTERACTION:
+                event = Interaction(user=user, item=a, kind=b, timestamp=stamp)
             else:
                 event, weight = a, 1
             if weight != 1:  # msgspec leaves a default out of the JSON only if it was never set

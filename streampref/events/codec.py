@@ -18,7 +18,7 @@ TYPES = {kind.__struct_config__.tag: kind for kind in get_args(Event)}
 _CLASSES = frozenset(TYPES.values())
 _UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError, OverflowError)
 _LONGEST_REASON = 200
-_ID_FIELDS = {"user", "old", "item", "a", "b", "chosen", "worst", "among", "items"}
+_ID_FIELDS = {"user", "old", "item", "a", "b", "chosen", "worst", "among", "items", "shown", "clicked"}
 _USER_ID = re.compile(r"user[ _-]?id|uid", re.IGNORECASE)
 _USER_ID_FIELD = re.compile(rb'"(?:%s)"' % _USER_ID.pattern.encode(), re.IGNORECASE)
 

@@ -15,7 +15,11 @@ class _Event(msgspec.Struct, tag_field="type", kw_only=True, omit_defaults=True,
     weight: float = 1.0
 
 
-class Choice(_Event, tag="choice", kw_only=True):
+class _Answer(_Event, kw_only=True):
+    context: dict[str, Any] | None = None
+
+
+class Choice(_Answer, tag="choice", kw_only=True):
     """One of two items was preferred, or neither."""
 
     user: Id | None = None
@@ -24,7 +28,7 @@ class Choice(_Event, tag="choice", kw_only=True):
     choice: Literal["a", "b", "tie"]
 
 
-class Rating(_Event, tag="rating", kw_only=True):
+class Rating(_Answer, tag="rating", kw_only=True):
     """An item was rated, on any scale."""
 
     user: Id | None = None
@@ -32,7 +36,7 @@ class Rating(_Event, tag="rating", kw_only=True):
     rating: float
 
 
-class Pick(_Event, tag="pick", kw_only=True):
+class Pick(_Answer, tag="pick", kw_only=True):
     """One of several items was chosen. A `chosen` of None is "none of these".
 
     With `worst`, the item that was liked least, it is a best-worst (MaxDiff) task.
@@ -44,7 +48,7 @@ class Pick(_Event, tag="pick", kw_only=True):
     among: list[Shown]
 
 
-class Ranking(_Event, tag="ranking", kw_only=True):
+class Ranking(_Answer, tag="ranking", kw_only=True):
     """Items were put in order, best first. Those only in `among` were shown too, and rank below.
 
     A list inside `items` holds the items that tie for that place.
@@ -53,6 +57,22 @@ class Ranking(_Event, tag="ranking", kw_only=True):
     user: Id | None = None
     items: list[Shown | list[Shown]]
     among: list[Shown] | None = None
+
+
+class Interaction(_Answer, tag="interaction", kw_only=True):
+    """An item was viewed, clicked or bought, with no record of what else was shown."""
+
+    user: Id | None = None
+    item: Shown
+    kind: str | None = None
+
+
+class Page(_Answer, tag="page", kw_only=True):
+    """Items were shown in this order, and any number of them were clicked."""
+
+    user: Id | None = None
+    shown: list[Shown]
+    clicked: list[Shown] = []
 
 
 class ItemUpdate(_Event, tag="item", kw_only=True):
@@ -83,7 +103,8 @@ class Forget(_Event, tag="forget", kw_only=True):
     user: Id
 
 
-Event: TypeAlias = Choice | Rating | Pick | Ranking | ItemUpdate | UserUpdate | Merge | Forget
+Answer: TypeAlias = Choice | Rating | Pick | Ranking | Interaction | Page
+Event: TypeAlias = Answer | ItemUpdate | UserUpdate | Merge | Forget
 
 
 def key(event: Event) -> Id | None:

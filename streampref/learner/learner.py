@@ -11,7 +11,7 @@ import numpy as np
 from streampref.choices import GPPref, HPref, UserWorths, Worth
 from streampref.core.errors import EventError, StateError
 from streampref.core.types import Features, Id, Item, State
-from streampref.events import Choice, Event, Forget, ItemUpdate, Merge, Pick, Ranking, Rating, UserUpdate
+from streampref.events import Choice, Event, Rating
 from streampref.events.batch import REJECTED, Batch
 from streampref.events.codec import parse, parse_each
 from streampref.events.schema import OUTCOMES
@@ -20,13 +20,13 @@ from streampref.learner.options import ModelOptions, build, same_option
 from streampref.learner.runs import learn_in_runs
 from streampref.learner.scores import Scores, summarise
 from streampref.learner.segment_history import SegmentHistory
-from streampref.learner.validation import check_other, check_size, largest, reject_invalid
+from streampref.learner.steps import Prediction, learn_other, learn_pair, learn_rating
+from streampref.learner.validation import reject_invalid
 from streampref.online.estimator import dump_item_features, share_item_features, update_shared_item
 from streampref.online.guard import Saved, locked, to_the_end
 from streampref.ratings import PolynomialRater
 
 AnyEvent: TypeAlias = Mapping[str, Any] | Event | bytes
-Prediction: TypeAlias = float | list[float] | None
 
 _CHOICE_MODELS: dict[str, type[GPPref | HPref]] = {"GPPref": GPPref, "HPref": HPref}
 
@@ -106,10 +106,10 @@ class Learner(Saved):
         # These two are one call into a model, which guards itself, so the bare mutex does for the scores.
         with self._guard.lock.mutex:
             if type(event) is Choice:
-                return self._learn_pair(event.user, event.a, event.b, OUTCOMES[event.choice], event.weight)
+                return learn_pair(self, event.user, event.a, event.b, OUTCOMES[event.choice], event.weight)
             if type(event) is Rating:
-                return self._learn_rating(event.user, event.item, event.rating, event.weight)
-        return self._learn_other(event)
+                return learn_rating(self, event.user, event.item, event.rating, event.weight)
+        return learn_other(self, event)
 
     def process_many(self, events: Iterable[AnyEvent]) -> list[Prediction]:
         """`process` for many events, faster. If one is bad, `EventError` is raised and none is learned."""
@@ -294,77 +294,9 @@ class Learner(Saved):
             learner.categories = Categories.from_state(categories, cls.from_state)
         return learner
 
-    def _learn_pair(self, user: Id | None, a: Item, b: Item, outcome: int, weight: float) -> float:
-        p_a, pooled = self.choices.process_pair(user, a, b, outcome, weight)
-        self.scores.add_pair(p_a, pooled, outcome)
-        self._count_answers(1)
-        return p_a
-
-    def _learn_rating(self, user: Id | None, item: Item, rating: float, weight: float) -> float:
-        check_size(rating)
-        refreshes = self.ratings.refreshes
-        prediction, pooled = self.ratings.process_rating(user, item, rating, weight)
-        self.scores.add_rating(prediction, pooled, rating)
-        self.events += 1
-        if self.ratings.refreshes != refreshes:
-            self._lend_items()
-        return prediction
-
-    @locked
-    def _learn_other(self, event: Event) -> Prediction:
-        if isinstance(event, Pick | Ranking):
-            return self._learn_several(event)
-        if not isinstance(event, ItemUpdate):  # which is checked as it is stored
-            check_other(event, self.choices)
-        match event:
-            case ItemUpdate():
-                self.update_item(event.item, event.features, event.available)
-            case UserUpdate():
-                self.update_user(event.user, event.features)
-            case Merge():
-                self.merge_user(event.old, event.user)
-            case Forget():
-                self.forget_user(event.user)
-        self.events += 1
-        return None
-
-    def _learn_several(self, event: Pick | Ranking) -> list[float]:
-        if isinstance(event, Pick):
-            answer = event.chosen, event.among, event.weight, event.worst
-            forecast = self.choices.process_pick(event.user, *answer)
-        else:
-            forecast = self.choices.process_ranking(event.user, event.items, event.among, event.weight)
-        self.scores.add_first_place("picks" if isinstance(event, Pick) else "rankings", *forecast)
-        self._count_answers(1)
-        return forecast.shares
-
-    def _count_answers(self, n: int) -> None:
-        self.events += n
-        self._segments.due -= n
-        if self._segments.due <= 0:
-            self._segments.record(self.choices.segment_sizes() if isinstance(self.choices, HPref) else {})
-
     @locked
     def _lend_items(self) -> None:
         self.choices.borrow_items(*self.ratings.item_summary())
-
-    def _learn_pairs(self, rows: np.ndarray, batch: Batch) -> np.ndarray:
-        users, a, b, outcomes, weights = batch.pairs(rows)
-        p_a, pooled = self.choices.process_pairs(users, a, b, outcomes, weights)
-        self.scores.add_pairs(p_a, pooled, outcomes)
-        self._count_answers(len(rows))
-        return p_a
-
-    def _learn_ratings(self, rows: np.ndarray, batch: Batch) -> np.ndarray:
-        users, items, ratings, weights = batch.ratings(rows)
-        check_size(largest(ratings))
-        refreshes = self.ratings.refreshes
-        predictions, pooled = self.ratings.process_ratings(users, items, ratings, weights)
-        self.scores.add_ratings(predictions, pooled, ratings)
-        self.events += len(rows)
-        if self.ratings.refreshes != refreshes:
-            self._lend_items()
-        return predictions
 
 
 def combined_summary(learners: Sequence[Learner]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from streampref.core.errors import EventError
 from streampref.events.batch import OTHER, PAIR, RATING, Batch
+from streampref.learner import steps
 
 if TYPE_CHECKING:
     from streampref.learner.learner import Learner
@@ -51,8 +52,8 @@ def _learn_run(learner: "Learner", rows: np.ndarray, batch: Batch, out: np.ndarr
         return
     events, clocks = learner.events, learner.choices.clock + learner.ratings.clock
     try:
-        learn = learner._learn_pairs if batch.kinds[rows[0]] == PAIR else learner._learn_ratings
-        out[rows] = learn(rows, batch)
+        learn = steps.learn_pairs if batch.kinds[rows[0]] == PAIR else steps.learn_ratings
+        out[rows] = learn(learner, rows, batch)
     except EventError:
         for half in np.array_split(rows, 2):
             _learn_run(learner, half, batch, out)
@@ -68,10 +69,10 @@ def _learn_row(learner: "Learner", row: int, batch: Batch, out: np.ndarray) -> N
     value, weight = batch.values.item(row), batch.weights.item(row)
     try:
         if kind == PAIR:
-            out[row] = learner._learn_pair(user, a, batch.b[row], int(value), weight)
+            out[row] = steps.learn_pair(learner, user, a, batch.b[row], int(value), weight)
         elif kind == RATING:
-            out[row] = learner._learn_rating(user, a, value, weight)
+            out[row] = steps.learn_rating(learner, user, a, value, weight)
         else:
-            out[row] = learner._learn_other(a)
+            out[row] = steps.learn_other(learner, a)
     except EventError as error:
         batch.reject(row, error)
