@@ -47,7 +47,7 @@ def command(
     config: dict[str, Any],
     **sending: Any,
 ) -> None:
-    """Write the events of a simulated population. The same seed gives the same stream."""
+    """Write the events of a simulated population or shop. The same seed gives the same stream."""
     from streampref.simulation import simulate
 
     if listing:
@@ -69,11 +69,10 @@ def command(
 
 
 def _list_scenarios() -> None:
-    from streampref.simulation import SCENARIOS, Scenario
+    from streampref.simulation import SCENARIOS, SHOPS
 
-    usual = vars(Scenario())
-    for name, scenario in SCENARIOS.items():
-        settings = vars(scenario).items()
+    for name, scenario in (SCENARIOS | SHOPS).items():
+        usual, settings = vars(type(scenario)()), vars(scenario).items()
         special = [(k, v) for k, v in settings if v != usual[k] or k in ("users", "items", "clusters")]
         click.echo(f"{name:14}" + " ".join(f"{setting}={round(value, 2)}" for setting, value in special))
 

@@ -1,10 +1,11 @@
 """The settings of a simulated population, and the named ones."""
 
-import math
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from typing import Any
 
 from streampref.core.errors import OptionError
+from streampref.simulation.checks import changed, require_settings
+from streampref.simulation.shop_designs import SHOPS
 
 _LEAST = {"users": 1, "items": 2, "features": 1, "clusters": 1}
 _SHARES = {"nonlinear", "switchers", "reversers", "late_items", "careless", "ratings"}
@@ -71,20 +72,9 @@ class Scenario:
     show_features: bool = True
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if name in _LEAST:
-                require_count(name, value, _LEAST[name])
-            elif name in _SHARES and not 0 <= value <= 1:
-                raise OptionError(f"{name} is a share from 0 to 1, not {value!r}")
-            elif not 0 <= value < math.inf:
-                raise OptionError(f"{name} must be finite and 0 or more, not {value!r}")
+        require_settings(vars(self), _LEAST, _SHARES)
         if self.clusters < 2 and (self.switchers or self.turnover):
             raise OptionError("users can only move between clusters if clusters is 2 or more")
-
-
-def require_count(name: str, value: int, least: int) -> None:
-    if not isinstance(value, int) or value < least:
-        raise OptionError(f"{name} must be a whole number, {least} or more, not {value!r}")
 
 
 SCENARIOS = {
@@ -120,9 +110,7 @@ def resolve(scenario: str | Scenario, **changes: Any) -> Scenario:
     """A scenario, or the one with this name, with some settings changed."""
     if isinstance(scenario, str):
         if scenario not in SCENARIOS:
-            raise OptionError(f"no scenario is named {scenario!r}; choose from {', '.join(SCENARIOS)}")
+            known = f"{', '.join(SCENARIOS)} or, for `simulate` only, {', '.join(SHOPS)}"
+            raise OptionError(f"no scenario is named {scenario!r}; choose from {known}")
         scenario = SCENARIOS[scenario]
-    settings = [field.name for field in fields(Scenario)]
-    if unknown := sorted(changes.keys() - settings):
-        raise OptionError(f"a scenario has no setting {unknown[0]!r}; choose from {', '.join(settings)}")
-    return replace(scenario, **changes)
+    return changed(scenario, changes)

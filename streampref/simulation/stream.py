@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 
 from streampref.core.errors import OptionError
 from streampref.simulation.answers import Answers, item_ids, named_features
+from streampref.simulation.checks import changed, require_count
 from streampref.simulation.population import Population
-from streampref.simulation.scenarios import Scenario, require_count, resolve
+from streampref.simulation.scenarios import Scenario, resolve
+from streampref.simulation.shop import Shop, ShopLog
+from streampref.simulation.shop_designs import SHOPS, ShopDesign
 
 BLOCK = 8192
 
@@ -96,29 +99,45 @@ def _zipf_totals(count: int, exponent: float) -> np.ndarray:
     return np.cumsum(np.arange(1.0, count + 1) ** -exponent)
 
 
+@overload
 def simulate(
-    scenario: str | Scenario = "mixed",
+    scenario: Literal["shop", "interactions"] | ShopDesign,
+    events: int = ...,
+    seed: int = ...,
+    **changes: Any,
+) -> ShopLog: ...
+
+
+@overload
+def simulate(
+    scenario: str | Scenario = ..., events: int = ..., seed: int = ..., **changes: Any
+) -> Simulation: ...
+
+
+def simulate(
+    scenario: str | Scenario | ShopDesign = "mixed",
     events: int = 10_000,
     seed: int = 0,
     *,
     answers: int | None = None,
     **changes: Any,
-) -> Simulation:
+) -> Simulation | ShopLog:
     """A seeded stream of events with its ground truth.
 
     Parameters
     ----------
     scenario
-        A name in `SCENARIOS`, or a `Scenario`.
+        A name in `SCENARIOS` or `SHOPS`, a `Scenario` or a `ShopDesign`.
     events
         The length of the stream, item events included. Unless `items` is given, a short stream gets a
         smaller catalogue, so that most of its events are answers.
     seed
         The same seed gives the same stream.
     answers
-        The number of choices and ratings, to give instead of `events`. Item events are then extra.
+        The number of choices and ratings, or of visits to a shop, to give instead of `events`. Item
+        events and purchases are then extra.
     changes
-        Settings of the `Scenario` to change, such as `users=1000`.
+        Settings of the scenario to change, such as `users=1000`.
 
     Examples
     --------
@@ -126,6 +145,10 @@ def simulate(
     >>> len(list(stream)), len(set(stream.truth.clusters()))
     (1000, 5)
     """
+    if isinstance(scenario, ShopDesign):
+        return _shop_log(scenario, events, seed, answers, changes)
+    if isinstance(scenario, str) and scenario in SHOPS:
+        return _shop_log(SHOPS[scenario], events, seed, answers, changes)
     settings = resolve(scenario, **changes)
     if answers is not None:
         return Simulation(settings, answers, seed)
@@ -136,3 +159,14 @@ def simulate(
     if announced > events:
         raise OptionError(f"{events} events cannot describe {announced} items; raise events or lower items")
     return Simulation(settings, events - announced, seed)
+
+
+def _shop_log(
+    design: ShopDesign, events: int, seed: int, visits: int | None, changes: dict[str, Any]
+) -> ShopLog:
+    design = changed(design, changes)
+    if visits is not None:
+        return ShopLog(Shop(design, visits, seed))
+    require_count("events", events, 0)
+    items = design.items if "items" in changes else min(design.items, max(design.slots, events // 4))
+    return ShopLog(Shop(design, events, seed, items=items), events)
