@@ -15,3 +15,5 @@ MAX_FEATURES = 4096
 MAX_LISTED_VALUES = 16_384
 """Numbers and tags in all the lists of one set of features."""
 MAX_WEIGHT = 1e6
+MAX_CONTEXT_VALUES = 64
+"""Numbers, labels and tags in the context of one answer or one query."""
