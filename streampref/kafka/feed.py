@@ -8,28 +8,24 @@ from kafka import TopicPartition, errors
 from streampref.kafka import clients, merges, positions
 from streampref.kafka.backlog import Backlog
 from streampref.kafka.cluster import Cluster
-from streampref.kafka.holdings import Holdings
 from streampref.kafka.intake import Intake
 from streampref.kafka.messages import Messages
-from streampref.kafka.pacing import Pace
 from streampref.kafka.reader import Reader
 from streampref.kafka.settings import Settings
 from streampref.kafka.shard import Shard
 from streampref.kafka.transforms import Transform
 from streampref.kafka.watch import Watch
+from streampref.live.holdings import Holdings
+from streampref.live.pacing import Pace
 
 _POLL_MS, _BRIEF_POLL_MS = 200, 20
-_SLICE_SECONDS = 0.2
-_SERVING_SLICE_SECONDS = 0.002
-_SERVING_FOR_SECONDS = 60.0
-"""Short slices cost speed, so they last only this long after a query."""
 
 
 class Feed:
     def __init__(
         self,
         settings: Settings,
-        held: Holdings,
+        held: Holdings[Shard],
         cluster: Cluster,
         watch: Watch,
         intake: Intake,
@@ -42,8 +38,8 @@ class Feed:
         self._intake = intake
         self._transform = transform
         self._reader = Reader(settings, cluster, with_keys=transform is not None)
-        self._slices = Pace(_SLICE_SECONDS, least=16, most=16384)
-        self._catalogue_slices = Pace(_SLICE_SECONDS, least=1, most=16384)
+        self._slices = Pace(held.slice_seconds(), least=16, most=16384)
+        self._catalogue_slices = Pace(held.slice_seconds(), least=1, most=16384)
         self._backlogs: dict[TopicPartition, list[Backlog]] = {}
         self._unchecked: set[TopicPartition] = set()
         self._markers_passed_at = 0.0
@@ -64,11 +60,8 @@ class Feed:
 
     def learn(self) -> bool:
         """Give each shard one slice of what has been fetched. False if none could take any."""
-        serving = time.monotonic() - self._held.queried_at < _SERVING_FOR_SECONDS
+        self._slices.seconds = self._catalogue_slices.seconds = self._held.slice_seconds()
         shards = self._held.shards.values()
-        # All the slices together must not keep the group waiting.
-        seconds = _SERVING_SLICE_SECONDS if serving else min(_SLICE_SECONDS, 1 / max(len(shards), 1))
-        self._slices.seconds = self._catalogue_slices.seconds = seconds
         return sum(self._learn_catalogue(shard) + self._learn_stream(shard) for shard in shards) > 0
 
     def fetch(self) -> None:

@@ -2,26 +2,24 @@
 
 import time
 
-from streampref.kafka.holdings import Holdings
+from streampref.kafka.shard import Shard
 from streampref.kafka.watch import Watch
+from streampref.live.health import Pulse
+from streampref.live.holdings import Holdings
 
-STALL_SECONDS = 10.0
 
-
-class Health:
-    """The worker reports to it, and any thread may ask."""
-
-    def __init__(self, held: Holdings, watch: Watch) -> None:
+class Health(Pulse):
+    def __init__(self, held: Holdings[Shard], watch: Watch) -> None:
+        super().__init__()
         self._held = held
         self._watch = watch
-        self._stepped_at = time.monotonic()
         self._settled_at: float | None = None
         self._progress: dict[int, tuple[int, float]] = {}
         """For each shard, the sum of its offsets, and when that last changed or nothing was waiting."""
 
     def step(self, settled: bool) -> None:
         """The worker's loop has come round. It is `settled` if it reads all the shards that it was given."""
-        self._stepped_at = time.monotonic()
+        self.beat()
         if settled:
             self._settled_at = self._stepped_at
 
@@ -41,19 +39,15 @@ class Health:
 
     def problem(self) -> str | None:
         now, shards = time.monotonic(), self._held.shards
-        if problem := self._watch.problem():
+        if problem := self._watch.problem() or super().problem():
             return problem
-        if (stuck := now - self._stepped_at) > STALL_SECONDS:
-            return (
-                f"the worker has been stuck for {stuck:.0f} s, perhaps in a callback or on its state folder"
-            )
-        if self._settled_at is None or self._stepped_at - self._settled_at > STALL_SECONDS:
+        if self._settled_at is None or self._stepped_at - self._settled_at > self.STALL_SECONDS:
             return "the worker is waiting to join its group, or loading its shards"
         for number, shard in shards.items():
             if (transformer := shard.transformer) and (problem := transformer.problem):
                 return problem
             still = now - self._progress.get(number, (0, now))[1]
-            if still > STALL_SECONDS and (lag := shard.lag(self._watch.survey)):
+            if still > self.STALL_SECONDS and (lag := shard.lag(self._watch.survey)):
                 return (
                     f"shard {number} has learned nothing for {still:.0f} s while {lag:,} messages wait, "
                     "perhaps behind an open transaction"

@@ -12,6 +12,7 @@ import msgspec
 from kafka import KafkaConsumer, KafkaProducer
 
 from streampref.core.errors import OptionError
+from streampref.live.shard import CHECKPOINT_EVENTS, CHECKPOINT_SECONDS
 from streampref.settings import load_section, variable
 
 _CLIENT_DEFAULTS = KafkaProducer.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG
@@ -130,8 +131,8 @@ class Settings(Connection):
     independent_shards: bool = False
     start_from: str | float | datetime | None = None
     accept_gap: bool = False
-    checkpoint_seconds: float = 60.0
-    checkpoint_events: int = 5_000_000
+    checkpoint_seconds: float = CHECKPOINT_SECONDS
+    checkpoint_events: int = CHECKPOINT_EVENTS
     dead_letter_topic: str | None = None
     predictions_topic: str | None = None
     catalogue_topic: str | None = None

@@ -1,8 +1,6 @@
 """One model, with its positions in Kafka and its checkpoints."""
 
-import time
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,14 +12,10 @@ from streampref.kafka.biases import Exchange
 from streampref.kafka.cluster import Topic
 from streampref.kafka.merges import Pending
 from streampref.kafka.positions import Positions
-from streampref.kafka.settings import Settings
 from streampref.kafka.transforms import Transform, Transformer
 from streampref.kafka.watch import Survey
-from streampref.learner import Learner
-from streampref.snapshot import Routing, SupersededError, Writer
-
-IDLE_CHECKPOINT_SECONDS = 3600.0
-"""Even an idle shard is saved this often, so that older checkpoints, with their forgotten users, go."""
+from streampref.live.shard import LiveShard
+from streampref.snapshot import Routing
 
 
 class Notes(msgspec.Struct, omit_defaults=True):
@@ -34,19 +28,11 @@ class Notes(msgspec.Struct, omit_defaults=True):
 
 
 @dataclass
-class Shard:
-    number: int
-    learner: Learner
-    writer: Writer
-    routing: Routing
-    sources: dict[str, Any]
-    """As of the last checkpoint."""
+class Shard(LiveShard):
     stream: Positions
     catalogue: Positions
     notes: Notes
     transformer: Transformer | None = None
-    unsaved: int = 0
-    saved_at: float = field(default_factory=time.monotonic)
     catalogue_ends: dict[TopicPartition, int] = field(default_factory=dict)
     """The stream waits until these are reached, so that a backlog is learned with its items' features."""
     backlog: Backlog = field(init=False)
@@ -59,14 +45,6 @@ class Shard:
         """Drop what has been fetched and not learned."""
         self.backlog, self.catalogue_backlog = Backlog(self.stream), Backlog(self.catalogue)
         self.transformer = Transformer(transform) if transform else None
-
-    def is_current(self) -> bool:
-        """Whether no other process has claimed it."""
-        try:
-            self.writer.require_current()
-        except SupersededError:
-            return False
-        return True
 
     def lacks_partitions(self, survey: Survey) -> bool:
         return any(partition not in self.stream.offsets for partition in self._partitions(survey))
@@ -81,34 +59,18 @@ class Shard:
     def awaits_catalogue(self) -> bool:
         return any(self.catalogue.offsets[partition] < end for partition, end in self.catalogue_ends.items())
 
-    def changed(self) -> bool:
-        return self.sources.get("kafka") != self._kafka_source()
-
-    def due(self, settings: Settings) -> bool:
-        age = time.monotonic() - self.saved_at
-        return (
-            self.unsaved >= settings.checkpoint_events
-            or age >= IDLE_CHECKPOINT_SECONDS
-            or (age >= settings.checkpoint_seconds and self.changed())
-        )
-
-    def save(self, lock: AbstractContextManager[Any]) -> None:
-        sources = self.sources | {"kafka": self._kafka_source()}
-        self.writer.write(self.learner, sources, self.routing, lock)
-        self.sources, self.unsaved, self.saved_at = sources, 0, time.monotonic()
-
     def saved_offsets(self) -> dict[TopicPartition, int]:
         return Positions.from_json(self.sources["kafka"]["topics"]).offsets
 
-    def _partitions(self, survey: Survey) -> list[TopicPartition]:
-        return share_of(self.number, self.routing, (t for t in survey.topics if t.name in self.stream.ids))
-
-    def _kafka_source(self) -> dict[str, Any]:
+    def position(self) -> dict[str, Any]:
         source = {"topics": self.stream.to_json()}
         if self.catalogue.ids:
             source["catalogue"] = self.catalogue.to_json()
         # Through JSON, so that it equals what a checkpoint gives back.
-        return source | msgspec.json.decode(msgspec.json.encode(self.notes))
+        return {"kafka": source | msgspec.json.decode(msgspec.json.encode(self.notes))}
+
+    def _partitions(self, survey: Survey) -> list[TopicPartition]:
+        return share_of(self.number, self.routing, (t for t in survey.topics if t.name in self.stream.ids))
 
 
 def share_of(number: int, routing: Routing, topics: Iterable[Topic]) -> list[TopicPartition]:

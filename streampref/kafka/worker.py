@@ -14,7 +14,6 @@ from streampref.kafka.cluster import Cluster, StoppedError
 from streampref.kafka.feed import Feed
 from streampref.kafka.group import Member
 from streampref.kafka.health import Health
-from streampref.kafka.holdings import Holdings
 from streampref.kafka.intake import Callback, Intake
 from streampref.kafka.loader import Loader
 from streampref.kafka.producer import Sender
@@ -22,6 +21,7 @@ from streampref.kafka.settings import Settings
 from streampref.kafka.shard import Shard
 from streampref.kafka.transforms import Transform
 from streampref.kafka.watch import Watch
+from streampref.live.holdings import Holdings
 from streampref.snapshot import SupersededError
 
 _TICK_SECONDS = 0.25
@@ -38,7 +38,7 @@ class Worker:
         model: Mapping[str, Any],
         transform: Transform | None,
         callback: Callback | None,
-        holdings: Holdings,
+        holdings: Holdings[Shard],
         stack: ExitStack,
     ) -> None:
         self._settings = settings
@@ -183,7 +183,7 @@ class Worker:
 
     def _save_due(self) -> None:
         for shard in self._held.shards.values():
-            if shard.due(self._settings):
+            if shard.due(self._settings.checkpoint_seconds, self._settings.checkpoint_events):
                 self._save(shard)
 
     def _save_changed(self) -> None:

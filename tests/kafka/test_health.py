@@ -21,7 +21,7 @@ from tests.web.test_queries import metrics
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(health, "STALL_SECONDS", 1.0)
+    monkeypatch.setattr(health.Health, "STALL_SECONDS", 1.0)
 
 
 def says(consumer, words):

@@ -1,13 +1,22 @@
 """What a worker shares with the threads that query it."""
 
 import math
+import time
+from typing import Generic, TypeVar
 
-from streampref.kafka.pacing import FairLock
-from streampref.kafka.shard import Shard
+from streampref.live.pacing import FairLock
+from streampref.live.shard import LiveShard
 from streampref.snapshot.totals import Totals
 
+_SLICE_SECONDS = 0.2
+_SERVING_SLICE_SECONDS = 0.002
+_SERVING_FOR_SECONDS = 60.0
+"""Short slices cost speed, so they last only this long after a query."""
 
-class Holdings:
+Shard = TypeVar("Shard", bound=LiveShard)
+
+
+class Holdings(Generic[Shard]):
     def __init__(self) -> None:
         self.lock = FairLock()
         self.shards: dict[int, Shard] = {}
@@ -24,3 +33,10 @@ class Holdings:
         with self.lock:
             self.totals.replace(dropped, taken)
             self.shards = shards
+
+    def slice_seconds(self) -> float:
+        """How long a shard may learn before it lends its model again."""
+        if time.monotonic() - self.queried_at < _SERVING_FOR_SECONDS:
+            return _SERVING_SLICE_SECONDS
+        # All the slices together must not keep a consumer's group waiting.
+        return min(_SLICE_SECONDS, 1 / max(len(self.shards), 1))

@@ -1,6 +1,6 @@
 import threading
 
-from streampref.kafka.pacing import FairLock
+from streampref.live.pacing import FairLock
 from tests.kafka.site import wait_for
 
 
