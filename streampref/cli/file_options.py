@@ -25,6 +25,17 @@ def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
         help="What every label of the answers means, as in 1=a,2=b,0=tie,9=drop. "
         "The word names says that they are the winners' names.",
     )
+    @click.option(
+        "--context",
+        metavar="NAMES",
+        default="",
+        help="Columns or fields that describe the occasion of an answer, as in device,country.",
+    )
+    @click.option(
+        "--interactions",
+        is_flag=True,
+        help="A table with items and no known answer is a log of views or clicks, whatever else it has.",
+    )
     @click.option("--sheet", metavar="NAME", multiple=True, help="Of a workbook. May be repeated.")
     @click.option("--encoding", metavar="NAME", default="utf-8", show_default=True, help="Of text files.")
     @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if it is ambiguous.")
@@ -45,7 +56,8 @@ def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
             labels=dict(_pairs([part for part in meanings if part != "names"], "--labels")),
             winner_names="names" in meanings,
             sheets=sheet,
-            **{name: kwargs.pop(name) for name in ("encoding", "decimal", "max_rejected")},
+            context=tuple(filter(None, _parts(kwargs.pop("context")))),
+            **{name: kwargs.pop(name) for name in ("encoding", "decimal", "max_rejected", "interactions")},
         )
         return command(*args, reading=reading, **kwargs)
 

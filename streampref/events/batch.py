@@ -1,15 +1,24 @@
-"""Many events as columns, so that choices and ratings reach the kernels without an object each."""
+"""Many events as columns, so that the commonest reach the kernels without an object each."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import repeat
-from operator import attrgetter
+from itertools import compress, repeat
 from typing import Any, Self
 
 import numpy as np
+from msgspec.structs import replace
 
 from streampref.core.errors import EventError
-from streampref.events.schema import OUTCOMES, Choice, Event, Interaction, ItemUpdate, Rating, UserUpdate
+from streampref.events.schema import (
+    OUTCOMES,
+    Choice,
+    Event,
+    Interaction,
+    ItemUpdate,
+    Page,
+    Rating,
+    UserUpdate,
+)
 
 PAIR, RATING, OTHER, REJECTED, INTERACTION = range(5)
 CELL_SEPARATOR = "\x1f"
@@ -82,25 +91,53 @@ class Batch:
         batch = cls.blank(OTHER, np.arange(1, size + 1) if lines is None else lines)
         batch.kinds = np.fromiter(map(_KINDS.get, map(type, entries), repeat(OTHER)), np.int8, size)
         batch.a = objects(entries, size)
-        if any(contexts := list(map(getattr, entries, repeat("context"), repeat(None)))):
-            batch.kinds[np.fromiter(map(bool, contexts), bool, size)] = OTHER
-        if len(rows := batch.rows(PAIR)):
-            pairs = batch._spread(rows, "a")
-            batch.b[rows] = objects([pair.b for pair in pairs], len(rows))
-            batch.values[rows] = [OUTCOMES[pair.choice] for pair in pairs]
-        if len(rows := batch.rows(RATING)):
-            batch.values[rows] = [rating.rating for rating in batch._spread(rows, "item")]
-        if len(rows := batch.rows(INTERACTION)):
-            batch.b[rows] = objects([one.kind for one in batch._spread(rows, "item")], len(rows))
+        for kind in (PAIR, RATING, INTERACTION):
+            if len(rows := batch.rows(kind)):
+                batch._spread(kind, rows, entries if len(rows) == size else batch.a[rows].tolist())
         return batch
 
-    def _spread(self, rows: np.ndarray, item_field: str) -> list[Any]:
-        """Replace the events in these rows by the fields that all columns have, and return them."""
-        events = self.a[rows].tolist()
-        self.users[rows] = objects([event.user for event in events], len(rows))
-        self.a[rows] = objects(map(attrgetter(item_field), events), len(rows))
-        self.weights[rows] = [event.weight for event in events]
-        return events
+    def _spread(self, kind: int, rows: np.ndarray, events: Sequence[Any]) -> None:
+        """Replace the events in these rows by their fields, unless they have a context."""
+        if [event for event in events if event.context]:
+            plain = np.array([not event.context for event in events])
+            self.kinds[rows[~plain]] = OTHER
+            rows, events = rows[plain], list(compress(events, plain.tolist()))
+        size, at = len(rows), slice(None) if len(rows) == len(self) else rows
+        self.users[at] = objects([event.user for event in events], size)
+        self.weights[at] = [event.weight for event in events]
+        if kind == PAIR:
+            self.a[at] = objects([event.a for event in events], size)
+            self.b[at] = objects([event.b for event in events], size)
+            self.values[at] = [OUTCOMES[event.choice] for event in events]
+        else:
+            self.a[at] = objects([event.item for event in events], size)
+            if kind == RATING:
+                self.values[at] = [event.rating for event in events]
+            else:
+                self.b[at] = objects([event.kind for event in events], size)
+
+    def _put(self, rows: np.ndarray, events: Sequence[Any]) -> None:
+        """Give these rows other events."""
+        others = self.of(events)
+        for name in ("kinds", "users", "a", "b", "values", "weights"):
+            getattr(self, name)[rows] = getattr(others, name)
+
+    def add_contexts(self, contexts: np.ndarray) -> None:
+        """Give each answer its context, if that is not empty."""
+        rows = np.flatnonzero(contexts.astype(bool) & ~self.rejected())
+        events: list[Any] = list(self[rows].entries())
+        for event, context in zip(events, contexts[rows].tolist(), strict=True):
+            event.context = context
+        self._put(rows, events)
+
+    def take_contexts(self) -> dict[int, dict[str, Any]]:
+        """Remove the answers' contexts, and give them by row."""
+        others = self.rows(OTHER)
+        found = map(getattr, self.a[others].tolist(), repeat("context"), repeat(None))
+        contexts = {row: context for row, context in zip(others.tolist(), found, strict=True) if context}
+        rows = np.array(list(contexts), int)
+        self._put(rows, [replace(event, context=None) for event in self.a[rows].tolist()])
+        return contexts
 
     @classmethod
     def join(cls, batches: Sequence[Self]) -> Self:
@@ -114,6 +151,9 @@ class Batch:
 
     def rows(self, kind: int) -> np.ndarray:
         return np.flatnonzero(self.kinds == kind)
+
+    def rejected(self) -> np.ndarray:
+        return self.kinds == REJECTED
 
     def pairs(self, rows: np.ndarray) -> tuple[list[Any], list[Any], list[Any], np.ndarray, np.ndarray]:
         """The users, both items, the outcomes and the weights of these rows."""
@@ -129,9 +169,12 @@ class Batch:
         return self.users[rows].tolist(), self.a[rows].tolist(), self.b[rows].tolist(), self.weights[rows]
 
     def item_ids(self) -> set[str]:
-        """The bare ids in the choices and ratings."""
-        rows = self.kinds <= RATING
-        items = [*self.a[rows].tolist(), *self.b[rows].tolist()]
+        """The bare ids that the answers name, but for picks and rankings, whose ids may be positions."""
+        items = [*self.a.tolist(), *self.b[self.kinds == PAIR].tolist()]
+        for event in self.a[self.rows(OTHER)].tolist():
+            if isinstance(event, Choice | Rating | Interaction | Page):
+                items += [getattr(event, name, None) for name in ("a", "b", "item")]
+                items += getattr(event, "shown", ())
         return {str(item) for item in items if isinstance(item, str | int)}
 
     def describes(self) -> np.ndarray:

@@ -198,8 +198,12 @@ def read_events(
         file.study()
         matches, rejections = Matches(options), Rejections(file.name, options.max_rejected, quiet=True)
         matches.add(file.reader, file.sheet)
-        matches.require_all()
+        if file.reader or not matches.lacks_features:
+            matches.require_all()
         for batch in file.batches():
+            if matches.lacks_features:
+                matches.add_events(batch)
             rejections.count(batch)
             yield from zip(batch.lines.tolist(), batch.entries(), strict=True)
+        matches.require_all()
         rejections.require_rare()

@@ -10,6 +10,7 @@ import numpy as np
 from streampref.events.batch import CELL_SEPARATOR, REJECTED, Batch, objects
 from streampref.events.codec import parse_each, raw_fields
 from streampref.events.options import ReadOptions
+from streampref.events.tables.names import CONTEXT
 from streampref.events.tables.rows import Column, categories_in, cell_text
 
 
@@ -22,17 +23,41 @@ def read_json_lines(blocks: Iterable[bytes], options: ReadOptions) -> Iterator[B
         if not all(map(bytes.strip, texts)):
             filled = [bool(text.strip()) for text in texts]
             texts, lines = list(compress(texts, filled)), lines[filled]
+        if options.drops_context and b'"context"' in block:
+            texts = list(map(_without_context, texts))
         events = parse_each(texts)
+        for name in options.context:
+            _add_to_contexts(events, name, _field(texts, name))
         batch = Batch.of(events, lines)
         readable = batch.kinds != REJECTED
         if options.stamp:
             batch.stamps[readable] = objects(_field(compress(texts, readable.tolist()), options.stamp))
         if by := options.by:
-            cells = Column.of_texts(map(cell_text, _field(compress(texts, readable.tolist()), by)))
+            values = zip(_field(texts, by), events, strict=True)
+            found = (_in_context(event, by) if value is None else value for value, event in values)
+            cells = Column.of_texts(map(cell_text, compress(found, readable.tolist())))
             batch.categories[readable] = cells.spread([categories_in(text, by) for text in cells.texts])
         if options.extras:
             batch.extras[readable] = [_extras(texts[row], events[row]) for row in np.flatnonzero(readable)]
         yield batch
+
+
+def _without_context(text: bytes) -> bytes:
+    try:
+        fields = raw_fields(text)
+    except (ValueError, RecursionError):
+        return text
+    return text if fields.pop("context", None) is None else msgspec.json.encode(fields)
+
+
+def _add_to_contexts(events: list[Any], name: str, values: Iterable[Any]) -> None:
+    for event, value in zip(events, values, strict=True):
+        if value not in (None, "") and hasattr(event, "context"):
+            event.context = {name: value} | (event.context or {})
+
+
+def _in_context(event: Any, name: str) -> Any:
+    return (getattr(event, "context", None) or {}).get(name.removeprefix(CONTEXT))
 
 
 def _extras(text: bytes, event: Any) -> str:

@@ -7,11 +7,13 @@ import msgspec
 
 from streampref.core.errors import OptionError
 from streampref.core.limits import MAX_FEATURES
-from streampref.events.batch import REJECTED, Batch
+from streampref.events.batch import OTHER, Batch
 from streampref.events.options import ReadOptions
 from streampref.events.tables.header import ROLES
-from streampref.events.tables.names import NAMES, near, plain
+from streampref.events.tables.names import CONTEXT, NAMES, near, plain
 from streampref.events.tables.reader import Reader
+
+_SHOWING = ("features", "a", "b", "item", "among", "items", "shown")
 
 
 class Matches:
@@ -21,26 +23,43 @@ class Matches:
         self._options = options
         self._wanted = {name: flag for flag, names in (features or {}).items() for name in names}
         self._features: set[str] = set()
+        self._contexts: set[str] = set()
         self._titles: set[str] = set()
         self._used: set[str] = set()
         self._sheets: set[str] = set()
-        self._labels_used = self._columns_used = False
+        self._labels_used = self._columns_used = self._interactions = self._typed = False
 
     @property
     def lacks_features(self) -> bool:
-        return bool(self._wanted.keys() - self._features)
+        """Whether typed events must be searched for some name."""
+        return bool(self._missing_features() or self._missing_contexts())
+
+    def _missing_features(self) -> dict[str, str]:
+        """A context may be categorical too."""
+        return {
+            name: flag
+            for name, flag in self._wanted.items()
+            if name not in self._features and not (flag == "--categorical" and name in self._contexts)
+        }
+
+    def _missing_contexts(self) -> list[str]:
+        found = {*map(plain, self._contexts)}
+        return [name for name in self._options.context if plain(name).removeprefix(CONTEXT) not in found]
 
     def add(self, reader: Reader | None, sheet: str | None) -> None:
         self._sheets.add(sheet or "")
+        self._typed |= reader is None
         if reader:
             header = reader.header
+            self._contexts.update(feature.name for feature in reader.context)
+            self._interactions |= header.layout == "interactions"
             self._features.update(feature.name for feature in reader.features)
             self._titles.update(header.titles)
             used = {*reader.used, header.stamp, header.category} | {
                 at for at, key in enumerate(header.keys) if key in ("", "timestamp")
             }
             self._used.update(plain(header.titles[at]) for at in header.said & used)
-            self._labels_used |= any(labels.told for labels in reader.labels)
+            self._labels_used |= bool(reader.kinds) or any(labels.told for labels in reader.labels)
             # A list that only repeats a table's own header is not wrong.
             given = [
                 next((role for role in NAMES if key in NAMES[role].split()), key)
@@ -52,8 +71,11 @@ class Matches:
 
     def add_events(self, batch: Batch) -> None:
         """For typed events, which have no header."""
-        rows = batch.kinds != REJECTED
+        rows = ~batch.rejected()
         self._add_features([*batch.a[rows].tolist(), *batch.b[rows].tolist()])
+        for event in batch.a[batch.rows(OTHER)].tolist():
+            if len(self._contexts) < MAX_FEATURES:
+                self._contexts.update(getattr(event, "context", None) or ())
 
     def _add_features(self, values: Iterable[Any]) -> None:
         for value in values:
@@ -63,7 +85,7 @@ class Matches:
             elif isinstance(value, list):
                 self._add_features(value)
             elif isinstance(value, msgspec.Struct):
-                self._add_features(getattr(value, name, None) for name in ("features", "among", "items"))
+                self._add_features(getattr(value, name, None) for name in _SHOWING)
 
     def require_all(self) -> None:
         for fault in self._faults(self._options):
@@ -71,6 +93,8 @@ class Matches:
 
     def _faults(self, options: ReadOptions) -> Iterator[str]:
         for theirs, ours in options.renames.items():
+            if self._typed and (theirs, ours) == ("context", "_"):
+                continue
             if plain(theirs) not in map(plain, self._titles):
                 yield f"--columns: no table has a column {theirs!r}; {near(theirs, sorted(self._titles))}"
             if plain(theirs) not in self._used:
@@ -81,11 +105,15 @@ class Matches:
         if (options.labels or options.winner_names) and not self._labels_used:
             yield (
                 "--labels fits no table. A label can mean drop; in votes a, b or tie; in wide tasks an "
-                "alternative or none; and in long tasks yes, no or worst"
+                "alternative or none; in long tasks yes, no or worst; under clicked yes or no; and under kind any kind"
             )
         for sheet in options.sheets:
             if plain(sheet) not in map(plain, self._sheets):
                 yield f"--sheet: no sheet {sheet!r} was read; {near(sheet, sorted(self._sheets))}"
-        for name, flag in self._wanted.items():
-            if name not in self._features:
-                yield f"{flag}: no file has a feature {name!r}; {near(name, sorted(self._features - {'id'}))}"
+        for name in self._missing_contexts():
+            hint = near(name, sorted(self._titles | self._contexts))
+            yield f"--context: no answers have a column or a field {name!r}; {hint}"
+        if options.interactions and not self._interactions:
+            yield "--interactions fits no table. One with answers must first lose them, as by --columns _=rating"
+        for name, flag in self._missing_features().items():
+            yield f"{flag}: no file has a feature {name!r}; {near(name, sorted(self._features - {'id'}))}"

@@ -36,6 +36,10 @@ class ReadOptions:
         The column or field to put in `Batch.categories`.
     extras
         Fill in `Batch.extras`.
+    context
+        Columns or fields that describe the occasion of an answer, besides those named like `context.device`.
+    interactions
+        Says that a table with no known answer holds interactions, whatever its other columns are.
     describes
         Says that a table holds the features of items or of users.
     """
@@ -54,3 +58,10 @@ class ReadOptions:
     controls: tuple[str, ...] = ()
     max_rejected: float | None = None
     by: str | None = None
+    context: tuple[str, ...] = ()
+    interactions: bool = False
+
+    @property
+    def drops_context(self) -> bool:
+        """Whether the field `context` of typed events is to be passed over."""
+        return self.renames.get("context") == "_"

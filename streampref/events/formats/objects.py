@@ -12,6 +12,7 @@ from streampref.core.errors import EventError, SourceError
 from streampref.core.limits import MAX_EVENT_BYTES, MAX_FEATURES
 from streampref.events.options import ReadOptions
 from streampref.events.tables.header import Line, find_header
+from streampref.events.tables.names import CONTEXT
 from streampref.events.tables.rows import Column, Rows, cell_text
 from streampref.events.tables.table import Dialect, Spool
 from streampref.events.text import require_text
@@ -33,7 +34,7 @@ class Objects:
             records, broken, texts = {}, {}, block.split(b"\n")[:-1]
             for line, text in enumerate(texts, first_line):
                 if (record := as_object(text)) is not None:
-                    records[line] = {name: cell_text(value) for name, value in record.items()}
+                    records[line] = {name: cell_text(value) for name, value in _flat(record).items()}
                     fields |= records[line]
                 elif text.strip():
                     broken[line] = EventError(
@@ -53,6 +54,13 @@ class Objects:
                 for at in positions
             }
             yield Rows(columns, np.array(list(records), int), broken)
+
+
+def _flat(record: dict[str, Any]) -> dict[str, Any]:
+    """Each feature of a `context` object is a column."""
+    if "context" in record and isinstance(record["context"], dict | None):
+        record |= {CONTEXT + name: value for name, value in (record.pop("context") or {}).items()}
+    return record
 
 
 def as_object(line: bytes) -> dict[str, Any] | None:

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from streampref.events.options import ReadOptions
 from streampref.events.tables.header import Line, find_header
+from streampref.events.tables.names import CONTEXT
 from streampref.events.tables.rows import NESTED, Column, Rows, cell_text
 from streampref.events.tables.table import Dialect
 
@@ -29,9 +30,13 @@ class Parquet:
         index = (schema.pandas_metadata or {}).get("index_columns", [])
         # Evenly spaced ids are not stored, only described.
         self._ranges = {part["name"]: part for part in index if isinstance(part, dict) and part["name"]}
-        self._names = [*self._ranges, *sorted(schema.names, key=lambda name: name not in index)]
-        self._lists = {field.name for field in schema if _is_flat_list(field.type)}
-        self._readable = self._lists | {field.name for field in schema if not pa.types.is_nested(field.type)}
+        # Each field of a struct `context` is a column, under the name that Parquet itself gives it.
+        fields = [
+            part for field in schema for part in (field.flatten() if field.name == "context" else [field])
+        ]
+        self._names = [*self._ranges, *sorted((f.name for f in fields), key=lambda name: name not in index)]
+        self._lists = {field.name for field in fields if _is_flat_list(field.type)}
+        self._readable = self._lists | {field.name for field in fields if not pa.types.is_nested(field.type)}
         self.header = find_header([Line(1, self._names)], options)
 
     def blocks(self, positions: list[int]) -> Iterator[Rows]:
@@ -49,7 +54,7 @@ class Parquet:
             return Column.of_texts(map(str, span["start"] + span["step"] * rows))
         if name not in self._readable:
             return Column([NESTED], np.zeros(len(rows), np.int32))
-        cells = block[name]
+        cells = block[name] if name in block.schema.names else _context_field(block["context"], name)
         if name in self._lists:
             return Column.of_texts(map(cell_text, _lists_in(cells)))
         cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
@@ -64,6 +69,10 @@ class Parquet:
         elif not pa.types.is_decimal(cells.type):
             cells, text = cells.cast(pa.string()), lambda value: (value or "").strip()
         return Column.of(cells.dictionary_encode("encode"), text)
+
+
+def _context_field(contexts: pa.StructArray, name: str) -> pa.Array:
+    return contexts.flatten()[contexts.type.get_field_index(name.removeprefix(CONTEXT))]
 
 
 def _widened(floats: pa.Array) -> pa.Array:

@@ -1,9 +1,12 @@
 """The reader for a table's layout."""
 
 from streampref.events.options import ReadOptions
+from streampref.events.tables.features import asked_for
 from streampref.events.tables.header import no_header
+from streampref.events.tables.interactions import Interactions
 from streampref.events.tables.layouts import Descriptions, Ratings, Votes, Winners
 from streampref.events.tables.names import label
+from streampref.events.tables.pages import Pages
 from streampref.events.tables.reader import Reader
 from streampref.events.tables.sides import paired_columns, wide_columns
 from streampref.events.tables.surveys import Rankings, changes
@@ -19,6 +22,10 @@ def choose_reader(source: Source, options: ReadOptions, spool: Spool) -> Reader:
     header = source.header
     if header.layout in _WITHOUT_FEATURES:
         return _WITHOUT_FEATURES[header.layout](Table(source, options, spool, ()))
+    if header.layout == "interactions":
+        return Interactions(Table(source, options, spool, () if options.interactions else header.untitled()))
+    if header.layout == "pages":
+        return Pages(Table(source, options, spool, asked_for(header, options).values()))
     if header.layout == "votes":
         paired = [at for pair in paired_columns(header).values() for at in pair if at is not None]
         return Votes(Table(source, options, spool, paired))

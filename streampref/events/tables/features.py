@@ -9,7 +9,9 @@ import numpy as np
 
 from streampref.core.errors import EventError
 from streampref.events.batch import objects
-from streampref.events.tables.names import option, plain
+from streampref.events.options import ReadOptions
+from streampref.events.tables.header import Header
+from streampref.events.tables.names import is_identifier, option, plain
 from streampref.events.tables.numbers import MISSING, Profile
 from streampref.events.tables.rows import LIST, Column, Rows
 from streampref.events.tables.table import Table
@@ -91,6 +93,21 @@ class Position(Feature):
         return np.tile(objects(["first", "second"]), len(rows))
 
 
+class Occasion(Feature):
+    """A feature of the context. The numbers under `store_id` are labels."""
+
+    @property
+    def numeric(self) -> bool:
+        return super().numeric and not is_identifier(self.name)
+
+
+def asked_for(header: Header, options: ReadOptions) -> dict[str, int]:
+    """The columns that an option names as features."""
+    named = {*map(plain, (*options.controls, *options.categorical))}
+    others = header.others() if named or header.said else {}
+    return {name: at for name, at in others.items() if at in header.said or plain(name) in named}
+
+
 def _listed(text: str) -> list[Any]:
     """Among lists, a lone value is one tag."""
     return msgspec.json.decode(text[len(LIST) :]) if text.startswith(LIST) else [text] * bool(text)
@@ -100,9 +117,10 @@ def study_features(
     table: Table,
     columns: Mapping[str, Sequence[int | None]],
     shown: Callable[[Rows], np.ndarray] | None = None,
+    kind: type[Feature] = Feature,
 ) -> list[Feature]:
     """Judge each by its whole column, without the items that were not `shown`."""
-    features = [Feature(name, positions, table) for name, positions in columns.items()]
+    features = [kind(name, positions, table) for name, positions in columns.items()]
     for rows in table.blocks() if features else ():
         kept = shown(rows).ravel() if shown else slice(None)
         for feature in features:
@@ -115,13 +133,25 @@ def read_features(features: list[Feature], rows: Rows, ids: np.ndarray) -> np.nd
     """Each item as its id, its features, both, or its fault. `ids` has a column for each item of a row."""
     faults: dict[int, EventError] = {}
     names = ["id", *(feature.name for feature in features)]
-    columns = [ids.ravel().tolist(), *(feature.values(rows, faults).tolist() for feature in features)]
-    records: list[Any] = [
-        {name: value for name, value in zip(names, values, strict=True) if value is not None}
-        for values in zip(*columns, strict=True)
-    ]
+    records = _records(names, [ids.ravel(), *(feature.values(rows, faults) for feature in features)])
     items = objects(
         (record.get("id", record) if len(record) == 1 else record for record in records), ids.size
     )
     items[list(faults)] = objects(faults.values())
     return items.reshape(ids.shape)
+
+
+def read_contexts(features: list[Feature], rows: Rows) -> np.ndarray:
+    """Each row's context, or its fault."""
+    faults: dict[int, EventError] = {}
+    columns = [feature.values(rows, faults) for feature in features]
+    contexts = objects(_records([feature.name for feature in features], columns), len(rows))
+    contexts[list(faults)] = objects(faults.values())
+    return contexts
+
+
+def _records(names: list[str], columns: list[np.ndarray]) -> list[Any]:
+    return [
+        {name: value for name, value in zip(names, values, strict=True) if value is not None}
+        for values in zip(*(column.tolist() for column in columns), strict=True)
+    ]

@@ -8,7 +8,18 @@ from typing import NamedTuple
 
 from streampref.core.errors import SourceError
 from streampref.events.options import ReadOptions
-from streampref.events.tables.names import GUESSES, NAMES, SURVEY_NAMES, is_index, near, option, plain, quoted
+from streampref.events.tables.clicks import CLICK_NAMES, FLAGS, NO_ANSWER
+from streampref.events.tables.names import (
+    CONTEXT,
+    GUESSES,
+    NAMES,
+    SURVEY_NAMES,
+    is_index,
+    near,
+    option,
+    plain,
+    quoted,
+)
 
 Names = dict[str, str]
 HEADER_LINES = 100
@@ -18,11 +29,16 @@ _LAYOUTS = (
     ("votes", ("a", "b", "choice"), ("user", "weight", "winnermodelb", "winnertie")),
     ("winners", ("winner", "loser"), ("user", "weight")),
     ("tasks", ("task", "chosen"), _TASKS),
+    ("pages", ("page", "item", "clicked"), ("user", "position", "weight")),
+    ("pages", ("position", "item", "clicked"), ("user", "weight")),
     ("ratings", ("item", "rating"), ("user", "weight")),
     ("rankings", ("rank", "item"), ("user", "task", "id", "weight")),
     ("tasks", ("chosen",), _TASKS),
 )
-ROLES = {role for _, needed, optional in _LAYOUTS for role in (*needed, *optional)}
+# It fits any table of ratings too, so it is tried last, and must account for every column.
+_INTERACTIONS = ("interactions", ("item",), ("user", "kind", "weight", *FLAGS))
+ROLES = {role for _, needed, optional in (*_LAYOUTS, _INTERACTIONS) for role in (*needed, *optional)}
+_ALSO_FEATURES = {"available", "weight", "id", "kind", "page", "position", *FLAGS}
 
 
 class Line(NamedTuple):
@@ -38,7 +54,7 @@ class Header:
     """The table's own `titles`, their `names` after `--columns`, and the position of each role.
 
     `keys` are the names made `plain`. `said` holds the positions that the user named, and `line` is
-    numbered 0 if they gave the whole header.
+    numbered 0 if they gave the whole header. `context` has the position of each feature of the occasion.
     """
 
     line: Line
@@ -50,17 +66,27 @@ class Header:
     category: int | None = None
     layout: str = ""
     roles: dict[str, int] = field(default_factory=dict)
+    context: dict[str, int] = field(default_factory=dict)
 
     def position_of(self, name: str | None) -> int | None:
         """Of the column that an option names, by its title or its new name."""
-        key = plain(name or "")
-        return next(
-            (at for at, own in enumerate(self.keys) if key and key in (own, plain(self.titles[at]))), None
-        )
+        keys = [plain(name), CONTEXT + plain(name)] if name and plain(name) else []
+        columns = list(enumerate(zip(self.keys, map(plain, self.titles), strict=True)))
+        return next((at for key in keys for at, names in columns if key in names), None)
+
+    def unclaimed(self) -> list[int]:
+        """The columns that have no role, that no option reads, and that the user has not dropped."""
+        taken = {*self.roles.values(), *self.context.values(), self.stamp, self.category}
+        return [at for at, name in enumerate(self.names) if at not in taken and name != "_"]
+
+    def untitled(self) -> list[int]:
+        """Those of them that have no name and come too late to be a data frame's index."""
+        first = min(self.roles.values())
+        return [at for at in self.unclaimed() if at > first and is_index(self.names[at], at)]
 
     def others(self) -> dict[str, int]:
         """The columns that could be features, by name."""
-        taken = {*self.roles.values(), self.stamp}
+        taken = {*self.roles.values(), *self.context.values(), self.stamp}
         displaced = {"timestamp", *self.roles, *(f"{role}id" for role in self.roles)} - {"weight"}
         found: dict[str, int] = {}
         for at, name in enumerate(self.names):
@@ -77,9 +103,19 @@ def find_header(lines: Sequence[Line], options: ReadOptions) -> Header:
     if any(len(line.cells) > 1 for line in lines):
         lines = [line for line in lines if len(line.cells) > 1]
     full = _full_lines(lines)
-    header = _named(lines, full, options) or _given(lines, options) or _id_and_features(full, options)
+    header = (
+        _named(lines, full, options)
+        or _named_interactions(lines, full, options)
+        or _given(lines, options)
+        or _id_and_features(full, options)
+    )
     if header is None:
         raise no_header((full or lines or [Line(0, [])])[0], options)
+    if header.layout == "interactions" and not options.interactions:
+        names, keys = header.names, header.keys
+        unknown = [at for at in header.unclaimed() if not NO_ANSWER.fullmatch(keys[at])]
+        if unknown := [at for at in unknown if not is_index(names[at], at)]:
+            raise perhaps_answers(header, unknown, options)
     return header
 
 
@@ -107,6 +143,21 @@ def _named(lines: Sequence[Line], full: list[Line], options: ReadOptions) -> Hea
     return None
 
 
+def _named_interactions(lines: Sequence[Line], full: list[Line], options: ReadOptions) -> Header | None:
+    """Below the top, "visitor" and "video" are only labels."""
+    for line in () if options.describes else lines:
+        header = _interactions(line, options)
+        if header and (full[:1] == [line] or len(_find(header, ("user", "item"))) == 2 or header.said):
+            return header
+    return None
+
+
+def _interactions(line: Line, options: ReadOptions) -> Header | None:
+    """With no user, the rows could describe items."""
+    header = _answers(line, options, [_INTERACTIONS])
+    return header if header and ("user" in header.roles or options.interactions) else None
+
+
 def _given(lines: Sequence[Line], options: ReadOptions) -> Header | None:
     """The option `columns`, which names either answers or features."""
     cells = list(options.columns)
@@ -115,6 +166,8 @@ def _given(lines: Sequence[Line], options: ReadOptions) -> Header | None:
     header = _answers(line, options, _LAYOUTS)
     if options.describes:
         header = None if header else _features(line, options)
+    else:
+        header = header or _interactions(line, options)
     if header and not fitting:
         widest = max((len(line.cells) for line in lines), default=0)
         raise SourceError(f"--columns names {len(cells)} columns, but the rows have {widest}")
@@ -128,7 +181,7 @@ def _id_and_features(full: list[Line], options: ReadOptions) -> Header | None:
     header = _unassigned(full[0], options)
     if options.describes:
         return _assign(header, options.describes, {options.describes: 0})
-    roles = _find(header, ROLES - {"available", "weight", "id"})
+    roles = _find(header, ROLES - _ALSO_FEATURES)
     kind = next((role for role, at in roles.items() if not at), None)
     if kind == "user" and _answers(full[0], options, _LAYOUTS, GUESSES):  # one answer from each
         return None
@@ -141,11 +194,31 @@ def _answers(line: Line, options: ReadOptions, layouts: Sequence[tuple], *loose:
     """Of the layouts that fit, the first that uses most of what the user said."""
     header, fitting = _unassigned(line, options), []
     for layout, needed, optional in layouts:
-        more = (SURVEY_NAMES, *loose) if "task" in optional else loose
+        more = (*_own_names(layout), *loose)
         if len(_find(header, needed, *more)) == len(needed):
             fitting.append((layout, _find(header, (*needed, *optional), *more)))
     best = max(fitting, key=lambda fit: len(header.said & {*fit[1].values()}), default=None)
+    if best:
+        header.context = _context(header, options)
     return _assign(header, *best) if best else None
+
+
+def _own_names(layout: str) -> list[Names]:
+    if layout in ("pages", "interactions"):
+        return [CLICK_NAMES]
+    return [SURVEY_NAMES] if layout in ("tasks", "rankings") else []
+
+
+def _context(header: Header, options: ReadOptions) -> dict[str, int]:
+    """A column that the option names takes the option's spelling."""
+    names = {at: name for at, name in enumerate(header.names) if name.lower().startswith(CONTEXT)}
+    names |= {at: name for name in options.context if (at := header.position_of(name)) is not None}
+    found: dict[str, int] = {}
+    for at, name in sorted(names.items()):
+        bare = name[len(CONTEXT) :].strip() if name.lower().startswith(CONTEXT) else name
+        if bare and found.setdefault(bare, at) != at:
+            raise _twice(found[bare], at, CONTEXT + bare)
+    return found
 
 
 def _features(line: Line, options: ReadOptions) -> Header | None:
@@ -203,18 +276,36 @@ def no_header(line: Line, options: ReadOptions) -> SourceError:
     problem = f"no header names the columns that are needed; {first_row}"
     if options.columns:
         problem = f"--columns {','.join(options.columns)} does not name the columns of a known layout"
-    elif header := _answers(line, options, _LAYOUTS, GUESSES):
-        roles = {
-            role: at for role, at in header.roles.items() if header.keys[at] in GUESSES.get(role, "").split()
-        }
-        advice = columns_option(options, *((role, header.titles[at]) for role, at in roles.items()))
-        if roles:
-            return SourceError(f"{problem}. If these are {header.layout}, give {advice}")
+    elif advice := _guess(line, options, [*_LAYOUTS, ("interactions", ("user", "item"), ())]):
+        return SourceError(f"{problem}. {advice}")
     return SourceError(
         f"{problem}. Tables have the columns user,a,b,choice or winner,loser or user,item,rating or "
-        "user,task,item,chosen or user,rank,item. Name those of a file without a header with "
-        "--columns user,item,rating, or rename some with --columns rating=stars"
+        "user,task,item,chosen or user,rank,item or user,page,position,item,clicked or user,item. Name those "
+        "of a file without a header with --columns user,item,rating, or rename some with --columns rating=stars"
     )
+
+
+def perhaps_answers(header: Header, unknown: list[int], options: ReadOptions) -> SourceError:
+    """For a table that would be interactions, but for these columns."""
+    titles = [header.titles[at] for at in unknown if header.titles[at]]
+    found = quoted(titles) or f"column {unknown[0] + 1}, which has no title,"
+    advice = "If it is the rating, name it so"
+    if header.line.number and titles:
+        rating = {"rating": header.keys[unknown[0]]}
+        advice = _guess(header.line, options, _LAYOUTS) or _guess(header.line, options, _LAYOUTS, rating)
+    return SourceError(
+        f"no header names an answer, but {found} could hold one. If the rows are only views, clicks or "
+        f"purchases, say so with --interactions; --context names the columns that describe the occasion. {advice}"
+    )
+
+
+def _guess(line: Line, options: ReadOptions, layouts: Sequence[tuple], *more: Names) -> str:
+    """The option that would make a layout of this header, if there is a likely one."""
+    if (header := _answers(line, options, layouts, GUESSES, CLICK_NAMES | {"weight": ""}, *more)) is None:
+        return ""
+    known = _find(header, header.roles, *_own_names(header.layout))
+    pairs = [(role, header.titles[at]) for role, at in header.roles.items() if known.get(role) != at]
+    return f"If these are {header.layout}, give {columns_option(options, *pairs)}" if pairs else ""
 
 
 def columns_option(options: ReadOptions, *more: tuple[str, str]) -> str:

@@ -4,7 +4,6 @@ import re
 
 import numpy as np
 
-from streampref.core.checks import USER_NAME
 from streampref.core.errors import EventError, SourceError
 from streampref.events.batch import OTHER, PAIR, RATING, Batch
 from streampref.events.schema import ItemUpdate, UserUpdate
@@ -92,13 +91,7 @@ class Ratings(Reader):
 
     def study(self) -> None:
         self.table.holds_ids(self.roles["item"])
-        for title in () if "user" in self.roles else self.header.names:
-            if re.fullmatch(USER_NAME, title):
-                named, dropped = (columns_option(self.table.options, (ours, title)) for ours in ("user", "_"))
-                raise SourceError(
-                    f"no column is named user. If {title!r} is the user, give {named} or, "
-                    f"for anonymous ratings, give {dropped}"
-                )
+        self.require_named_user()
 
     def read(self, rows: Rows) -> Batch:
         batch = self.start(RATING, rows, ["item"])

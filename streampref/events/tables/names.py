@@ -33,7 +33,9 @@ GUESSES = {
     "chosen": "mode depvar decision response value y",
     "rating": "stars score grade value",
     "rank": "ranking place position",
+    "clicked": "clicks purchased bought booked converted",
 }
+CONTEXT = "context."
 BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "-"}
 _INDEX = re.compile(r"|unnamed:\d+|indexlevel\d+|level0|\.\.\.1|row(names|id|number|no|nr)|#")
 

@@ -1,13 +1,16 @@
-"""What every layout shares: users, weights, timestamps, and the account of how the table is read."""
+"""What every layout shares: users, weights, timestamps, contexts, and the account of how it is read."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial, reduce
 
 import numpy as np
 
+from streampref.core.checks import USER_NAME
 from streampref.core.errors import EventError, SourceError
 from streampref.events.batch import CELL_SEPARATOR, REJECTED, Batch, NoAnswerError, objects
-from streampref.events.tables.features import Feature
+from streampref.events.tables.features import Feature, Occasion, read_contexts, study_features
+from streampref.events.tables.header import columns_option
 from streampref.events.tables.labels import UNKNOWN, Labels
 from streampref.events.tables.names import listed, near, plain
 from streampref.events.tables.numbers import MISSING, Profile, settle_numbers
@@ -20,28 +23,34 @@ class Reader:
 
     layout = ""
     open_ended = False
+    number_roles: tuple[str, ...] = ("rating", "rank", "weight")
 
     def __init__(self, table: Table) -> None:
         self.table, self.header, self.roles = table, table.header, dict(table.header.roles)
         self.features: list[Feature] = []
         self.labels: list[Labels] = []
+        self.kinds: dict[str, str] = {}
+        """Of interactions: the kind that the option `labels` gives each label."""
         self.side_columns: list[int | None] = []
         by = table.options.by
         if by and self.header.category is None and self.header.layout not in ("item", "user"):
             raise SourceError(f"--by: there is no column {by!r}; {near(by, self.header.titles)}")
         self.study()
-        described = [at for feature in self.features for at in feature.positions]
+        occasion = {name: [at] for name, at in self.header.context.items()}
+        self.context = study_features(table, occasion, kind=Occasion)
+        features = [*self.features, *self.context]
+        described = [at for feature in features for at in feature.positions]
         table.require_flat(described, but_for_lists=True)
         table.holds_ids(self.roles.get("user"))
         self._numbers: dict[str, Profile] = {
-            role: Profile(role) for role in ("rating", "rank", "weight") if role in self.roles
+            role: Profile(role) for role in self.number_roles if role in self.roles
         }
         for rows in table.blocks(map(self.roles.get, self._numbers)) if self._numbers else ():
             for role, profile in self._numbers.items():
                 profile.add(rows[self.roles[role]])
-        settle_numbers(table, [*self._numbers.values(), *(one for one in self.features if one.numeric)])
+        settle_numbers(table, [*self._numbers.values(), *(one for one in features if one.numeric)])
         self.used = {*self.roles.values(), *self.side_columns, *described}
-        in_event = (self.used - {self.roles.get("task")}) | table.nested | table.lists
+        in_event = (self.used - {self.roles.get("task"), self.roles.get("page")}) | table.nested | table.lists
         self._extras = [at for at in table.positions if at not in in_event and table.options.extras]
 
     def study(self) -> None:
@@ -53,27 +62,26 @@ class Reader:
     def batches(self) -> Iterator[Batch]:
         for rows in self.table.blocks():
             batch = self.read(rows)
+            if self.context:
+                batch.add_contexts(self.contexts(batch, rows))
             if rows.broken:
                 batch = Batch.join([batch, Batch.of(list(rows.broken.values()), np.array(list(rows.broken)))])
                 batch = batch[np.argsort(batch.lines)]
             yield batch
 
     def account(self) -> list[str]:
-        """The layout and which column is what, then the features, then the columns that are not used."""
+        """The layout and which column is what, the features, the context, and the unused columns."""
         titles, meanings = self.header.titles, {labels.position: str(labels) for labels in self.labels}
         roles = []
         for at, role in sorted({at: role for role, at in self.roles.items()}.items()):
             column = listed([titles[at] if plain(titles[at]) == role else f"{role}={titles[at]}"])
             roles.append(f"{column} ({meanings[at]})" if meanings.get(at) else column)
-        kinds = []
-        for kind in ("numbers", "labels", "lists"):
-            if names := [feature.name for feature in self.features if feature.kind == kind]:
-                kinds.append(f"{listed(names)} as {kind}")
         used = {*self.used, self.header.stamp, self.header.category}
         unused = [title for at, title in enumerate(titles) if at not in used]
         lines = {
             f"read as {self.layout}": ", ".join(roles),
-            "features": "; ".join(kinds),
+            "features": _by_kind(self.features),
+            "context": _by_kind(self.context),
             "not used": listed([title for title in unused if title]),
         }
         return [f"{heading}: {text}" for heading, text in lines.items() if text]
@@ -83,7 +91,17 @@ class Reader:
         roles = {role: plain(self.header.titles[at]) for role, at in self.roles.items()}
         columns = [(one.name, one.numeric, one.mark) for one in (*self._numbers.values(), *self.features)]
         floats = sorted(plain(self.header.titles[at]) for at in self.table.float_ids)
-        return [sorted(roles.items()), sorted(columns), floats, [labels.decision() for labels in self.labels]]
+        meanings = [*(labels.decision() for labels in self.labels), *sorted(self.kinds.items())]
+        return [sorted(roles.items()), sorted(columns), floats, meanings]
+
+    def require_named_user(self) -> None:
+        for title in () if "user" in self.roles else self.header.names:
+            if re.fullmatch(USER_NAME, title):
+                named, dropped = (columns_option(self.table.options, (ours, title)) for ours in ("user", "_"))
+                raise SourceError(
+                    f"no column is named user. If {title!r} is the user, give {named} or, "
+                    f"for anonymous {self.layout}, give {dropped}"
+                )
 
     def start(self, kind: int, rows: Rows, required: Iterable[str] = ()) -> Batch:
         """A batch with the columns that all layouts share."""
@@ -102,6 +120,15 @@ class Reader:
             batch.extras = reduce(lambda left, right: left + CELL_SEPARATOR + right, cells)
         return batch
 
+    def contexts(self, batch: Batch, rows: Rows) -> np.ndarray:
+        """Those of the rows that are left in the batch. A bad cell rejects its row."""
+        if not self.context:
+            return np.empty(len(batch), object)
+        contexts = read_contexts(self.context, rows)[rows.lines.searchsorted(batch.lines)]
+        for row in [row for row, context in enumerate(contexts.tolist()) if type(context) is not dict]:
+            batch.reject(row, contexts[row])
+        return contexts
+
     def codes(self, batch: Batch, rows: Rows) -> list[np.ndarray]:
         """The meanings in each column of `labels`. A cell that has none rejects its row."""
         codes = [labels.read(rows) for labels in self.labels]
@@ -116,6 +143,13 @@ class Reader:
         unread = ~np.isfinite(numbers) & ~column.where(lambda text: text.lower() in MISSING)
         reject_where(batch, unread, lambda row: f"{role} is {column[row]!r:.60}, not a number")
         return numbers
+
+
+def _by_kind(features: list[Feature]) -> str:
+    names = {
+        kind: [one.name for one in features if one.kind == kind] for kind in ("numbers", "labels", "lists")
+    }
+    return "; ".join(f"{listed(own)} as {kind}" for kind, own in names.items() if own)
 
 
 def reject_where(

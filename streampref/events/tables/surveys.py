@@ -1,4 +1,4 @@
-"""Tables in long form, in which consecutive rows are the alternatives of one pick or one ranking."""
+"""Tables in long form, in which consecutive rows are the alternatives of one pick, ranking or page."""
 
 from collections.abc import Callable, Iterator
 from itertools import chain, groupby, islice, pairwise
@@ -9,7 +9,7 @@ import numpy as np
 from streampref.core.errors import EventError
 from streampref.core.limits import MAX_ALTERNATIVES
 from streampref.events.batch import OTHER, REJECTED, Batch, NoAnswerError, objects
-from streampref.events.schema import Event, Pick, Ranking
+from streampref.events.schema import Event, Page, Pick, Ranking
 from streampref.events.tables.reader import Reader, reject_where
 from streampref.events.tables.rows import Rows
 from streampref.events.tables.table import Table
@@ -31,6 +31,7 @@ class Alternative(NamedTuple):
     stamp: str | None
     extras: str
     categories: tuple[str, ...] | None
+    context: dict[str, Any] | None
     fault: EventError | None
 
 
@@ -50,6 +51,9 @@ class Survey(Reader):
     """Gathers the rows of each question. One bad row rejects them all."""
 
     open_ended = True
+    group = "task"
+    """The role of the column that tells the questions apart."""
+    fewest_rows = 2
 
     def answers(self, batch: Batch, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each row's item, its answer, and whether it was shown."""
@@ -75,7 +79,7 @@ class Survey(Reader):
             self.roles.setdefault("task" if "user" in self.roles else "user", self.roles.pop("id"))
 
     def batches(self) -> Iterator[Batch]:
-        entries = self._entries()
+        entries = self.entries()
         while some := list(islice(entries, _QUESTIONS_AT_ONCE)):
             lines, events, firsts = zip(*some, strict=True)
             batch = Batch.of(events, np.array(lines))
@@ -84,18 +88,18 @@ class Survey(Reader):
             batch.categories = objects(first and first.categories for first in firsts)
             yield batch
 
-    def _entries(self) -> Iterator[tuple[int, Any, Alternative | None]]:
+    def entries(self) -> Iterator[tuple[int, Any, Alternative | None]]:
         """Each event or error, with its line and its first row."""
         after_damage = False
-        for (question, broken), (following, _) in pairwise(chain(self._questions(), [([], {})])):
+        for (question, broken), (following, _) in pairwise(chain(self.questions(), [([], {})])):
             damage = [line for line, error in broken.items() if not isinstance(error, NoAnswerError)]
             if question:
-                line, entry = self._finish(question, after_damage or bool(damage) or len(following) == 1)
+                line, entry = self.finish(question, after_damage or bool(damage) or len(following) == 1)
                 yield from [(line, entry, question[0])] if entry else []
             yield from ((line, error, None) for line, error in broken.items())
             after_damage = len(question) < 2 or max(damage, default=0) > question[-1].line
 
-    def _questions(self) -> Iterator[tuple[list[Alternative], dict[int, EventError]]]:
+    def questions(self) -> Iterator[tuple[list[Alternative], dict[int, EventError]]]:
         """The rows of each, and the lines among or after them that are no rows."""
         question: list[Alternative] = []
         broken: dict[int, EventError] = {}
@@ -114,36 +118,49 @@ class Survey(Reader):
 
     def _continues(self, question: list[Alternative], row: Alternative) -> bool:
         same = (row.user, row.task) == (question[0].user, question[0].task)
-        return same and ("task" in self.roles or not self.starts_again(question, row))
+        return same and (self.group in self.roles or not self.starts_again(question, row))
 
-    def _finish(self, question: list[Alternative], damaged: bool) -> tuple[int, Event | EventError | None]:
+    def finish(self, question: list[Alternative], damaged: bool) -> tuple[int, Event | EventError | None]:
         first = next((row for row in question if row.shown), question[0])
         for row in question:
             if row.fault and row.shown:
                 return row.line, EventError(f"{row.fault}; the rows that go with it are left out too")
         try:
-            if len(question) == 1:
+            if len(question) < self.fewest_rows:
                 raise EventError("this row is alone; the rows of one task or ranking must be consecutive")
             if len(question) > MAX_ALTERNATIVES:
-                raise EventError(f"a task or a ranking has at most {MAX_ALTERNATIVES} rows")
+                raise EventError(f"a task, a ranking or a page has at most {MAX_ALTERNATIVES} rows")
             if len({row.categories for row in question if row.categories}) > 1:
                 raise EventError(
                     f"the rows of one answer differ in {self.table.options.by}, the column of --by"
                 )
+            context = _shared_context(question) if self.context else None
             event = self.event(question, damaged)
         except EventError as error:
             return question[0].line, error.with_traceback(None)
-        if isinstance(event, Pick | Ranking):
+        if isinstance(event, Pick | Ranking | Page):
             event.user, event.weight, event.timestamp = first.user, first.weight, first.stamp
+            event.context = context
         return question[0].line, event
 
     def _alternatives(self, rows: Rows) -> Iterator[Alternative]:
-        batch = self.start(OTHER, rows, {"task"} & self.roles.keys())
-        tasks, names = (rows[self.roles.get(role)].cells() for role in ("task", "item"))
+        batch = self.start(OTHER, rows, {self.group} & self.roles.keys())
+        tasks, names = (rows[self.roles.get(role)].cells() for role in (self.group, "item"))
         columns = [rows.lines, batch.users, tasks, names, *self.answers(batch, rows), batch.weights]
-        columns += [batch.stamps, batch.extras, batch.categories]
+        columns += [batch.stamps, batch.extras, batch.categories, self.contexts(batch, rows)]
         columns += [np.where(batch.kinds == REJECTED, batch.a, None)]  # type: ignore[call-overload]
         return map(Alternative, *(column.tolist() for column in columns))
+
+
+def _shared_context(question: list[Alternative]) -> dict[str, Any] | None:
+    """A value may be written in only some of the rows."""
+    shared: dict[str, Any] = {}
+    for row in question:
+        if row.shown and row.context and row.context != shared:
+            for name, value in row.context.items():
+                if shared.setdefault(name, value) != value:
+                    raise EventError(f"the rows of one answer differ in {name}, which is part of its context")
+    return shared or None
 
 
 class Rankings(Survey):

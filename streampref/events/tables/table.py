@@ -16,7 +16,7 @@ from streampref.events.tables.rows import NESTED, Column, Rows
 
 Dialect = Literal["text", "semicolons", "typed"]
 MOST_DISTINCT = 1000
-_ID_ROLES = ("user", "task", "item", "id", "a", "b", "winner", "loser")
+_ID_ROLES = ("user", "task", "page", "item", "id", "a", "b", "winner", "loser")
 _FLOAT_ID = re.compile(r"[0-9]+\.0")
 _WHOLE_ID = re.compile(r"(?:[0-9]+(?:\.0)?)?")
 _ROUNDED_ID = re.compile(r"^\d[.,]\d{1,5}E\+\d\d$", re.MULTILINE)
@@ -63,7 +63,7 @@ class Spool:
 class Table:
     """The rows that hold data: not the empty ones, repeats of the header, or totals.
 
-    Only the columns of the header's roles and those in `features` are kept, unless `options.extras` is set.
+    Only the columns of the header's roles and context, and `features`, are kept, unless `options.extras` is set.
     """
 
     def __init__(self, source: Source, options: ReadOptions, spool: Spool, features: Iterable[int]) -> None:
@@ -77,7 +77,7 @@ class Table:
         """By word, its first line, or 0 if it is also an id."""
         self._foot_only: set[str] = set()
         used = sorted({*self.header.roles.values(), *features})
-        asked_for = [*used, self.header.stamp, self.header.category]
+        asked_for = [*used, *self.header.context.values(), self.header.stamp, self.header.category]
         everything = range(len(self.header.titles)) if options.extras else asked_for
         self.positions = sorted({at for at in everything if at is not None})
         last_line = self.size = 0
