@@ -29,7 +29,7 @@ from streampref.events.options import ReadOptions
 from streampref.events.rejections import Rejections
 from streampref.events.schema import Event
 from streampref.events.tables.choose import choose_reader
-from streampref.events.tables.header import HEADER_LINES
+from streampref.events.tables.header_line import HEADER_LINES
 from streampref.events.tables.reader import Reader
 from streampref.events.tables.table import Source, Spool
 from streampref.events.text import decoded, line_blocks, wrong_encoding
@@ -104,15 +104,15 @@ class EventFile:
                     self.open_ended |= self.reader.open_ended
             self._studied = True
 
-    def batches(self) -> Iterator[Batch]:
-        """The events and rejections from the start of the file."""
+    def batches(self, options: ReadOptions | None = None) -> Iterator[Batch]:
+        """The events and rejections from the file's start. Typed events may be read with other options."""
         self.study()
         with self._naming_faults():
             if self.reader:
                 yield from filter(len, self.reader.batches())
             else:
                 blocks, self._unread = self._unread or self._blocks(), None
-                yield from filter(len, read_json_lines(blocks, self.options))
+                yield from filter(len, read_json_lines(blocks, options or self.options))
 
     def _spool(self) -> Spool:
         return Spool(self._own(tempfile.SpooledTemporaryFile(_SPOOLED_IN_MEMORY)))

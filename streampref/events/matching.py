@@ -105,7 +105,8 @@ class Matches:
         if (options.labels or options.winner_names) and not self._labels_used:
             yield (
                 "--labels fits no table. A label can mean drop; in votes a, b or tie; in wide tasks an "
-                "alternative or none; in long tasks yes, no or worst; under clicked yes or no; and under kind any kind"
+                "alternative or none; in long tasks yes, no or worst; under clicked yes or no; and under "
+                "kind any kind"
             )
         for sheet in options.sheets:
             if plain(sheet) not in map(plain, self._sheets):
@@ -114,6 +115,6 @@ class Matches:
             hint = near(name, sorted(self._titles | self._contexts))
             yield f"--context: no answers have a column or a field {name!r}; {hint}"
         if options.interactions and not self._interactions:
-            yield "--interactions fits no table. One with answers must first lose them, as by --columns _=rating"
+            yield "--interactions fits no table. To drop a table's answers, give --columns _=rating or such"
         for name, flag in self._missing_features().items():
             yield f"{flag}: no file has a feature {name!r}; {near(name, sorted(self._features - {'id'}))}"

@@ -70,15 +70,16 @@ class State:
         self.folder, self.path = folder, folder / "ledger"
         container.write({"files": None}, self.path)
 
-    def read(self, text, name="log.csv", doubtful=None, new=None, batches=None):
-        """The lines that are new. With `batches`, the run is interrupted after so many."""
+    def read(self, text, name="log.csv", doubtful=None, new=None, batches=None, events=False):
+        """The lines that are new, or their `events`. With `batches`, the run stops after so many."""
         if text is not None:
             write(self.folder / name, text)
         ledger, lines = Ledger(container.read(self.path)["files"], 0), []
         with EventFile(self.folder / name, ReadOptions(extras=True)) as file:
             (plan,) = ledger.plan([(file, new)], doubtful)
             for batch, verdicts in itertools.islice(plan.sift(file.batches()), batches):
-                lines += batch.lines[verdicts == NEW].tolist()
+                fresh = batch[verdicts == NEW]
+                lines += fresh[~fresh.rejected()].entries() if events else fresh.lines.tolist()
         ledger.enter(plan)
         container.write({"files": ledger.to_state(0)}, self.path)
         return lines

@@ -12,7 +12,8 @@ import pyarrow.csv
 from streampref.core.errors import EventError
 from streampref.core.limits import MAX_EVENT_BYTES
 from streampref.events.options import ReadOptions
-from streampref.events.tables.header import HEADER_LINES, Line, find_header
+from streampref.events.tables.header import Line
+from streampref.events.tables.header_line import HEADER_LINES, find_header
 from streampref.events.tables.rows import Column, Rows
 from streampref.events.tables.table import Dialect
 from streampref.events.text import require_text

@@ -11,7 +11,8 @@ import numpy as np
 from streampref.core.errors import EventError, SourceError
 from streampref.core.limits import MAX_EVENT_BYTES, MAX_FEATURES
 from streampref.events.options import ReadOptions
-from streampref.events.tables.header import Line, find_header
+from streampref.events.tables.header import Line
+from streampref.events.tables.header_line import find_header
 from streampref.events.tables.names import CONTEXT
 from streampref.events.tables.rows import Column, Rows, cell_text
 from streampref.events.tables.table import Dialect, Spool

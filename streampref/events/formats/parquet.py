@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streampref.events.options import ReadOptions
-from streampref.events.tables.header import Line, find_header
+from streampref.events.tables.header import Line
+from streampref.events.tables.header_line import find_header
 from streampref.events.tables.names import CONTEXT
 from streampref.events.tables.rows import NESTED, Column, Rows, cell_text
 from streampref.events.tables.table import Dialect

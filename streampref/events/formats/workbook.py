@@ -10,7 +10,8 @@ from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTyp
 
 from streampref.core.errors import SourceError
 from streampref.events.options import ReadOptions
-from streampref.events.tables.header import HEADER_LINES, Header, Line, find_header
+from streampref.events.tables.header import Header, Line
+from streampref.events.tables.header_line import HEADER_LINES, find_header
 from streampref.events.tables.names import near, plain, quoted
 from streampref.events.tables.rows import Column, Rows, cell_text
 from streampref.events.tables.table import Dialect

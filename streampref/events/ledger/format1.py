@@ -2,22 +2,26 @@
 
 It kept a digest of each file's events, and one of the events up to the 64th new answer. So a file is
 found only whole: at the start of another, after one that was found, or at the end.
+
+Its reader ignored contexts, and rejected interactions and pages. Those are new, also in a file that is found.
 """
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from streampref.events.batch import OTHER, REJECTED, Batch, objects
+from streampref.events.batch import OTHER, Batch, objects
 from streampref.events.files import EventFile
-from streampref.events.ledger.evidence import DOUBTFUL, KNOWN, WHOLE_FILE_BITS, Evidence, cost_of_age
+from streampref.events.ledger.evidence import DOUBTFUL, KNOWN, NEW, WHOLE_FILE_BITS, Evidence, cost_of_age
 from streampref.events.ledger.plan import Plan
 from streampref.events.ledger.records import Entry, Mark
-from streampref.events.ledger.scan import ANSWER, ANY_KIND, ITEM, USER
-from streampref.events.schema import type_name
+from streampref.events.ledger.scan import ANSWER, ANY_KIND, FORGET, ITEM, MERGE, USER, unknown_to_format_1
+from streampref.events.options import ReadOptions
+from streampref.events.schema import Forget, Interaction, Merge, Page, type_name
 
 _FAR_IN = 10_000
 # The fields as they then were, in the order in which they were hashed.
@@ -50,38 +54,75 @@ def entries_of(saved: list[dict[str, Any]]) -> list[Entry]:
 
 def match(plan: Plan, file: EventFile, entries: list[Entry]) -> list[Entry]:
     """Give verdicts on the answers that these entries may hold. Returns those that the file begins with."""
-    scan, size, evidence = plan.scan, len(plan.scan), Evidence(plan.scan)
+    scan, evidence, places = plan.scan, Evidence(plan.scan), _places(plan, file)
+    size = len(places)
+
+    def rows_of(start: int, count: int) -> np.ndarray:
+        return (rows := places[start : start + count])[rows >= 0]
+
     namesakes = [entry for entry in entries if entry.name == scan.name and entry.has_answers]
     starts = {0, *(size - entry.rows for entry in [*namesakes[-1:], entries[-1]] if entry.rows < size)}
-    found = list(_search(file, entries, starts))
+    found = list(_search(file, entries, starts)) if size else []
     prefixes = [entry for start, entry, whole in found if whole and not start]
-    if not scan.has_answers:
+    if not (scan.kinds[rows_of(0, size)] == ANSWER).any():
         return prefixes
     for start, entry, whole in found:
-        rows = np.arange(start, min(size, start + entry.rows))
+        rows = rows_of(start, entry.rows)
         if not whole:
             plan.mark(rows, DOUBTFUL, entry, "changed")
         elif (scan.kinds[rows] == ANSWER).any():
-            odds = WHOLE_FILE_BITS * (len(rows) == size) - cost_of_age(entries[-1].number - entry.number)
-            verdict = evidence.judge(start, start + len(rows), None, odds)
+            odds = WHOLE_FILE_BITS * (entry.rows == size) - cost_of_age(entries[-1].number - entry.number)
+            verdict = evidence.judge(rows[0], rows[-1] + 1, None, odds)
             if entry.name == scan.name and not start:
-                verdict = KNOWN if len(rows) == size and entry is namesakes[-1] else max(verdict, DOUBTFUL)
+                verdict = KNOWN if entry.rows == size and entry is namesakes[-1] else max(verdict, DOUBTFUL)
             plan.mark(rows, verdict, entry)
             if verdict == KNOWN:
                 plan.contains(entry, at_start=not start)
-    suspects = [entry for entry in entries if not entry.asked and _may_be_changed(plan, entry)]
+    suspects = [entry for entry in entries if not entry.asked and _may_be_changed(plan, size, entry)]
     if suspects and not plan.verdicts.any():
-        plan.mark(np.arange(size), DOUBTFUL, suspects[-1], "format 1")
+        plan.mark(rows_of(0, size), DOUBTFUL, suspects[-1], "format 1")
     elif namesakes and not namesakes[-1].asked and namesakes[-1] not in [entry for _, entry, _ in found]:
         # An earlier version was found, but the digests cannot show a change early in what was appended.
-        plan.mark(np.arange(min(size, namesakes[-1].rows)), DOUBTFUL, namesakes[-1], "format 1")
+        plan.mark(rows_of(0, namesakes[-1].rows), DOUBTFUL, namesakes[-1], "format 1")
     plan.asked.update(entry.number for entry in suspects)
+    if len(rows_of(0, size)) < len(scan):
+        _heed_erasures(plan, file)
     return prefixes
 
 
-def _may_be_changed(plan: Plan, entry: Entry) -> bool:
+def _as_then_read(file: EventFile) -> Iterator[Batch]:
+    for batch in file.batches(ReadOptions(renames={"context": "_"})):
+        batch.take_contexts()
+        yield batch[~batch.rejected() & ~unknown_to_format_1(batch)]
+
+
+def _places(plan: Plan, file: EventFile) -> np.ndarray:
+    """The row of the scan for each event as it was then read, or -1 for one that is now rejected."""
+    lines = plan.scan.lines
+    if file.reader:
+        return np.arange(0 if file.reader.header.layout in ("interactions", "pages") else len(lines))
+    old = np.concatenate([lines[:0], *(batch.lines for batch in _as_then_read(file))])
+    return np.where(np.isin(old, lines), lines.searchsorted(old), -1)
+
+
+def _heed_erasures(plan: Plan, file: EventFile) -> None:
+    """The interactions and pages of a file that was learned come too late for its erasures and merges."""
+    if not (plan.scan.kinds[plan.verdicts == KNOWN] & (FORGET | MERGE)).any():
+        return
+    late = defaultdict[str, list[int]](list)
+    events = (event for batch in file.batches() for event in batch[~batch.rejected()].entries())
+    for row, (verdict, event) in enumerate(zip(plan.verdicts.tolist(), events, strict=False)):
+        if isinstance(event, Interaction | Page) and verdict == NEW and event.user is not None:
+            late[str(event.user)].append(row)
+        elif isinstance(event, Forget) and verdict == KNOWN:
+            plan.verdicts[late.pop(str(event.user), [])] = KNOWN
+        elif isinstance(event, Merge) and verdict == KNOWN and (rows := late.pop(str(event.old), [])):
+            plan.verdicts[row] = NEW
+            late[str(event.user)] += [*rows, row]
+
+
+def _may_be_changed(plan: Plan, size: int, entry: Entry) -> bool:
     """Only simple files are all read as they then were, so their size must do for a name."""
-    size = len(plan.scan)
     same_size = not plan.scan.simple and size <= 2 * (entry.rows + entry.trailing) and entry.rows <= 2 * size
     return entry.has_answers and (entry.name == plan.scan.name or same_size)
 
@@ -89,8 +130,7 @@ def _may_be_changed(plan: Plan, entry: Entry) -> bool:
 def _search(file: EventFile, entries: list[Entry], starts: set[int]) -> Iterator[tuple[int, Entry, bool]]:
     """In one pass: the row at which an entry begins, and whether all of it follows or just its opening."""
     digests, position = [_Digest(start, entries) for start in sorted(starts)], 0
-    for batch in file.batches():
-        batch = batch[batch.kinds != REJECTED]
+    for batch in _as_then_read(file):
         for digest in digests:  # The list grows, since the next file may begin where one ends.
             for entry in digest.advance(batch, position):
                 yield digest.start, entry, True

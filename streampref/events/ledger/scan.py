@@ -17,9 +17,11 @@ import msgspec
 import numpy as np
 
 from streampref.core.types import Id
-from streampref.events.batch import CELL_SEPARATOR, OTHER, PAIR, REJECTED, Batch
+from streampref.events.batch import CELL_SEPARATOR, INTERACTION, OTHER, PAIR, REJECTED, Batch
 from streampref.events.files import EventFile
 from streampref.events.ledger.hashing import checksums, mix
+from streampref.events.schema import Interaction, Page
+from streampref.events.tables.names import CONTEXT
 
 ANSWER, ITEM, USER, FORGET, MERGE = (1 << bit for bit in range(5))
 ANY_KIND = ANSWER | ITEM | USER | FORGET | MERGE
@@ -36,7 +38,7 @@ class Scan:
     stamp: int
     """Changes when the file is written, but not when it is renamed. It is 0 for a pipe."""
     prints: np.ndarray
-    """Of each event, without the features that an answer shows: a column more would change those."""
+    """Of each event, without its context or shown features: a column more would change those."""
     extras: np.ndarray
     """Of those features, and of the one other column that best tells the rows apart."""
     exact: np.ndarray
@@ -52,7 +54,8 @@ class Scan:
     named: bool = False
     """Whether answers have users."""
     simple: bool = True
-    """Whether all answers are choices and ratings without weights, features, or ids that were floats."""
+    """Whether all that format 1 took for answers are choices and ratings without weights, features, or
+    ids that were floats."""
     open_ended: bool = False
     trailing: int = 0
     """The rejected lines after the last event."""
@@ -102,8 +105,13 @@ def scan(file: EventFile) -> Scan:
             len(whole) - 1 - int(readable[-1]) if len(readable) else result.trailing + len(whole)
         )
         batch = whole[readable]
+        contexts, known_to_format_1 = batch.take_contexts(), ~unknown_to_format_1(batch)
         kinds, features, feature_names = _split_events(batch, result)
         answers = kinds == ANSWER
+        elaborate = (batch.kinds == OTHER) | (batch.weights != 1) | (features != 0)
+        result.simple = result.simple and not elaborate[answers & known_to_format_1].any()
+        features[list(contexts)] ^= checksums(list(map(_text, contexts.values())))
+        feature_names |= {CONTEXT + name for name in set().union(*contexts.values())}
         cells = batch.extras[answers].tolist() if file.options.extras else [""] * answers.sum()
         if column is None and cells:
             column = _choose_column(cells[:_ROWS_STUDIED], feature_names, result)
@@ -114,12 +122,12 @@ def scan(file: EventFile) -> Scan:
         users, seconds = _hash_cells(batch.users.tolist()), np.zeros(len(batch), np.uint32)
         twos = (batch.kinds == PAIR) | (kinds == MERGE)
         seconds[twos] = _hash_cells(batch.b[twos].tolist())
+        met = batch.rows(INTERACTION)  # Inverted, or one with no kind would be a rating of 0
+        seconds[met] = ~_hash_cells(batch.b[met].tolist())
         items = _hash_cells(batch.a.tolist()), np.where(kinds == MERGE, _tag(seconds), seconds)
         numbers = (batch.values + 0.0).view(np.uint64), batch.weights.view(np.uint64)
         prints, exact = mix(_tag(users), *items, *numbers), mix(users, seconds, features)
         result.named = result.named or bool(users[answers].any())
-        elaborate = (batch.kinds == OTHER) | (batch.weights != 1) | (features != 0)
-        result.simple = result.simple and not elaborate[answers].any()
         parts.append((prints.astype(np.uint32), extras, exact.astype(np.uint32), kinds, batch.lines))
     result.prints, result.extras, result.exact, result.kinds, result.lines = map(
         np.concatenate, zip(*parts, strict=True)
@@ -128,6 +136,13 @@ def scan(file: EventFile) -> Scan:
     result.reading = zlib.crc32(ascii(file.reader.decisions()).encode()) if file.reader else 0
     result.open_ended = file.open_ended and not result.trailing
     return result
+
+
+def unknown_to_format_1(batch: Batch) -> np.ndarray:
+    """Which rows are interactions or pages."""
+    mask, others = batch.kinds == INTERACTION, batch.rows(OTHER)
+    mask[others] = [isinstance(event, Interaction | Page) for event in batch.a[others].tolist()]
+    return mask
 
 
 def _tag(checksums: np.ndarray) -> np.ndarray:

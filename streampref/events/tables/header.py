@@ -1,14 +1,14 @@
-"""Which of a table's first lines is its header, and which of our layouts that describes."""
+"""Which of our layouts a table's header describes, and what to advise if it describes none."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
 from streampref.core.errors import SourceError
 from streampref.events.options import ReadOptions
-from streampref.events.tables.clicks import CLICK_NAMES, FLAGS, NO_ANSWER
+from streampref.events.tables.clicks import CLICK_NAMES, FLAGS
 from streampref.events.tables.names import (
     CONTEXT,
     GUESSES,
@@ -22,10 +22,9 @@ from streampref.events.tables.names import (
 )
 
 Names = dict[str, str]
-HEADER_LINES = 100
 _TASKS = ("user", "task", "item", "id", "worst", "available", "weight")
 # In order of precedence, each with the columns that it needs and those that it also uses.
-_LAYOUTS = (
+LAYOUTS = (
     ("votes", ("a", "b", "choice"), ("user", "weight", "winnermodelb", "winnertie")),
     ("winners", ("winner", "loser"), ("user", "weight")),
     ("tasks", ("task", "chosen"), _TASKS),
@@ -36,9 +35,8 @@ _LAYOUTS = (
     ("tasks", ("chosen",), _TASKS),
 )
 # It fits any table of ratings too, so it is tried last, and must account for every column.
-_INTERACTIONS = ("interactions", ("item",), ("user", "kind", "weight", *FLAGS))
-ROLES = {role for _, needed, optional in (*_LAYOUTS, _INTERACTIONS) for role in (*needed, *optional)}
-_ALSO_FEATURES = {"available", "weight", "id", "kind", "page", "position", *FLAGS}
+INTERACTIONS = ("interactions", ("item",), ("user", "kind", "weight", *FLAGS))
+ROLES = {role for _, needed, optional in (*LAYOUTS, INTERACTIONS) for role in (*needed, *optional)}
 
 
 class Line(NamedTuple):
@@ -97,110 +95,17 @@ class Header:
         return found
 
 
-def find_header(lines: Sequence[Line], options: ReadOptions) -> Header:
-    """Raises `SourceError` if there is none."""
-    lines = [line for line in lines if any(map(str.strip, line.cells))]
-    if any(len(line.cells) > 1 for line in lines):
-        lines = [line for line in lines if len(line.cells) > 1]
-    full = _full_lines(lines)
-    header = (
-        _named(lines, full, options)
-        or _named_interactions(lines, full, options)
-        or _given(lines, options)
-        or _id_and_features(full, options)
-    )
-    if header is None:
-        raise no_header((full or lines or [Line(0, [])])[0], options)
-    if header.layout == "interactions" and not options.interactions:
-        names, keys = header.names, header.keys
-        unknown = [at for at in header.unclaimed() if not NO_ANSWER.fullmatch(keys[at])]
-        if unknown := [at for at in unknown if not is_index(names[at], at)]:
-            raise perhaps_answers(header, unknown, options)
-    return header
-
-
-def _full_lines(lines: Sequence[Line]) -> list[Line]:
-    """Those that are split and filled like most others, so without titles."""
-    shapes = Counter((line.delimiter, len(line.cells)) for line in lines).most_common(1)
-    alike = [line for line in lines if (line.delimiter, len(line.cells)) == shapes[0][0]]
-    filled = [1 + sum(map(bool, line.cells[1:])) for line in alike]
-    usual = max(2, max(filled, key=filled.count, default=0))
-    first = next((at for at, count in enumerate(filled) if count >= usual), len(alike))
-    return [line for line, count in zip(alike[first:], filled[first:], strict=True) if count > 1]
-
-
-def _named(lines: Sequence[Line], full: list[Line], options: ReadOptions) -> Header | None:
-    """The first line that holds our columns."""
-    for line in lines:
-        # Further down, a lone "best", "user" or "ID" is only a label.
-        on_top = bool(full) and line == full[0]
-        if not options.describes:
-            header = _answers(line, options, _LAYOUTS if on_top else _LAYOUTS[:-1])
-        elif (header := _features(line, options)) and header.roles[header.layout] and not on_top:
-            header = None
-        if header:
-            return header
-    return None
-
-
-def _named_interactions(lines: Sequence[Line], full: list[Line], options: ReadOptions) -> Header | None:
-    """Below the top, "visitor" and "video" are only labels."""
-    for line in () if options.describes else lines:
-        header = _interactions(line, options)
-        if header and (full[:1] == [line] or len(_find(header, ("user", "item"))) == 2 or header.said):
-            return header
-    return None
-
-
-def _interactions(line: Line, options: ReadOptions) -> Header | None:
-    """With no user, the rows could describe items."""
-    header = _answers(line, options, [_INTERACTIONS])
-    return header if header and ("user" in header.roles or options.interactions) else None
-
-
-def _given(lines: Sequence[Line], options: ReadOptions) -> Header | None:
-    """The option `columns`, which names either answers or features."""
-    cells = list(options.columns)
-    fitting = Counter(line.delimiter for line in lines if len(line.cells) == len(cells)).most_common(1)
-    line = Line(0, cells, fitting[0][0] if fitting else "")
-    header = _answers(line, options, _LAYOUTS)
-    if options.describes:
-        header = None if header else _features(line, options)
-    else:
-        header = header or _interactions(line, options)
-    if header and not fitting:
-        widest = max((len(line.cells) for line in lines), default=0)
-        raise SourceError(f"--columns names {len(cells)} columns, but the rows have {widest}")
-    return header
-
-
-def _id_and_features(full: list[Line], options: ReadOptions) -> Header | None:
-    """Unless the table is said to hold features, it must begin with `item` or `user`, each in one row."""
-    if not full or full[0].cells[0].strip().isdigit():
-        return None
-    header = _unassigned(full[0], options)
-    if options.describes:
-        return _assign(header, options.describes, {options.describes: 0})
-    roles = _find(header, ROLES - _ALSO_FEATURES)
-    kind = next((role for role, at in roles.items() if not at), None)
-    if kind == "user" and _answers(full[0], options, _LAYOUTS, GUESSES):  # one answer from each
-        return None
-    if kind in ("item", "user") and len(roles) == 1 and len({line.cells[0] for line in full}) == len(full):
-        return _assign(header, kind, roles)
-    return None
-
-
-def _answers(line: Line, options: ReadOptions, layouts: Sequence[tuple], *loose: Names) -> Header | None:
+def fit_answers(line: Line, options: ReadOptions, layouts: Sequence[tuple], *loose: Names) -> Header | None:
     """Of the layouts that fit, the first that uses most of what the user said."""
-    header, fitting = _unassigned(line, options), []
+    header, fitting = unassigned(line, options), []
     for layout, needed, optional in layouts:
         more = (*_own_names(layout), *loose)
-        if len(_find(header, needed, *more)) == len(needed):
-            fitting.append((layout, _find(header, (*needed, *optional), *more)))
+        if len(find_roles(header, needed, *more)) == len(needed):
+            fitting.append((layout, find_roles(header, (*needed, *optional), *more)))
     best = max(fitting, key=lambda fit: len(header.said & {*fit[1].values()}), default=None)
     if best:
         header.context = _context(header, options)
-    return _assign(header, *best) if best else None
+    return assign(header, *best) if best else None
 
 
 def _own_names(layout: str) -> list[Names]:
@@ -221,15 +126,7 @@ def _context(header: Header, options: ReadOptions) -> dict[str, int]:
     return found
 
 
-def _features(line: Line, options: ReadOptions) -> Header | None:
-    header, kind = _unassigned(line, options), str(options.describes)
-    if _find(header, ["user"]) and _answers(line, options, _LAYOUTS[:-1]):
-        raise SourceError(f"this is not a table of {kind}s: it has the columns of choices or ratings")
-    ids = sorted(_find(header, [kind, "id"]).values(), key=lambda at: at not in header.said)
-    return _assign(header, kind, {kind: ids[0]}) if ids else None
-
-
-def _unassigned(line: Line, options: ReadOptions) -> Header:
+def unassigned(line: Line, options: ReadOptions) -> Header:
     titles = [cell.strip() or ("" if at else "index") for at, cell in enumerate(line.cells)]
     renames, keys = {plain(theirs): ours for theirs, ours in options.renames.items()}, [*map(plain, titles)]
     names = [renames.get(key, title) for key, title in zip(keys, titles, strict=True)]
@@ -239,7 +136,7 @@ def _unassigned(line: Line, options: ReadOptions) -> Header:
     return header
 
 
-def _find(header: Header, roles: Iterable[str], *more: Names) -> dict[str, int]:
+def find_roles(header: Header, roles: Iterable[str], *more: Names) -> dict[str, int]:
     """A column that the user named displaces one that already had that name."""
     found: dict[str, int] = {}
     for role in roles:
@@ -249,7 +146,7 @@ def _find(header: Header, roles: Iterable[str], *more: Names) -> dict[str, int]:
     return found
 
 
-def _assign(header: Header, layout: str, roles: dict[str, int]) -> Header:
+def assign(header: Header, layout: str, roles: dict[str, int]) -> Header:
     header.layout, header.roles, keys = layout, roles, header.keys
     if layout == "item" and (flags := {"available", "avail"}.intersection(keys)):
         roles["available"] = keys.index(max(flags))
@@ -276,12 +173,13 @@ def no_header(line: Line, options: ReadOptions) -> SourceError:
     problem = f"no header names the columns that are needed; {first_row}"
     if options.columns:
         problem = f"--columns {','.join(options.columns)} does not name the columns of a known layout"
-    elif advice := _guess(line, options, [*_LAYOUTS, ("interactions", ("user", "item"), ())]):
+    elif advice := _guess(line, options, [*LAYOUTS, ("interactions", ("user", "item"), ())]):
         return SourceError(f"{problem}. {advice}")
     return SourceError(
         f"{problem}. Tables have the columns user,a,b,choice or winner,loser or user,item,rating or "
-        "user,task,item,chosen or user,rank,item or user,page,position,item,clicked or user,item. Name those "
-        "of a file without a header with --columns user,item,rating, or rename some with --columns rating=stars"
+        "user,task,item,chosen or user,rank,item or user,page,position,item,clicked or user,item. "
+        "Name those of a file without a header with --columns user,item,rating, or rename some with "
+        "--columns rating=stars"
     )
 
 
@@ -292,18 +190,20 @@ def perhaps_answers(header: Header, unknown: list[int], options: ReadOptions) ->
     advice = "If it is the rating, name it so"
     if header.line.number and titles:
         rating = {"rating": header.keys[unknown[0]]}
-        advice = _guess(header.line, options, _LAYOUTS) or _guess(header.line, options, _LAYOUTS, rating)
+        guess = partial(_guess, header.line, options, LAYOUTS[:-1])
+        advice = guess() or guess(rating)
     return SourceError(
         f"no header names an answer, but {found} could hold one. If the rows are only views, clicks or "
-        f"purchases, say so with --interactions; --context names the columns that describe the occasion. {advice}"
+        f"purchases, say so with --interactions; --context names the columns that describe the occasion. "
+        + advice
     )
 
 
 def _guess(line: Line, options: ReadOptions, layouts: Sequence[tuple], *more: Names) -> str:
     """The option that would make a layout of this header, if there is a likely one."""
-    if (header := _answers(line, options, layouts, GUESSES, CLICK_NAMES | {"weight": ""}, *more)) is None:
+    if (header := fit_answers(line, options, layouts, GUESSES, CLICK_NAMES | {"weight": ""}, *more)) is None:
         return ""
-    known = _find(header, header.roles, *_own_names(header.layout))
+    known = find_roles(header, header.roles, *_own_names(header.layout))
     pairs = [(role, header.titles[at]) for role, at in header.roles.items() if known.get(role) != at]
     return f"If these are {header.layout}, give {columns_option(options, *pairs)}" if pairs else ""
 

@@ -15,8 +15,8 @@ from streampref.events.tables.rows import Rows
 
 _MOST_KINDS = 100
 _NOT_TAKEN_UP = re.compile(
-    r"dislike[ds]?|(thumbs?|vote)?down(voted?)?|negative|bad|hated?|no|false|notinterested|skip(ped)?"
-    r"|dismiss(ed)?|hide|reject(ed)?|(swipe)?left|impressions?|shown|exposure|no(t|n)?click(ed)?"
+    r"dislike[ds]?|(thumbs?|vote)?down(voted?)?|negative|bad|hated?|no|false|reject(ed)?"
+    r"|(swipe)?left|impressions?|shown|exposure|no(t|n)?click(ed)?"
 )
 
 
@@ -65,8 +65,8 @@ class Interactions(Reader):
         if refusals := [text for key, text in unsaid.items() if _NOT_TAKEN_UP.fullmatch(key)]:
             advice = option("--labels", [*options.labels.items(), *((text, "drop") for text in refusals)])
             raise SourceError(
-                f"{title!r} has {quoted(refusals)}, but an interaction is a sign of interest. To learn those "
-                f"rows all the same, give --interactions or, to leave them out, give {advice}"
+                f"{title!r} has {quoted(refusals)}, which is no sign of interest. To learn those rows as "
+                f"interactions all the same, give --interactions or, to leave them out, give {advice}"
             )
 
     def read(self, rows: Rows) -> Batch:

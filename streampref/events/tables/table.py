@@ -63,7 +63,7 @@ class Spool:
 class Table:
     """The rows that hold data: not the empty ones, repeats of the header, or totals.
 
-    Only the columns of the header's roles and context, and `features`, are kept, unless `options.extras` is set.
+    Only the header's roles and context and the `features` are kept, unless `options.extras` is set.
     """
 
     def __init__(self, source: Source, options: ReadOptions, spool: Spool, features: Iterable[int]) -> None:
