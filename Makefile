@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+PORT = 9092
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest
 
@@ -46,7 +47,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/lint-imports
 
 kafka: $(VENV)/.installed-dev
-	$(BIN)/python -m tests.kafka.broker
+	$(BIN)/python -m tests.kafka.broker --port $(PORT)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -12,8 +12,8 @@ import click
 from streampref import __version__
 from streampref.core.errors import StreamprefError
 
-COMMANDS = ("demo", "replay", "inspect", "export", "simulate", "produce", "consume", "serve")
-_WITHOUT_MODELS = ("simulate", "produce")
+COMMANDS = ("demo", "replay", "inspect", "export", "simulate", "produce", "consume", "resend", "serve")
+_WITHOUT_MODELS = ("simulate", "produce", "resend")
 
 
 class _Commands(click.Group):

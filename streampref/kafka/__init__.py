@@ -2,7 +2,8 @@
 
 from streampref.kafka.consumer import Consumer
 from streampref.kafka.producer import produce
+from streampref.kafka.resending import resend
 from streampref.kafka.settings import Connection, Settings
 from streampref.kafka.transforms import Message
 
-__all__ = ["Connection", "Consumer", "Message", "Settings", "produce"]
+__all__ = ["Connection", "Consumer", "Message", "Settings", "produce", "resend"]

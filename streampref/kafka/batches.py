@@ -18,7 +18,7 @@ from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
 
 from streampref.core.errors import SourceError
 from streampref.events.batch import objects
-from streampref.kafka.messages import Messages, name_of
+from streampref.kafka.messages import RESENT, Messages, name_of
 from streampref.kafka.records import locate
 
 log = logging.getLogger(__name__)
@@ -32,9 +32,7 @@ def read_whole_batches(consumer: KafkaConsumer) -> None:
         log.warning("This release of kafka-python is read record by record, which is slower (%r).", error)
 
 
-def unpack(
-    partitions: Sequence[TopicPartition], source: int, records: list[ConsumerRecord], with_keys: bool
-) -> Messages:
+def unpack(partitions: Sequence[TopicPartition], source: int, records: list[ConsumerRecord]) -> Messages:
     """The messages in what a poll gave for one partition, whether that is records or whole batches."""
     if not isinstance(records[0].value, _WholeBatch):
         return Messages.of(partitions, source, records)
@@ -47,14 +45,13 @@ def unpack(
             f"a batch of {name_of(partitions[source])} is malformed, at or before offset "
             f"{records[-1].offset}. Delete the records up to it, and start again with --accept-gap."
         )
-    offsets, epochs, timestamps, key_starts, key_ends, starts, ends = found[:, :count]
+    offsets, epochs, timestamps, _, _, starts, ends = found[:, :count]
     values = [data[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
-    keys = np.empty(count, object)
-    if with_keys:
-        spans = zip(key_starts.tolist(), key_ends.tolist(), strict=True)
-        keys = objects([data[start:end] if start <= end else None for start, end in spans], count)
-    sources, sizes = np.full(count, source), ends - starts
-    return Messages(partitions, sources, offsets, epochs, timestamps, sizes, objects(values, count), keys)
+    holders, bounds = objects([data]).repeat(count), found[[3, 4, 6], :count].T
+    has_headers = np.frombuffer(data, np.uint8)[ends] != 0
+    resent = has_headers & (has_headers.any() and RESENT.encode() in data)
+    columns = np.full(count, source), offsets, epochs, timestamps, timestamps, ends - starts
+    return Messages(partitions, *columns, objects(values, count), holders, bounds, resent)
 
 
 @cache
@@ -72,14 +69,16 @@ def _hook(usual: Any) -> Any:
         TopicPartition("", 0),
     )
     for timestamp, key, value in [(7, b"key", b"first" * 20), (9, b"gone", None), (8, None, b"last")]:
-        builder.append(timestamp, key, value, [])
+        builder.append(timestamp, key, value, [("header", key)])
     builder.close()
     readings = []
     for kind in (usual, PartitionBatches):
         sample = MemoryRecords(bytes(builder.buffer()))
         part = kind(0, partition, sample, isolation_level=IsolationLevel.READ_COMMITTED)
-        read = unpack([partition], 0, part.take(), with_keys=True)
-        readings.append([part.next_fetch_offset, *map(list, vars(read).values())])
+        read = unpack([partition], 0, part.take())
+        envelopes = [(read.key(row), read.headers(row)) for row in range(len(read))]
+        columns = read.offsets, read.epochs, read.stamps, read.values
+        readings.append([part.next_fetch_offset, envelopes, *(column.tolist() for column in columns)])
     if readings[0] != readings[1]:
         raise ValueError("a sample batch was read wrongly")
     return PartitionBatches

@@ -9,6 +9,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 
 from streampref.core.errors import OptionError, SourceError
 from streampref.core.limits import MAX_EVENT_BYTES
+from streampref.kafka.oauth import NoTokenError
 from streampref.kafka.settings import Connection
 
 _COMMON = {
@@ -33,6 +34,7 @@ _REMEDIES: dict[type[Exception], str] = {
     ),
     errors.FencedInstanceIdError: "another worker has the same group_instance_id. Give each its own",
     errors.InvalidSessionTimeoutError: "set the client's session_timeout_ms within the broker's limits",
+    errors.ProducerFencedError: "another resend has begun, and will send the rest",
     errors.AuthorizationError: "grant this user the rights that docs/operations.md lists",
     errors.MessageSizeTooLargeError: "raise the topic's max.message.bytes",
 }
@@ -58,11 +60,12 @@ def reader(connection: Connection, **fixed: Any) -> KafkaConsumer:
     return _connect(KafkaConsumer, connection, {"group_instance_id": None} | fixed, **defaults)
 
 
-def producer(connection: Connection) -> KafkaProducer:
+def producer(connection: Connection, **fixed: Any) -> KafkaProducer:
     patience = round(min(1000 * connection.broker_timeout, 2**31 - 1))
     return _connect(
         KafkaProducer,
         connection,
+        fixed,
         linger_ms=20,
         batch_size=1 << 17,
         max_request_size=2 * MAX_EVENT_BYTES,
@@ -90,6 +93,13 @@ def _connect(kind: Any, connection: Connection, fixed: Mapping[str, Any] = {}, *
     if settings.get("sasl_mechanism"):
         for name in _WIRE_LOGS:
             logging.getLogger(name).addFilter(_above_debug)
+    if tokens := connection.tokens:
+        settings["sasl_oauth_token_provider"] = tokens
+        try:
+            if not tokens.has_worked:  # so that a wrong secret is not taken for an outage
+                tokens.token()
+        except NoTokenError as error:
+            raise SourceError(f"cannot get an OAuth token: {error.args[0]}.") from None
     with _Failures() as failures:
         try:
             return kind(**{name: value for name, value in settings.items() if name in kind.DEFAULT_CONFIG})

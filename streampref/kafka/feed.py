@@ -37,7 +37,7 @@ class Feed:
         self._watch = watch
         self._intake = intake
         self._transform = transform
-        self._reader = Reader(settings, cluster, with_keys=transform is not None)
+        self._reader = Reader(settings, cluster)
         self._slices = Pace(held.slice_seconds(), least=16, most=16384)
         self._catalogue_slices = Pace(held.slice_seconds(), least=1, most=16384)
         self._backlogs: dict[TopicPartition, list[Backlog]] = {}

@@ -16,6 +16,7 @@ from streampref.events.codec import parse_each
 from streampref.kafka import biases, catalogue, merges, outputs
 from streampref.kafka.messages import Messages
 from streampref.kafka.producer import Sender, key_of
+from streampref.kafka.rejects import Slice
 from streampref.kafka.settings import Settings
 from streampref.kafka.shard import Shard
 
@@ -47,9 +48,10 @@ class Intake:
 
     def learn(self, shard: Shard, messages: Messages) -> bool:
         """Learn messages of the stream topics. False, with none learned, while the transform must wait."""
-        if (decoded := _decoded(shard, messages)) is None:
+        part = Slice(shard, messages, self._settings.group)
+        if (decoded := _decoded(shard, messages := part.messages)) is None:
             return False
-        rows, entries = decoded
+        rows, entries = part.unlearned(*decoded)
         rare = _rare(entries)
         merge_rows = [rows[index] for index in rare if type(entries[index]) is events.Merge]
         if merge_rows and len(shard.stream.offsets) > 1:
@@ -57,9 +59,9 @@ class Intake:
             rows, entries = [rows[index] for index in order], [entries[index] for index in order]
             rare = _rare(entries)
         if shard.routing.shards > 1:
-            self._check_routing(shard, messages, rows, entries)
+            self._check_routing(shard, part, rows, entries)
             _refuse_far_merges(shard, entries, rare)
-        results = self._process(shard, messages, rows, entries)
+        results = self._process(shard, part, rows, entries)
         for index in rare:
             if not isinstance(results[index], EventError):
                 self._follow_up(shard, messages, rows[index], entries[index])
@@ -71,9 +73,11 @@ class Intake:
 
     def learn_catalogue(self, shard: Shard, messages: Messages) -> None:
         """Every shard applies an item event, but only one counts it: where it came from, or else shard 0."""
-        values = messages.values.tolist()
+        part = Slice(shard, messages, self._settings.group)
+        messages = part.messages
+        values, keys = messages.values.tolist(), list(map(messages.key, range(len(messages))))
         origins = list(map(catalogue.origin_of, values))
-        is_report = [bool(key and key.startswith(biases.KEY_PREFIX)) for key in messages.keys]
+        is_report = [bool(key and key.startswith(biases.KEY_PREFIX)) for key in keys]
         counts = [
             shard.number == 0 and not (report or origin)
             for report, origin in zip(is_report, origins, strict=True)
@@ -81,11 +85,11 @@ class Intake:
         for counted, run in groupby(range(len(values)), counts.__getitem__):
             rows = list(run)
             if counted:
-                self._process(shard, messages, rows, [_item(values[row]) for row in rows])
+                self._process(shard, part, rows, [_item(values[row]) for row in rows])
                 continue
             for row in rows:
                 if is_report[row]:
-                    self._hear_biases(shard, messages.keys[row], messages.offsets[row], values[row])
+                    self._hear_biases(shard, keys[row] or b"", messages.offsets[row], values[row])
                 else:
                     self._apply_item(shard, _item(values[row]), origins[row])
 
@@ -114,29 +118,27 @@ class Intake:
             with self._lock:
                 exchange.hear(sender, report, shard.learner)
 
-    def _process(
-        self, shard: Shard, messages: Messages, rows: Sequence[int], entries: list[Any]
-    ) -> np.ndarray:
+    def _process(self, shard: Shard, part: Slice, rows: Sequence[int], entries: list[Any]) -> np.ndarray:
         """Gives each entry's prediction, or the error for which it was rejected."""
         batch = Batch.of(entries, np.arange(len(entries)))
         with self._lock:
             results = shard.learner.process_batch(batch)
         rejections = list(batch.rejections())
-        example = next((f"{messages.describe(rows[index])} ({error})" for index, error in rejections), "")
+        example = next(
+            (f"{part.messages.describe(rows[index])} ({error})" for index, error in rejections), ""
+        )
         self.guard.record(len(entries), len(rejections), example)
         topic = str(self._settings.dead_letter_topic)
         for index, error in rejections:
             results[index] = error
-            letter = outputs.dead_letter(*messages.place(rows[index]), messages.values[rows[index]], error)
-            self._sender.send(topic, None, letter)
+        for key, letter in part.dead_letters(rows, entries, dict(rejections)) if rejections else ():
+            self._sender.send(topic, key, letter)
         if rejections and time.monotonic() >= self._quiet_until:
             self._quiet_until = time.monotonic() + _WARNING_SECONDS
             log.warning("Rejected %s. It and any others are in the topic %s.", example, topic)
         return results
 
-    def _check_routing(
-        self, shard: Shard, messages: Messages, rows: Sequence[int], entries: list[Any]
-    ) -> None:
+    def _check_routing(self, shard: Shard, part: Slice, rows: Sequence[int], entries: list[Any]) -> None:
         """An event in another shard than its user's would be learned where nobody asks, and never erased."""
         users = list(map(getattr, entries, repeat("user"), repeat(None)))
         distinct: list[Any] = list(set(users) - {None})
@@ -146,11 +148,12 @@ class Intake:
             cause = f"the event is in shard {shard.number}, and its user in shard {strays[users[index]]}"
             if self._settings.max_reject_share < 1:
                 raise SourceError(
-                    f"{messages.describe(rows[index])} is in the wrong partition: {cause}. Key events by "
-                    "user, with the murmur2 partitioner (partitioner=murmur2_random in librdkafka), and "
+                    f"{part.messages.describe(rows[index])} is in the wrong partition: {cause}. Key events "
+                    "by user, with the murmur2 partitioner (partitioner=murmur2_random in librdkafka), and "
                     "learn from a topic that was written so, or use one shard. To pass over such events as "
                     "dead letters, start again with --max-reject-share 1."
                 )
+            part.homes.setdefault(rows[index], int(strays[users[index]]))
             entries[index] = EventError(f"{cause}; key it by user, with the murmur2 partitioner")
 
     def _follow_up(self, shard: Shard, messages: Messages, row: int, event: events.Event) -> None:

@@ -2,13 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 from kafka import TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
+from kafka.record.util import decode_varint
 
 from streampref.events.batch import objects
+
+RESENT = "streampref-resent"
+"""The header of a message that was sent again from the dead letters."""
+Headers: TypeAlias = list[tuple[str, bytes | None]]
 
 
 class Mark(NamedTuple):
@@ -30,18 +35,26 @@ class Messages:
     offsets: np.ndarray
     epochs: np.ndarray
     timestamps: np.ndarray
+    """A backlog replaces these by the times that order the messages."""
+    stamps: np.ndarray
+    """The messages' own timestamps."""
     sizes: np.ndarray
     values: np.ndarray
-    keys: np.ndarray
-    """None unless they were asked for."""
+    holders: np.ndarray
+    """The record, or the bytes that it came in. Keys and headers are read from it only when needed."""
+    bounds: np.ndarray
+    """(messages, 3): where in those bytes the key starts and ends, and the headers start."""
+    may_be_resent: np.ndarray
 
     @classmethod
     def of(cls, partitions: Sequence[TopicPartition], source: int, records: Sequence[ConsumerRecord]) -> Self:
         kept = [record for record in records if record.value is not None]
         numbers = [(source, r.offset, r.leader_epoch, r.timestamp, len(r.value)) for r in kept]
         sources, offsets, epochs, timestamps, sizes = np.array(numbers, np.int64).reshape(-1, 5).T
-        values, keys = objects(r.value for r in kept), objects(r.key for r in kept)
-        return cls(partitions, sources, offsets, epochs, timestamps, sizes, values, keys)
+        values, bounds = objects(r.value for r in kept), np.zeros((len(kept), 3), np.int64)
+        resent = np.array([bool(r.headers) for r in kept], bool)
+        columns = sources, offsets, epochs, timestamps, timestamps, sizes, values
+        return cls(partitions, *columns, objects(kept), bounds, resent)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -60,6 +73,22 @@ class Messages:
     def place(self, row: int) -> tuple[TopicPartition, int]:
         return self.partitions[self.sources.item(row)], self.offsets.item(row)
 
+    def key(self, row: int) -> bytes | None:
+        if not isinstance(holder := self.holders[row], bytes):
+            return holder.key
+        start, end = self.bounds.item(row, 0), self.bounds.item(row, 1)
+        return holder[start:end] if start <= end else None
+
+    def headers(self, row: int) -> Headers:
+        if not isinstance(holder := self.holders[row], bytes):
+            return list(holder.headers)
+        (count, at), headers = decode_varint(holder, self.bounds.item(row, 2)), Headers()
+        for _ in range(count):
+            name, at = _field(holder, at)
+            value, at = _field(holder, at)
+            headers.append(((name or b"").decode(errors="replace"), value))
+        return headers
+
     def describe(self, row: int) -> str:
         partition, offset = self.place(row)
         return f"{name_of(partition)} offset {offset}"
@@ -76,6 +105,12 @@ class Messages:
 
 
 _COLUMNS = [field.name for field in fields(Messages)][1:]
+
+
+def _field(data: bytes, at: int) -> tuple[bytes | None, int]:
+    """The bytes that follow their length at `at`, and where the next field begins."""
+    length, at = decode_varint(data, at)
+    return (None, at) if length < 0 else (data[at : at + length], at + length)
 
 
 def name_of(partition: TopicPartition) -> str:

@@ -1,4 +1,4 @@
-"""Dead letters, predictions, and the stop for a stream that is nearly all rejects."""
+"""Predictions, and the stop for a stream that is nearly all rejects."""
 
 from collections import deque
 from typing import Any
@@ -7,30 +7,15 @@ import msgspec
 from kafka import TopicPartition
 
 from streampref import events
-from streampref.core.errors import EventError, SourceError
+from streampref.core.errors import SourceError
 
-LETTER_BYTES = 1 << 16
-"""Of the original message. Escaped for JSON, that still fits Kafka's default limit of 1 MB."""
 REJECT_WINDOW = 1000
 FEWEST_JUDGED = 50
-_REASON_LENGTH = 1000
-
-
-def dead_letter(partition: TopicPartition, offset: int, value: bytes, error: EventError) -> bytes:
-    letter = {
-        "reason": str(error)[:_REASON_LENGTH].encode(errors="backslashreplace").decode(),
-        "value": value[:LETTER_BYTES].decode(errors="backslashreplace"),
-        "truncated": len(value) > LETTER_BYTES,
-    }
-    return msgspec.json.encode(_source(partition, offset) | letter)
 
 
 def prediction(partition: TopicPartition, offset: int, event: events.Event, predicted: Any) -> bytes:
-    return msgspec.json.encode(_source(partition, offset) | {"event": event, "prediction": predicted})
-
-
-def _source(partition: TopicPartition, offset: int) -> dict[str, Any]:
-    return {"topic": partition.topic, "partition": partition.partition, "offset": offset}
+    source = {"topic": partition.topic, "partition": partition.partition, "offset": offset}
+    return msgspec.json.encode(source | {"event": event, "prediction": predicted})
 
 
 class RejectGuard:

@@ -16,10 +16,9 @@ _MOST_POLLED = 4096
 
 
 class Reader:
-    def __init__(self, settings: Settings, cluster: Cluster, with_keys: bool) -> None:
+    def __init__(self, settings: Settings, cluster: Cluster) -> None:
         self._settings = settings
         self._cluster = cluster
-        self._with_keys = with_keys
         self._client = self._connect()
         self._partitions: list[TopicPartition] = []
 
@@ -51,8 +50,7 @@ class Reader:
         self._client.close()
 
     def _unpack(self, partition: TopicPartition, records: list[Any]) -> Messages:
-        with_keys = self._with_keys or partition.topic == self._settings.catalogue_topic
-        return batches.unpack(self._partitions, self._partitions.index(partition), records, with_keys)
+        return batches.unpack(self._partitions, self._partitions.index(partition), records)
 
     def _connect(self) -> KafkaConsumer:
         client = clients.reader(self._settings)

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields
 from datetime import UTC, datetime
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -12,10 +13,11 @@ import msgspec
 from kafka import KafkaConsumer, KafkaProducer
 
 from streampref.core.errors import OptionError
+from streampref.kafka import oauth
 from streampref.live.shard import CHECKPOINT_EVENTS, CHECKPOINT_SECONDS
 from streampref.settings import load_section, variable
 
-_CLIENT_DEFAULTS = KafkaProducer.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG
+_CLIENT_DEFAULTS = KafkaProducer.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG | dict.fromkeys(oauth.SETTINGS)
 # The delivery guarantee, or the routing of users, depends on each of these.
 _RESERVED = {
     *("acks", "allow_auto_create_topics", "auto_offset_reset", "bootstrap_servers", "enable_auto_commit"),
@@ -29,7 +31,13 @@ _REQUIRED = {
     "state": "--state",
 }
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
-_SECRETS = {"sasl_plain_password", "ssl_password", "proxy_url", "socks5_proxy"}
+_SECRETS = {
+    "sasl_plain_password",
+    "sasl_oauthbearer_client_secret",
+    "ssl_password",
+    "proxy_url",
+    "socks5_proxy",
+}
 
 
 class _Secret(str):
@@ -48,7 +56,8 @@ class Connection:
     bootstrap_servers
         `HOST:PORT`, or several separated by commas.
     client
-        kafka-python's settings, such as `security_protocol`, `ssl_cafile` and `sasl_plain_password`.
+        kafka-python's settings, such as `security_protocol`, `ssl_cafile` and `sasl_plain_password`, and
+        those for OAUTHBEARER, such as `sasl_oauthbearer_token_file`.
     broker_timeout
         Seconds to wait for a broker that was lost before stopping.
     """
@@ -66,6 +75,12 @@ class Connection:
             "bootstrap_servers must be HOST:PORT, or several separated by commas",
         )
         _check_security(client)
+        oauth.tokens_for(client)
+
+    @cached_property
+    def tokens(self) -> oauth.Tokens | None:
+        """Where its clients get their OAuth tokens."""
+        return oauth.tokens_for(self.client)
 
     @classmethod
     def load(cls, table: Mapping[str, Any] | None = None, **overrides: Any) -> Self:
@@ -80,9 +95,10 @@ class Connection:
         client = _convert("[kafka.client]", table.get("client", {}), dict[str, Any])
         values["client"] = load_section("client", client, overrides.get("client") or {})
         kinds = {setting.name: setting.type for setting in fields(cls)}
+        needed = {setting.name for setting in fields(cls) if setting.default is MISSING}
         for name, flag in _REQUIRED.items():
             ways = f"{flag}, or set {name} under [kafka] in the configuration, or {variable('kafka', name)}"
-            _require(name in values or name not in kinds, f"give {ways}")
+            _require(name in values or name not in needed, f"give {ways}")
         return cls(**{name: _setting(name, values[name], kinds[name]) for name in kinds if name in values})
 
 
@@ -144,7 +160,7 @@ class Settings(Connection):
         topics = [self.topics] if isinstance(self.topics, str) else list(dict.fromkeys(self.topics))
         _require(topics and self.group, "a consumer needs a topic and a group")
         object.__setattr__(self, "topics", topics)
-        object.__setattr__(self, "dead_letter_topic", self.dead_letter_topic or f"{topics[0]}.dead-letters")
+        object.__setattr__(self, "dead_letter_topic", _letters_topic(self.dead_letter_topic, topics))
         if self.shards > 1 and not self.catalogue_topic:
             object.__setattr__(self, "catalogue_topic", f"{self.group}.catalogue")
         used = [
@@ -178,6 +194,24 @@ class Settings(Connection):
                 f"or Unix seconds, not {self.start_from!r}"
             ) from error
         return max(0, round(1000 * moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resending(Connection):
+    """Those of a consumer's settings that say where its dead letters are."""
+
+    topics: Sequence[str] = ()
+    group: str | None = None
+    dead_letter_topic: str = ""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require(self.topics or self.dead_letter_topic, "give --topic or --dead-letter-topic")
+        object.__setattr__(self, "dead_letter_topic", _letters_topic(self.dead_letter_topic, self.topics))
+
+
+def _letters_topic(given: str | None, topics: Sequence[str]) -> str:
+    return given or f"{topics[0]}.dead-letters"
 
 
 def require_topic_name(topic: str) -> None:

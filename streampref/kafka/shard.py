@@ -1,5 +1,6 @@
 """One model, with its positions in Kafka and its checkpoints."""
 
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,7 @@ from kafka import TopicPartition
 from streampref.kafka.backlog import Backlog
 from streampref.kafka.biases import Exchange
 from streampref.kafka.cluster import Topic
+from streampref.kafka.letters import Refused
 from streampref.kafka.merges import Pending
 from streampref.kafka.positions import Positions
 from streampref.kafka.transforms import Transform, Transformer
@@ -25,6 +27,7 @@ class Notes(msgspec.Struct, omit_defaults=True):
     """For each partition that item events were forwarded from, the last offset that this shard applied."""
     exchange: Exchange | None = None
     merges: list[Pending] = []
+    refused: Refused = {}
 
 
 @dataclass
@@ -33,6 +36,8 @@ class Shard(LiveShard):
     catalogue: Positions
     notes: Notes
     transformer: Transformer | None = None
+    run: int = field(default_factory=lambda: time.time_ns() // 1000)
+    """When it was loaded, in microseconds. Its dead letters are known by this."""
     catalogue_ends: dict[TopicPartition, int] = field(default_factory=dict)
     """The stream waits until these are reached, so that a backlog is learned with its items' features."""
     backlog: Backlog = field(init=False)

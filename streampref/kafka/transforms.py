@@ -12,7 +12,8 @@ from streampref import events
 from streampref.core.errors import EventError
 from streampref.core.limits import MAX_EVENT_BYTES
 from streampref.events.codec import parse_each
-from streampref.kafka.messages import Messages
+from streampref.kafka.letters import original_of
+from streampref.kafka.messages import Headers, Messages
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 _OUTAGE_NAMES = re.compile(
@@ -33,6 +34,10 @@ class Message(bytes):
     partition_id: int
     offset: int
     key: bytes | None
+    headers: Headers
+    """(name, value) pairs, in order. A name may come more than once."""
+    timestamp: int
+    """Kafka's, in Unix milliseconds."""
 
 
 Transform: TypeAlias = Callable[[Message], Any]
@@ -82,9 +87,10 @@ class Transformer:
         return rows, [entry for mapped in results for entry in mapped]
 
     def _attempt(self, messages: Messages, row: int, place: tuple[TopicPartition, int]) -> bool:
-        message = Message(messages.values[row])
+        original = original_of(messages, row)
+        message = Message(original.value)
         (message.topic, message.partition_id), message.offset = place
-        message.key = messages.keys[row]
+        message.key, message.headers, message.timestamp = original.key, original.headers, original.timestamp
         try:
             self._done[place] = self._mapped(message)
         except Exception as error:  # the user's code

@@ -18,6 +18,10 @@ HERE = Path(__file__).parent
 JARS = HERE / "jars"
 HOST = "127.0.0.1"
 USER, PASSWORD = "learner", "only-for-the-test-broker"
+_UNSIGNED_TOKENS = (
+    "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required "
+    'unsecuredLoginStringClaim_sub="broker";'
+)
 JAVA = ["java", "-Xmx384m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", str(JARS / "*")]
 
 
@@ -49,7 +53,7 @@ def free_ports(count: int) -> list[int]:
 
 
 class Broker:
-    """One KRaft node with its data in `folder`. With `secure`, it also listens for SASL/PLAIN over TLS."""
+    """One KRaft node with its data in `folder`. With `secure`, it also listens for SASL over TLS."""
 
     def __init__(self, folder: str | Path, port: int | None = None, secure: bool = False) -> None:
         self.folder = Path(folder)
@@ -155,7 +159,9 @@ class Broker:
         return {
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": keystore.as_posix(),
-            "sasl.enabled.mechanisms": "PLAIN",
+            "sasl.enabled.mechanisms": "PLAIN,OAUTHBEARER",
+            "listener.name.sasl_ssl.oauthbearer.sasl.jaas.config": _UNSIGNED_TOKENS,
+            "listener.name.sasl_ssl.oauthbearer.connections.max.reauth.ms": "3600000",  # or the token's end
             "listener.name.sasl_ssl.plain.sasl.jaas.config": login,
         }
 

@@ -46,12 +46,17 @@ def test_whole_batches_read_as_kafka_python_reads_records(drawn, position):
         encoded(c, records, 10_000 * n, appended) for n, (c, records, appended) in enumerate(drawn)
     )
     usual, end = taken(Fetcher.PartitionRecords, data, position)
-    expected = [(r.offset, r.leader_epoch, r.timestamp, r.key, r.value) for r in usual if r.value is not None]
+    expected = [
+        (r.offset, r.leader_epoch, r.timestamp, r.value, r.key, r.headers)
+        for r in usual
+        if r.value is not None
+    ]
     for kind in (Fetcher.PartitionRecords, batches._hook(Fetcher.PartitionRecords)):
         (records, reached), found = taken(kind, data, position), []
         if records:
-            read = batches.unpack([PARTITION], 0, records, with_keys=True)
-            found = list(zip(read.offsets, read.epochs, read.timestamps, read.keys, read.values, strict=True))
+            read = batches.unpack([PARTITION], 0, records)
+            columns = enumerate(zip(read.offsets, read.epochs, read.timestamps, read.values, strict=True))
+            found = [(*row, read.key(at), read.headers(at)) for at, row in columns]
         assert ([row for row in found if row[0] >= position], reached) == (expected, end)
 
 
@@ -60,7 +65,7 @@ def test_a_record_that_overruns_its_batch_is_an_error():
     data[data.index(b"value") - 1] = 0x7E
     whole, _ = taken(batches._hook(Fetcher.PartitionRecords), bytes(data))
     with pytest.raises(SourceError, match="malformed"):
-        batches.unpack([PARTITION], 0, whole, with_keys=False)
+        batches.unpack([PARTITION], 0, whole)
 
 
 def hide_the_buffer(monkeypatch):

@@ -8,7 +8,7 @@ from kafka import TopicPartition
 
 from streampref import Learner, SourceError, StateError, events
 from streampref.core.limits import MAX_EVENT_BYTES
-from streampref.kafka import outputs
+from streampref.kafka.letters import TEXT_BYTES
 from tests.kafka.broker import PASSWORD, USER
 from tests.kafka.site import QUICK, learned, mixed, ratings, wait_for
 
@@ -86,13 +86,15 @@ def test_bad_messages_become_dead_letters_and_the_stream_goes_on(site):
     }
     site.send_raw([*ratings(10), *bad, *ratings(10, 10)], max_request_size=3 * MAX_EVENT_BYTES)
     assert site.consume() == learned(ratings(20)).summary() | {"rejected": 5}
-    letters = site.read(f"{site.topic}.dead-letters")
+    *letters, last = site.read(f"{site.topic}.dead-letters")
+    assert last["part"][:2] == [8, 8]
+    letters = letters[:-6]  # the large message's other parts
     assert [(m["topic"], m["partition"], m["offset"]) for m in letters] == [
         (site.topic, 0, n) for n in range(10, 15)
     ]
     assert all(reason in letter["reason"] for reason, letter in zip(bad.values(), letters, strict=True))
     assert [letter["truncated"] for letter in letters] == [False] * 4 + [True]
-    assert (letters[2]["value"], len(letters[4]["value"])) == ('{"type": "click"}', outputs.LETTER_BYTES)
+    assert (letters[2]["value"], len(letters[4]["value"])) == ('{"type": "click"}', TEXT_BYTES)
 
 
 def test_no_checkpoint_passes_a_dead_letter_that_was_not_delivered(site):

@@ -99,7 +99,9 @@ def test_however_fetches_and_surveys_fall_messages_come_once_and_in_time_order(s
             if (n := sum(map(len, logs))) < len(sent) and rng.random() < 0.7:
                 log = logs[sent[n][0]]
                 log.append(
-                    SimpleNamespace(offset=len(log), leader_epoch=0, timestamp=times[n], key=n, value=b"")
+                    SimpleNamespace(
+                        offset=len(log), leader_epoch=0, timestamp=times[n], key=n, value=b"", headers=[]
+                    )
                 )
             if rng.random() < 0.2:
                 survey = Survey([], dict(zip(partitions, map(len, logs), strict=True)), survey.ends, 0)
@@ -108,7 +110,7 @@ def test_however_fetches_and_surveys_fall_messages_come_once_and_in_time_order(s
                 fetched = logs[source][: queue.fetched[partition] + rng.randint(0, 3)]
                 queue.add(partition, Messages.of(partitions, source, fetched))
             taken = queue.peek(survey, rng.randint(1, 5))
-            learned += taken.keys.tolist()
+            learned += map(taken.key, range(len(taken)))
             queue.advance(len(taken))
             if len(learned) == len(sent):
                 break
