@@ -1,5 +1,6 @@
 """`streampref export`."""
 
+import json
 import logging
 from pathlib import Path
 
@@ -14,18 +15,22 @@ log = logging.getLogger(__name__)
 @state_option
 @click.option(
     "--out",
-    required=True,
     type=click.Path(file_okay=False, path_type=Path),
     metavar="FOLDER",
     help="An earlier export in it is replaced.",
 )
+@click.option("--user", metavar="ID", help="Instead, give all that is held about one person, as JSON.")
 @price_option
 @click.option("--verbatim", is_flag=True, help="For programs: do not guard text against a spreadsheet.")
-def command(state: Path, out: Path, price: str | None, verbatim: bool) -> None:
+def command(state: Path, out: Path | None, user: str | None, price: str | None, verbatim: bool) -> None:
     """Write the leaderboard, part-worths, importances, willingness to pay, segments and each user's worths.
 
     The state is not changed. A table for which it has no figures is left out.
     """
+    if user is not None:
+        return _export_user(state, user, out)
+    if out is None:
+        raise click.UsageError("give --out FOLDER for the tables, or --user ID for one person's data")
     from streampref.report.saved import saved_report
     from streampref.report.spreadsheets import write_folder
     from streampref.report.tables import about, tables_of
@@ -39,3 +44,22 @@ def command(state: Path, out: Path, price: str | None, verbatim: bool) -> None:
         log.warning("there is no willingness to pay: %s", why)
     for name in write_folder(out, tables, about(report), verbatim):
         click.echo(printable(out / name))
+    return None
+
+
+def _export_user(state: Path, user: str, out: Path | None) -> None:
+    from streampref.learner.user_export import add_strays
+    from streampref.report.terminal import printable
+    from streampref.snapshot import StateFolder
+
+    checkpoints = StateFolder(state).read()
+    learners = [checkpoint.learner for checkpoint in checkpoints]
+    exported = learners.pop(checkpoints[0].routing.shard_of(user)).export_user(user)
+    add_strays(exported, learners)
+    if not exported["known"]:
+        log.warning("nothing is held about the user %r", user)
+    text = json.dumps(exported, indent=1)
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
+        (out / "user.json").write_text(text + "\n")
+    click.echo(printable(out / "user.json") if out else text)

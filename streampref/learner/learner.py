@@ -21,6 +21,7 @@ from streampref.learner.runs import learn_in_runs
 from streampref.learner.scores import Scores, summarise
 from streampref.learner.segment_history import SegmentHistory
 from streampref.learner.steps import Prediction, learn_other, learn_pair, learn_rating
+from streampref.learner.user_export import export_user
 from streampref.learner.validation import reject_invalid
 from streampref.online.estimator import dump_item_features, share_item_features, update_shared_item
 from streampref.online.guard import Saved, locked, to_the_end
@@ -160,6 +161,11 @@ class Learner(Saved):
     def forget_user(self, user: Id) -> None:
         """Erase a user from both models."""
         to_the_end(lambda: [model.forget_user(user) for model in self._holders()])
+
+    @locked
+    def export_user(self, user: Id) -> dict[str, Any]:
+        """All that is held about a user, as JSON data."""
+        return export_user(self, user)
 
     def _holders(self) -> list[Any]:
         """Whatever holds users."""

@@ -13,7 +13,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 from streampref import __version__
 from streampref.core.checks import brief
 from streampref.core.errors import SourceError, StreamprefError
-from streampref.web import description, pages, routes, schemas
+from streampref.web import description, pages, routes, schemas, user_export
 from streampref.web.analyst import Analyst
 from streampref.web.guard import Guard
 from streampref.web.metrics import Timed, registry_of
@@ -45,6 +45,7 @@ def create_app(source: Source, token: str | None = None, routers: Sequence[APIRo
     for router in (
         *routers,
         routes.router(source, analyst),
+        user_export.router(source, analyst),
         _monitoring(source, registry),
         pages.router(source, totals, analyst, has_home),
         description.router(app, source, secured=bool(token)),

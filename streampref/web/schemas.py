@@ -28,6 +28,10 @@ class UserQuery(BaseModel):
     user: AnyId = Field(None, description="Left out or unknown: the population.")
 
 
+class PersonQuery(UserQuery):
+    user: AnyId = Field(description="Whose data.")
+
+
 class PredictQuery(UserQuery):
     a: AnyItem = Field(None, description="One side of a choice.")
     b: AnyItem = Field(None, description="The other side.")
@@ -141,6 +145,13 @@ class Importances(Found):
 class Prices(Found):
     willingness_to_pay: dict[str, Worth]
     price: str = Field(description="The feature in whose unit they are.")
+
+
+class UserExport(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    user: AnyId
+    known: bool = Field(description="Whether anything is held. docs/operations.md lists the other fields.")
 
 
 class Health(BaseModel):

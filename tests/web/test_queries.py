@@ -272,7 +272,7 @@ def test_metrics_count_a_change_of_unit(serve):
 
 def test_the_openapi_description_has_every_route(client):
     paths = client.get("/openapi.json").json()["paths"]
-    assert list(paths) == [*ROUTES, *FINDINGS, "/health", "/metrics", "/findings"]
+    assert list(paths) == [*ROUTES, *FINDINGS, "/export-user", "/health", "/metrics", "/findings"]
     assert [one["name"] for one in paths["/rank"]["get"]["parameters"]] == ["user", "items", "k", "exclude"]
 
 

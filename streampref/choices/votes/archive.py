@@ -113,14 +113,21 @@ class Archive:
 
     def forget(self, user: int) -> None:
         """Call while the history still has the user."""
-        log, kept, pieces = self._history.log, self._kept, []
-        for answers in kept.answers:
-            theirs = answers.voter == user
-            if (doubtful := theirs & (answers.time <= kept.evicted)).any():
-                held = latest(log, user, log.users["count"].item(user))["time"]
-                theirs[doubtful] = np.isin(answers.time[doubtful], held)
-            pieces.append(rows_of(answers, ~theirs))
-        self._kept, self.erasures = kept._replace(answers=tuple(pieces)), self.erasures + 1
+        pieces = tuple(rows_of(one, ~self._given_by(one, user)) for one in self._kept.answers)
+        self._kept, self.erasures = self._kept._replace(answers=pieces), self.erasures + 1
+
+    def answers_of(self, user: int) -> tuple[Answers, list[Name]]:
+        """Those that are kept singly, which `forget` would erase; and their controls."""
+        pieces = [self._living(rows_of(one, self._given_by(one, user))) for one in self._kept.answers]
+        return joined(pieces), self._kept.controls
+
+    def _given_by(self, answers: Answers, user: int) -> np.ndarray:
+        """Before an eviction, the row may have been another user's."""
+        log, theirs = self._history.log, answers.voter == user
+        if (doubtful := theirs & (answers.time <= self._kept.evicted)).any():
+            held = latest(log, user, log.users["count"].item(user))["time"]
+            theirs[doubtful] = np.isin(answers.time[doubtful], held)
+        return theirs
 
     def merge(self, source: int, target: int) -> None:
         pieces = (
