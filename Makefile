@@ -7,16 +7,19 @@ PYTEST := $(BIN)/python -m pytest
 # Three lanes at a time keep two cores busy, since the services' tests mostly wait. The others yield to those.
 LANES := test-services test-models test-others test-install test-checked
 YIELDING := nice -n 10
-SERVICES := tests/kafka tests/web
+SERVICES := tests/kafka tests/live tests/web
 MODELS := tests/choices tests/ratings tests/online tests/items tests/learner
 INSTALL := tests/package/test_install.py
 CHECKED := tests/choices/test_properties.py tests/ratings/test_properties.py \
 	tests/items/test_catalogue.py tests/items/test_features.py
 
-.PHONY: demo test $(LANES) kernels lint kafka
+.PHONY: demo serve test $(LANES) kernels lint kafka
 
 demo: $(VENV)/.installed
 	$(BIN)/streampref demo
+
+serve: $(VENV)/.installed
+	$(BIN)/streampref serve --state state --learn $(ARGS)
 
 test: $(VENV)/.installed-dev
 	$(if $(ARGS),$(PYTEST) $(ARGS),$(MAKE) -j3 $(LANES) $(ALSO))

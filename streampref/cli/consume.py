@@ -11,7 +11,7 @@ import click
 
 from streampref.cli.kafka_options import connection_options
 from streampref.cli.model_options import model_options
-from streampref.cli.serve import host_option, require_http
+from streampref.cli.serve import checkpoint_options, host_option, load_kernels, require_http
 from streampref.core.errors import OptionError
 
 
@@ -33,8 +33,7 @@ from streampref.core.errors import OptionError
 @click.option("--accept-gap", is_flag=True, help="Go on although a position, or the state, is lost.")
 @click.option("--shards", type=int, help="Divide the users among this many models.  [default: 1]")
 @click.option("--independent-shards", is_flag=True, help="Do not share item biases between them.")
-@click.option("--checkpoint-seconds", type=float, metavar="SECONDS", help="Save this often.  [default: 60]")
-@click.option("--checkpoint-events", type=int, help="Or after this many messages.  [default: 5000000]")
+@checkpoint_options
 @click.option("--dead-letter-topic", metavar="NAME", help="[default: <first topic>.dead-letters]")
 @click.option("--predictions-topic", metavar="NAME", help="Send each event's prediction here.")
 @click.option("--catalogue-topic", metavar="NAME", help="[default with shards: <group>.catalogue]")
@@ -70,21 +69,10 @@ def command(
             require_http()
             from streampref.web.service import start
 
-            _load_kernels()
+            load_kernels()
             stack.enter_context(start(consumer, host, port, os.environ.get("STREAMPREF_TOKEN")))
         summary = consumer.run()
     show_report(Report.of_summary(summary), as_json)
-
-
-def _load_kernels() -> None:
-    """Learn a little now. The first real events would otherwise keep queries waiting while kernels load."""
-    from streampref.learner import Learner
-    from streampref.simulation import simulate
-
-    learner, events = Learner(), list(simulate("mixed", events=600, users=20, items=20))
-    learner.process_many(events)
-    for event in events[-20:]:
-        learner.process(event)
 
 
 def _import_function(name: str) -> Any:

@@ -1,15 +1,20 @@
 """`streampref serve`, and what the other commands need to serve."""
 
+import gc
 import os
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import click
+from click.core import ParameterSource
 
+from streampref.cli.model_options import model_options
 from streampref.core.errors import OptionError
 
 state_option = click.option(
-    "--state", required=True, type=click.Path(path_type=Path), help="The folder of `replay` or `consume`."
+    "--state", required=True, type=click.Path(path_type=Path), help="The folder of checkpoints."
 )
 price_option = click.option(
     "--price", metavar="FEATURE", help="The unit of willingness to pay.  [default: the feature called price]"
@@ -17,6 +22,36 @@ price_option = click.option(
 host_option = click.option(
     "--host", default="127.0.0.1", show_default=True, help="Any but loopback needs STREAMPREF_TOKEN."
 )
+
+_ONLY_FOR_LEARNING = (
+    "checkpoint_seconds",
+    "checkpoint_events",
+    "keep",
+    "settings",
+    "categorical",
+    "controls",
+)
+
+
+def checkpoint_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    seconds = click.option(
+        "--checkpoint-seconds", type=float, metavar="SECONDS", help="Save this often.  [default: 60]"
+    )
+    events = click.option(
+        "--checkpoint-events", type=int, help="Or after this many events.  [default: 5000000]"
+    )
+    return seconds(events(command))
+
+
+def load_kernels() -> None:
+    """Learn a little now. The first real events would otherwise keep queries waiting while kernels load."""
+    from streampref.learner import Learner
+    from streampref.simulation import simulate
+
+    learner, events = Learner(), list(simulate("mixed", events=600, users=20, items=20))
+    learner.process_many(events)
+    for event in events[-20:]:
+        learner.process(event)
 
 
 def require_http() -> None:
@@ -28,8 +63,9 @@ def require_http() -> None:
         )
 
 
-@click.command("serve", short_help="Answer queries over HTTP from a saved state.")
+@click.command("serve", short_help="Answer queries over HTTP, and with --learn take events.")
 @state_option
+@click.option("--learn", is_flag=True, help="Also learn from POST /events, and save to the state.")
 @click.option(
     "--http",
     "port",
@@ -40,15 +76,58 @@ def require_http() -> None:
     help="0 takes any free port.",
 )
 @host_option
-def command(state: Path, port: int, host: str) -> None:
-    """Answer queries from the newest checkpoint of each shard, and switch to newer ones as they appear.
+@checkpoint_options
+@model_options
+def command(
+    state: Path,
+    learn: bool,
+    port: int,
+    host: str,
+    model: dict[str, Any],
+    config: dict[str, Any],
+    **saving: Any,
+) -> None:
+    """Answer queries from a state, and follow it as it changes. The report is at /, and the routes at /docs.
 
-    The report is at /, and the routes are described at /docs.
+    With --learn it learns the events that are posted to /events, each exactly once, and makes the state if
+    there is none. Where reading needs STREAMPREF_TOKEN, posting needs STREAMPREF_WRITE_TOKEN.
     """
     require_http()
+    token = os.environ.get("STREAMPREF_TOKEN")
+    if learn:
+        _learn(
+            state, host, port, token, model, {name: one for name, one in saving.items() if one is not None}
+        )
+        return
     from streampref.web.service import start
     from streampref.web.sources import SavedState
 
+    context = click.get_current_context()
+    for option in context.command.params:
+        if (
+            option.name in _ONLY_FOR_LEARNING
+            and context.get_parameter_source(option.name) is ParameterSource.COMMANDLINE
+        ):
+            raise OptionError(f"{option.opts[0]} needs --learn; without it the state is only read")
     source = SavedState(state)
-    with start(source, host, port, os.environ.get("STREAMPREF_TOKEN")) as service:
+    with start(source, host, port, token) as service:
         service.wait(each_second=source.reload)
+
+
+def _learn(
+    state: Path, host: str, port: int, token: str | None, model: dict[str, Any], saving: dict[str, Any]
+) -> None:
+    from streampref.live.receiver import Receiver
+    from streampref.web.service import checked_tokens, start
+
+    # Before the state is claimed, so that a mistake here unseats nobody.
+    token, write_token = checked_tokens(host, token, os.environ.get("STREAMPREF_WRITE_TOKEN"), learns=True)
+    if token and token == write_token:
+        raise OptionError(
+            "STREAMPREF_WRITE_TOKEN must differ from STREAMPREF_TOKEN, or every reader could write"
+        )
+    with Receiver(state, model, **saving) as receiver:
+        load_kernels()
+        with start(receiver, host, port, token, write_token=write_token):
+            gc.freeze()  # a full collection of all that has been loaded would hold up queries
+            receiver.run()

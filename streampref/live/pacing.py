@@ -3,6 +3,7 @@
 import threading
 import time
 from collections import deque
+from collections.abc import Callable, Iterator
 
 
 class FairLock:
@@ -31,14 +32,26 @@ class FairLock:
 class Pace:
     """Finds how many things can be done in `seconds`."""
 
-    def __init__(self, seconds: float, least: int, most: int) -> None:
+    def __init__(
+        self, seconds: float, least: int, most: int, clock: Callable[[], float] = time.perf_counter
+    ) -> None:
+        self._clock = clock
         self.seconds = seconds
         self._least = self.size = least
         self._most = most
 
+    def slices(self, count: int) -> Iterator[slice]:
+        """Cut `count` things into parts, timing what the caller does with each."""
+        done = 0
+        while done < count:
+            part, started = slice(done, min(done + self.size, count)), self._clock()
+            yield part
+            self.note(part.stop - done, started)
+            done = part.stop
+
     def note(self, count: int, started: float) -> None:
-        """`count` things have been done since `started`, by `time.perf_counter`."""
-        fitting = count * self.seconds / max(time.perf_counter() - started, 1e-9)
+        """`count` things have been done since `started`, by its clock."""
+        fitting = count * self.seconds / max(self._clock() - started, 1e-9)
         # A few things that were done in good time say nothing about many.
         if fitting < count or count >= self.size:
             self.size = int(max(self._least, min(fitting, 2 * self.size, self._most)))

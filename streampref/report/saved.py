@@ -6,6 +6,7 @@ from pathlib import PurePath
 from typing import Any
 
 from streampref.events.ledger import files_of
+from streampref.journal import position
 from streampref.report.report import Report
 from streampref.snapshot import Checkpoint
 
@@ -19,11 +20,12 @@ def saved_report(checkpoints: Sequence[Checkpoint], refresh: bool = True, price:
 
 def data_of(sources: Iterable[Mapping[str, Any]]) -> list[str]:
     """The files and the topics that were learned, from the `sources` of each shard's checkpoint."""
-    files, topics = [], []
+    files, topics, posted = [], [], False
     for source in sources:
         files += [file["name"] for file in files_of(source.get("files"))]
         topics += source.get("kafka", {}).get("topics", {})
-    return data_names(files, topics)
+        posted |= position(source) > 0
+    return data_names(files, topics) + ["events posted over HTTP"] * posted
 
 
 def data_names(files: Iterable[str] = (), topics: Iterable[str] = ()) -> list[str]:

@@ -12,12 +12,13 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from streampref import journal
 from streampref.core.errors import StateError
 from streampref.snapshot import container, models
 from streampref.snapshot.routing import Routing
@@ -78,13 +79,15 @@ class StateFolder:
     def newest_paths(self) -> list[Path | None]:
         """Each shard's newest file, unread: a cheap way to see that something has changed."""
         shards = self.shards() or 0
-        listings = (_numbered(self._folder(shard, shards), _CHECKPOINT) for shard in range(shards))
+        listings = (_numbered(self.shard_path(shard, shards), _CHECKPOINT) for shard in range(shards))
         return [paths[-1] if paths else None for paths in listings]
 
     def newest(self, shard: int = 0, shards: int = 1) -> Checkpoint | None:
-        """One shard's newest whole checkpoint, or None if it never had one."""
+        """One shard's newest whole checkpoint, or None if it never had one. It learns the journal's rest."""
         self.require_shards(shards)
-        return _read_newest(self._folder(shard, shards))
+        folder = self.shard_path(shard, shards)
+        found = _read_newest(folder)
+        return found and replace(found, sources=journal.catch_up(folder, found.learner, found.sources))
 
     def read(self) -> list[Checkpoint]:
         """The newest whole checkpoint of every shard, in order."""
@@ -115,7 +118,8 @@ class StateFolder:
         `accept` may raise to refuse the state. It runs first, so that a process started by mistake
         does not unseat the rightful owner.
         """
-        folder = self._folder(shard, shards)
+        folder = self.shard_path(shard, shards)
+        journal.require_free(folder, owner)
         seen = _numbered(folder, _CHECKPOINT)
         if checkpoint := self.newest(shard, shards):
             accept(checkpoint)
@@ -134,7 +138,7 @@ class StateFolder:
                 "caught up."
             )
 
-    def _folder(self, shard: int, shards: int) -> Path:
+    def shard_path(self, shard: int = 0, shards: int = 1) -> Path:
         return self.path / f"shard-{shard}-of-{shards}"
 
 

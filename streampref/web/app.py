@@ -13,7 +13,8 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 from streampref import __version__
 from streampref.core.checks import brief
 from streampref.core.errors import SourceError, StreamprefError
-from streampref.web import description, pages, routes, schemas, user_export
+from streampref.live.receiver import Receiver
+from streampref.web import description, pages, posting, routes, schemas, user_export
 from streampref.web.analyst import Analyst
 from streampref.web.guard import Guard
 from streampref.web.metrics import Timed, registry_of
@@ -26,8 +27,14 @@ _DESCRIPTION = """Send the fields in a query string, or POST them as JSON. In JS
 object of features, such as `{"id": "tuna", "price": 1.5}`. A refusal gives its reason under `detail`."""
 
 
-def create_app(source: Source, token: str | None = None, routers: Sequence[APIRouter] = ()) -> FastAPI:
+def create_app(
+    source: Source,
+    token: str | None = None,
+    routers: Sequence[APIRouter] = (),
+    write_token: str | None = None,
+) -> FastAPI:
     """The service over `source`. The routes of `routers` take precedence over its own."""
+    inbox = source.inbox if isinstance(source, Receiver) else None
     app = FastAPI(
         title="streampref",
         version=__version__,
@@ -46,14 +53,15 @@ def create_app(source: Source, token: str | None = None, routers: Sequence[APIRo
         *routers,
         routes.router(source, analyst),
         user_export.router(source, analyst),
+        posting.router(inbox),
         _monitoring(source, registry),
         pages.router(source, totals, analyst, has_home),
-        description.router(app, source, secured=bool(token)),
+        description.router(app, source, secured=bool(token or write_token)),
     ):
         app.include_router(router)
     app.mount("/assets", StaticFiles(directory=_ASSETS))
     app.mount("/swagger", StaticFiles(packages=[("fastapi_swagger", "resources")]))
-    app.add_middleware(Guard, token=token)
+    app.add_middleware(Guard, token=token, write_token=write_token)
     app.add_middleware(Timed, registry=registry)
     return app
 
@@ -66,6 +74,18 @@ def _monitoring(source: Source, registry: CollectorRegistry) -> APIRouter:
         """Whether the models are keeping up with their source."""
         status = source.status()
         return as_json(status, 200 if status["healthy"] else 503)
+
+    @router.head("/live", include_in_schema=False)
+    @router.get("/live", response_class=PlainTextResponse)
+    async def live() -> Response:
+        """For a supervisor: whether the process answers. It needs no token."""
+        return PlainTextResponse("ok")
+
+    @router.head("/ready", include_in_schema=False)
+    @router.get("/ready", response_class=PlainTextResponse, responses={503: {"description": "Not ready"}})
+    async def ready() -> Response:
+        """For a load balancer: whether it holds a model, as a standby does not. It needs no token."""
+        return PlainTextResponse("ok") if source.status()["shards"] else PlainTextResponse("not ready", 503)
 
     @router.get("/metrics", response_class=PlainTextResponse)
     def metrics() -> Response:

@@ -24,6 +24,8 @@ _HEADERS = [
     (b"x-content-type-options", b"nosniff"),
 ]
 _PAGES = ("/", "/report", "/docs")
+_PROBES = ("/live", "/ready")
+EVENTS_PATH = "/events"
 
 
 def is_loopback(name: str) -> bool:
@@ -36,9 +38,10 @@ def is_loopback(name: str) -> bool:
 class Guard:
     """ASGI middleware. Without a token it serves only programs and pages that are on this machine."""
 
-    def __init__(self, app: ASGIApp, token: str | None) -> None:
+    def __init__(self, app: ASGIApp, token: str | None, write_token: str | None = None) -> None:
         self._app = app
         self._token = token.encode() if token else None
+        self._write_token = write_token.encode() if write_token else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -48,18 +51,26 @@ class Guard:
 
         app, headers = self._app, Headers(scope=scope)
         try:
-            if self._token:
-                _require_token(headers, self._token)
-            else:
-                _require_local_name(headers)
+            self._require_access(headers, scope["path"])
             _require_own_site(headers, scope)
             _require_small_json(headers, scope)
         except HTTPException as refusal:
             app = JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
         await app(scope, _limited(receive), send_with_headers)
 
+    def _require_access(self, headers: Headers, path: str) -> None:
+        # By its start, since the router also takes the path with a line end after it.
+        if path.startswith(EVENTS_PATH) and self._write_token:
+            _require_token(headers, self._write_token, "write token (STREAMPREF_WRITE_TOKEN)")
+        elif path in _PROBES:
+            return
+        elif self._token:
+            _require_token(headers, self._token, "token")
+        else:
+            _require_local_name(headers)
 
-def _require_token(headers: Headers, token: bytes) -> None:
+
+def _require_token(headers: Headers, token: bytes, name: str) -> None:
     scheme, _, text = headers.get("authorization", "").partition(" ")
     given = b""
     if scheme.lower() == "bearer":
@@ -70,7 +81,7 @@ def _require_token(headers: Headers, token: bytes) -> None:
     if not hmac.compare_digest(given, token):
         raise HTTPException(
             401,
-            "send the service's token as `Authorization: Bearer TOKEN`, or in a browser as the password",
+            f"send the service's {name} as `Authorization: Bearer TOKEN`, or in a browser as the password",
             {"WWW-Authenticate": 'Basic realm="streampref"'},
         )
 

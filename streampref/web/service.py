@@ -16,6 +16,7 @@ from fastapi import APIRouter
 
 from streampref.core.errors import OptionError
 from streampref.learner import Learner
+from streampref.live.receiver import Receiver
 from streampref.web.app import create_app
 from streampref.web.guard import is_loopback
 from streampref.web.sources import Source
@@ -70,18 +71,15 @@ def start(
     port: int = 8000,
     token: str | None = None,
     routers: Sequence[APIRouter] = (),
+    write_token: str | None = None,
 ) -> Service:
-    """Answer queries from `source`. Port 0 is any free one. Any host but loopback needs a token."""
-    token = token.strip() if token else None
-    if token and not re.fullmatch(r"[!-~]+", token):
-        raise OptionError("the token (STREAMPREF_TOKEN) must be printable ASCII, without spaces")
-    if not token and not is_loopback(host):
-        raise OptionError(
-            f"serving on {host or 'every address'} needs a token, as other machines could read each user's "
-            "preferences. Set STREAMPREF_TOKEN to a long random text, or leave --host out."
-        )
+    """Answer queries from `source`. Port 0 is any free one. Any host but loopback needs a token.
+
+    A `Receiver` also takes events. If there is a `token`, those need a `write_token`.
+    """
+    token, write_token = checked_tokens(host, token, write_token, learns=isinstance(source, Receiver))
     config = uvicorn.Config(
-        create_app(source, token, routers),
+        create_app(source, token, routers, write_token),
         log_config=None,
         access_log=False,  # query strings hold users' ids
         server_header=False,
@@ -96,6 +94,31 @@ def start(
     service = Service(config, listener)
     log.info("Serving on %s", service.url)
     return service
+
+
+def checked_tokens(
+    host: str, token: str | None, write_token: str | None, learns: bool
+) -> tuple[str | None, str | None]:
+    """Without the spaces around them. Raises `OptionError` if one that is needed is missing."""
+    token, write_token = _checked(token, "STREAMPREF_TOKEN"), _checked(write_token, "STREAMPREF_WRITE_TOKEN")
+    if not token and not is_loopback(host):
+        raise OptionError(
+            f"serving on {host or 'every address'} needs a token, as other machines could read each user's "
+            "preferences. Set STREAMPREF_TOKEN to a long random text, or leave --host out."
+        )
+    if learns and token and not write_token:
+        raise OptionError(
+            "a service that needs a token to read needs another to write. Set STREAMPREF_WRITE_TOKEN to a "
+            "second long random text."
+        )
+    return token, write_token
+
+
+def _checked(token: str | None, variable: str) -> str | None:
+    token = token.strip() if token else None
+    if token and not re.fullmatch(r"[!-~]+", token):
+        raise OptionError(f"the token ({variable}) must be printable ASCII, without spaces")
+    return token
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -6,10 +6,12 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol
 
+from streampref import journal
 from streampref.core.errors import StateError
 from streampref.core.types import Id
 from streampref.learner import Learner
@@ -86,7 +88,7 @@ class InMemory:
 
 
 class SavedState(InMemory):
-    """The newest checkpoint of each shard in a state folder, as of the last `reload`."""
+    """The newest checkpoint of each shard in a state folder, with its journal, as of the last `reload`."""
 
     def __init__(self, path: str | PathLike[str]) -> None:
         self._folder = StateFolder(path)
@@ -108,6 +110,7 @@ class SavedState(InMemory):
             if stamps != self._stamps:
                 self._switch_to(self._read_changed(stamps))
             self._stamps, self._failed_stamps, self._problem = stamps, None, None
+            self._follow_journal()
         except (StateError, OSError) as error:
             problem = f"answering from an old checkpoint: {error}"
             if problem != self._problem:
@@ -119,6 +122,12 @@ class SavedState(InMemory):
         problem, written = self._problem, min(checkpoint.written for checkpoint in self._checkpoints)
         age = max(time.time() - written, 0.0)
         return super().status() | {"healthy": not problem, "problem": problem, "checkpoint_age_seconds": age}
+
+    def _follow_journal(self) -> None:
+        first, *others = self._checkpoints
+        stamps, self._stamps = self._stamps, []  # after a failure half way, the checkpoint is read anew
+        sources = journal.catch_up(first.path.parent, first.learner, first.sources, self._lock)
+        self._checkpoints, self._stamps = [replace(first, sources=sources), *others], stamps
 
     def _newest_stamps(self) -> list[tuple[Path, int] | None]:
         """With the time, because a state that is built anew uses the same names again."""

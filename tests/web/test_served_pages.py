@@ -233,6 +233,6 @@ def test_a_double_click_is_one_answer_and_the_count_is_the_model_s(page, demo):
     expect(page.locator("#tally")).to_contain_text("1 answered")
     # As after a restart, the model no longer knows the visitor, and the page was not told.
     user, headers = page.evaluate("sessionStorage.user"), {"Authorization": "Bearer secret"}
-    assert page.request.post(f"{demo}/demo/forget", data={"user": user}, headers=headers).ok
+    assert page.request.post(f"{demo}/events", data={"type": "forget", "user": user}, headers=headers).ok
     page.reload()
     expect(page.locator("#tally")).to_contain_text("Click a dish")

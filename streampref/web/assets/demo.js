@@ -13,6 +13,7 @@ const features = rowsOf("taste");
 const user = sessionStorage.getItem("user") ?? `visitor-${crypto.randomUUID()}`;
 sessionStorage.setItem("user", user);
 let pair = [];
+let predicted = 0.5;
 let waiting = false;
 
 function drawInterval(row, range, at, low, high) {
@@ -23,7 +24,7 @@ function drawInterval(row, range, at, low, high) {
 }
 
 function draw(view) {
-  pair = view.pair;
+  ({ pair, predicted } = view);
   ["a", "b"].forEach((side, at) => {
     byId(side).querySelector(".picture").textContent = dishes.get(pair[at]).dataset.picture;
     byId(side).querySelector(".name").textContent = pair[at];
@@ -51,19 +52,25 @@ function draw(view) {
     : "Click a dish, or use the ← and → keys.";
 }
 
-// One request at a time, so that an answer is always about the pair on the screen.
-async function send(action, fields, note) {
+async function post(path, body) {
+  const response = await fetch(new URL(path, location.origin + location.pathname), {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify({ user, ...body }),
+  });
+  const answer = await response.json();
+  if (!response.ok) throw new Error(answer.detail);
+  return answer;
+}
+
+// One event at a time, so that an answer is always about the pair on the screen.
+async function send(event, note) {
   if (waiting) return;
   waiting = true;
   try {
-    const response = await fetch(new URL(`demo/${action}`, location.origin + location.pathname), {
-      method: "POST",
-      headers: { "Content-Type": "application/json" },
-      body: JSON.stringify({ user, ...fields }),
-    });
-    const view = await response.json();
-    if (!response.ok) throw new Error(view.detail);
-    byId("guess").textContent = note(view);
+    if (event) await post("events", event);
+    const view = await post("demo/view", { refit: event?.type === "forget" });
+    byId("guess").textContent = note();
     draw(view);
     byId("problem").hidden = true;
   } catch (error) {
@@ -74,7 +81,7 @@ async function send(action, fields, note) {
 }
 
 function answer(choice) {
-  send("answer", { a: pair[0], b: pair[1], choice }, ({ predicted }) => {
+  send({ type: "choice", a: pair[0], b: pair[1], choice }, () => {
     if (choice === "tie") return `Noted: ${pair[0]} and ${pair[1]} are about equal.`;
     const [chosen, chance] = choice === "a" ? [pair[0], predicted] : [pair[1], 1 - predicted];
     return `Before you answered, the model gave ${chosen} a chance of ${Math.round(100 * chance)}%.`;
@@ -90,8 +97,8 @@ function click(choice, { currentTarget: button, detail: clicks }) {
 }
 
 for (const choice of ["a", "b", "tie"]) byId(choice).addEventListener("click", (event) => click(choice, event));
-byId("forget").addEventListener("click", () => send("forget", {}, () => "Your answers are erased."));
+byId("forget").addEventListener("click", () => send({ type: "forget" }, () => "Your answers are erased."));
 addEventListener("keydown", (event) => {
   if (event.key in KEYS && !event.repeat && !event.altKey && !event.metaKey) answer(KEYS[event.key]);
 });
-send("view", {}, () => "About ten answers will do.");
+send(null, () => "About ten answers will do.");
