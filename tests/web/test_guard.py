@@ -30,13 +30,13 @@ def test_a_port_that_is_taken_is_named():
             start(InMemory(Learner()), port=port).stop()
 
 
-def test_with_a_token_every_path_needs_it(serve, learner):
+def test_with_a_token_every_path_but_the_probes_needs_it(serve, learner):
     client = serve(learner, token=TOKEN + "\n")
     bearer = {"Authorization": f"Bearer {TOKEN}", "Host": "preferences.test"}
     description = client.get("/openapi.json", headers=bearer).json()
     assert description["security"] == [{"token": []}]
     files = ["/openapi.json", "/assets/live.js", "/swagger/swagger-ui-bundle.js"]
-    for path in [*description["paths"], "/", "/docs", *files]:
+    for path in [*description["paths"].keys() - {"/live", "/ready"}, "/", "/docs", *files]:
         assert client.get(path).status_code == 401
         assert client.get(path, headers=bearer).status_code in (200, 422)
     assert client.get("/", auth=("anyone", TOKEN)).status_code == 200
