@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from streampref.choices import GPPref, HPref
     from streampref.learner import Learner
     from streampref.ratings import PolynomialRater
+    from streampref.recommend import Recommender
     from streampref.snapshot import load, save
 
 __version__ = "0.2.0.dev0"
@@ -19,6 +20,7 @@ __all__ = [
     "Learner",
     "OptionError",
     "PolynomialRater",
+    "Recommender",
     "SourceError",
     "StateError",
     "StreamprefError",
@@ -32,6 +34,7 @@ _HOMES = {
     "HPref": "choices",
     "Learner": "learner",
     "PolynomialRater": "ratings",
+    "Recommender": "recommend",
     "load": "snapshot",
     "save": "snapshot",
 }

@@ -11,6 +11,7 @@ from streampref.choices.answers import Order, check_many_sides, check_outcomes, 
 from streampref.choices.fitted import Settings
 from streampref.choices.kernels.arrays import EVENT_FIELDS, USER_FIELDS
 from streampref.choices.kernels.cache import HISTORY
+from streampref.choices.kernels.likelihoods import FIRST
 from streampref.choices.model import ChoiceModel
 from streampref.choices.queries.explanations import memberships
 from streampref.choices.queries.leaderboard import SCALES, board_of
@@ -216,6 +217,14 @@ class ChoiceEstimator(Estimator, base.Classifier):
         columns = np.column_stack([quality, factors[:, : priors.BORROWED_FACTORS]])
         checks.check_lengths(ids=ids, factors=columns)
         self._model.borrow(checked_ids(ids, "item"), columns)
+
+    @locked
+    def taken_up(self) -> tuple[list[Any], list[Id]]:
+        """The users and the items of the picks and the first places that are held, oldest first."""
+        registry = self._model.registry
+        users, events = registry.history.everything(len(registry.users.ids))
+        held = (events["kind"] == FIRST) & (events["time"] > self._catalogue.variants["born"][events["a"]])
+        return registry.named(users[held], events["a"][held])
 
     # Queries
 

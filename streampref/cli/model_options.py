@@ -10,7 +10,7 @@ import click
 from streampref.core.errors import OptionError
 from streampref.settings import load_section, read_config
 
-_MODELS = ("choices", "ratings")
+_MODELS = ("choices", "ratings", "recommender")
 _NAME_LISTS = ("categorical", "controls")
 _WORDS = {"none": None, "true": True, "false": False}
 
@@ -74,6 +74,9 @@ def _value(name: str, given: Any) -> Any:
     text = given.strip()
     if name in _NAME_LISTS:
         return [part.strip() for part in text.split(",") if part.strip()] or None
+    if name == "kinds":
+        pairs = [part.rpartition(":") for part in text.split(",") if part.strip()]
+        return {kind.strip(): _value("", worth) for kind, _, worth in pairs}
     try:
         number = float(text)
     except ValueError:

@@ -1,4 +1,4 @@
-"""Growing arrays."""
+"""Growing arrays, and finding their largest values."""
 
 import numpy as np
 
@@ -22,3 +22,11 @@ def with_room(array: np.ndarray, length: int) -> np.ndarray:
     longer = np.zeros((length, *array.shape[1:]), array.dtype)
     longer[: len(array)].view(np.uint8)[...] = array.view(np.uint8)
     return longer
+
+
+def best_first(values: np.ndarray, k: int | None) -> np.ndarray:
+    """The places of the `k` largest. Equal values keep their order."""
+    if k is None or not 0 < k < len(values):
+        return np.argsort(-values, kind="stable")[:k]
+    top = np.flatnonzero(values >= np.partition(values, -k)[-k])
+    return top[np.argsort(-values[top], kind="stable")[:k]]

@@ -202,6 +202,12 @@ class History:
         """All that is kept of some users' events, in the window or not."""
         return self._gathered(users, 0, self.log.users["count"][users].sum())
 
+    def everything(self, rows: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each event that is held, oldest first, with its user's row."""
+        users, starts, events = self.held(np.arange(rows))
+        order = np.argsort(events["time"], kind="stable")
+        return np.repeat(users, np.diff(starts))[order], events[order]
+
     def _gathered(self, users: np.ndarray, since: int, most: int) -> Window:
         events, starts = np.empty(most, self.log.events.dtype), np.empty(len(users) + 1, int)
         _gather(self.log, users, since, events, starts, np.empty(_CURSORS, int))

@@ -5,7 +5,9 @@ MAX_BODY_BYTES = 4 << 20
 MAX_ID_LENGTH = 1024
 """Characters in an id, a feature's name or a feature's label."""
 MAX_ALTERNATIVES = 1000
-"""Items in one ranking or one pick."""
+"""Items in one ranking, one pick or one page."""
+MAX_CONDITIONS = 60
+"""Features in one `where`."""
 MAX_CATEGORIES = 100
 """Values of the column of `replay --by`."""
 MAX_QUESTIONS = 1000

@@ -22,7 +22,7 @@ Work: TypeAlias = Generator[float, None, Result]
 The cost is computed from sizes and never read from a clock, so that replays are deterministic.
 """
 
-_RESERVE = 8192
+RESERVE = 8192
 """Room is made for at most this many events at a time."""
 
 log = logging.getLogger(__name__)
@@ -156,7 +156,7 @@ class Refresher(Generic[Running]):
 
     def reserve(self) -> None:
         """Make room for the events up to the next tick, which one long answer may overshoot."""
-        countdown = min(max(self.due - self._events.clock, 1), _RESERVE)
+        countdown = min(max(self.due - self._events.clock, 1), RESERVE)
         self._events.reserve(countdown + 2 * MAX_ALTERNATIVES)
         self.countdown = countdown
 

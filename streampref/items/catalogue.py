@@ -63,7 +63,7 @@ def _without_missing(features: Described) -> Described:
     return features
 
 
-def _as_label(number: float) -> str:
+def as_label(number: float) -> str:
     return str(int(number) if number.is_integer() else number)[:MAX_ID_LENGTH]
 
 
@@ -109,9 +109,9 @@ class Catalogue:
         """Checked features, with the numbers that are categorical as labels, or in a list as tags."""
         for name in self.categorical:
             if isinstance(value := features.get(name), float):
-                features = {**features, name: _as_label(value)}
+                features = {**features, name: as_label(value)}
             elif isinstance(value, tuple) and value and isinstance(value[0], float):
-                features = {**features, name: tuple(sorted(set(map(_as_label, map(float, value)))))}
+                features = {**features, name: tuple(sorted(set(map(as_label, map(float, value)))))}
         return features
 
     def check(self, item: Any, role: str = "item") -> Shown:

@@ -152,6 +152,13 @@ class FeatureStore:
         else:
             self.put(row, {**self.get(under), **shown}, like=under)
 
+    def share(self, row: int, source: "FeatureStore", source_row: int) -> bool:
+        """Give a row the entries, if any, of one in another store of this pool. True if it has changed."""
+        span = source._span(source_row)
+        if differs := bool(span[-1]) and span != self._span(row):
+            self._assign(row, span)
+        return differs
+
     def adopt(self, copy: Sparse) -> np.ndarray:
         """Add the entries of an edited `take`, and return the spans by which rows may have them."""
         start, _ = self.pool.append(copy.entries, {})

@@ -20,7 +20,7 @@ class HeldOut:
     def score(self, batch: Batch) -> None:
         """Predict a batch. Its bad events become rejections."""
         choices, ratings = self._learner.choices, self._learner.ratings
-        reject_invalid(batch, choices, ratings)
+        reject_invalid(batch, self._learner)
         if len(batch.rows(RATING)):
             self._learner.require_answers("ratings")
         if len(batch.rows(PAIR)) or any(

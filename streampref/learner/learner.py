@@ -11,21 +11,23 @@ import numpy as np
 from streampref.choices import GPPref, HPref, UserWorths, Worth
 from streampref.core.errors import EventError, StateError
 from streampref.core.types import Features, Id, Item, State
-from streampref.events import Choice, Event, Rating
+from streampref.events import Choice, Event, Interaction, Rating
 from streampref.events.batch import REJECTED, Batch
 from streampref.events.codec import parse, parse_each
 from streampref.events.schema import OUTCOMES
+from streampref.learner.catching_up import catch_up
 from streampref.learner.categories import Categories
-from streampref.learner.options import ModelOptions, build, same_option
+from streampref.learner.options import ModelOptions, build, inherited, same_option
 from streampref.learner.runs import learn_in_runs
 from streampref.learner.scores import Scores, summarise
 from streampref.learner.segment_history import SegmentHistory
-from streampref.learner.steps import Prediction, learn_other, learn_pair, learn_rating
 from streampref.learner.user_export import export_user
+from streampref.learner.steps import Prediction, learn_interaction, learn_other, learn_pair, learn_rating
 from streampref.learner.validation import reject_invalid
-from streampref.online.estimator import dump_item_features, share_item_features, update_shared_item
+from streampref.online.estimator import Estimator, dump_item_features, share_item_features, update_shared_item
 from streampref.online.guard import Saved, locked, to_the_end
 from streampref.ratings import PolynomialRater
+from streampref.recommend import Recommender
 
 AnyEvent: TypeAlias = Mapping[str, Any] | Event | bytes
 
@@ -36,8 +38,8 @@ class Learner(Saved):
     """Predicts each event, scores the prediction, then learns the event.
 
     Choices, picks and rankings go to `choices`, and ratings to `ratings`. What the ratings say of each
-    item is passed on to `choices` whenever the rater refreshes. The models and the scores are the same
-    however the stream is cut into batches.
+    item is passed on to `choices` whenever the rater refreshes. Interactions and pages go to `recommender`,
+    as ratings and picks do too. Nothing depends on how the stream is cut into batches.
 
     Parameters
     ----------
@@ -45,6 +47,8 @@ class Learner(Saved):
         `HPref()` by default.
     ratings
         `PolynomialRater()` by default.
+    recommender
+        By default a `Recommender` with the limits of those two.
 
     Examples
     --------
@@ -55,21 +59,49 @@ class Learner(Saved):
     1
     """
 
-    def __init__(self, choices: GPPref | HPref | None = None, ratings: PolynomialRater | None = None) -> None:
+    def __init__(
+        self,
+        choices: GPPref | HPref | None = None,
+        ratings: PolynomialRater | None = None,
+        recommender: Recommender | None = None,
+    ) -> None:
         self.choices = HPref() if choices is None else choices
         self.ratings = PolynomialRater() if ratings is None else ratings
+        self.recommender = recommender or Recommender(**inherited([self.choices, self.ratings]))
         self.events = 0
         self.rejected = 0
         self.scores = Scores()
         self.categories: Categories | None = None
         self._segments = SegmentHistory()
-        share_item_features([self.choices, self.ratings])
+        share_item_features(self._models())
         self._guard = self.choices._guard
+        self.recommender.consult(self.choices, self.ratings)
+        self._recommends = bool(self.recommender.counts()["items"] or self.recommender.clock)
+        self._start_recommending()
+
+    def _models(self) -> list[Estimator]:
+        return [self.choices, self.ratings, self.recommender]
+
+    @locked
+    def defer_recommending(self) -> None:
+        """Spend nothing on recommending until an interaction, a page, such a query or a save.
+
+        The recommender then starts from what the other two models hold. Once it has begun, it goes on.
+        """
+        self._recommends = bool(self.recommender.counts()["items"] or self.recommender.clock)
+
+    @locked
+    def _start_recommending(self) -> None:
+        if not self._recommends:
+            self._recommends = True
+            catch_up(self.recommender, self.choices, self.ratings)
 
     @classmethod
     def from_options(cls, options: ModelOptions) -> Self:
-        """From the constructor arguments of each model, under the keys `choices` and `ratings`."""
-        return cls(build("choices", options), build("ratings", options))
+        """From the constructor arguments of each model, under the keys `choices`, `ratings` and `recommender`."""
+        models = build("choices", options), build("ratings", options)
+        given = {**inherited(models), **options.get("recommender", {})}
+        return cls(*models, build("recommender", {"recommender": given}))
 
     def require_options(self, options: ModelOptions) -> None:
         """Raise `StateError` if the models were built with other values for any of these options."""
@@ -100,8 +132,9 @@ class Learner(Saved):
     def process(self, event: AnyEvent) -> Prediction:
         """Learn one event, and return the prediction made for it beforehand.
 
-        That is the probability that `a` wins for a choice, the rating for a rating, and the share of each
-        item shown for a pick or a ranking. Other events have none. A bad event raises `EventError`.
+        That is the probability that `a` wins for a choice, the rating for a rating, the share of each item
+        shown for a pick or a ranking, and its chance of a click for a page. Other events have none.
+        A bad event raises `EventError`.
         """
         event = parse(event)
         # These two are one call into a model, which guards itself, so the bare mutex does for the scores.
@@ -110,12 +143,15 @@ class Learner(Saved):
                 return learn_pair(self, event.user, event.a, event.b, OUTCOMES[event.choice], event.weight)
             if type(event) is Rating:
                 return learn_rating(self, event.user, event.item, event.rating, event.weight)
+            if type(event) is Interaction and not event.context:
+                learn_interaction(self, event.user, event.item, event.kind, event.weight)
+                return None
         return learn_other(self, event)
 
     def process_many(self, events: Iterable[AnyEvent]) -> list[Prediction]:
         """`process` for many events, faster. If one is bad, `EventError` is raised and none is learned."""
         batch = Batch.of(parse_each(list(events)))
-        reject_invalid(batch, self.choices, self.ratings)
+        reject_invalid(batch, self)
         for line, error in batch.rejections():
             raise EventError(f"event {line - 1} of the batch: {error}")
         return self.process_batch(batch).tolist()
@@ -141,8 +177,9 @@ class Learner(Saved):
 
     @locked
     def update_item(self, id: Id, features: Features | None = None, available: bool | None = None) -> None:
-        """Tell both models about an item, without counting an event."""
-        to_the_end(lambda: update_shared_item((self.choices, self.ratings), id, features, available))
+        """Tell the models about an item, without counting an event."""
+        models = self._models() if self._recommends else [self.choices, self.ratings]
+        to_the_end(lambda: update_shared_item(models, id, features, available))
         to_the_end(lambda: [one.update_item(id, features, available) for one in self._dependants()])
 
     @locked
@@ -154,12 +191,12 @@ class Learner(Saved):
 
     @locked
     def merge_user(self, old: Id, new: Id) -> None:
-        """Give `new` the answers of `old`, in both models."""
+        """Give `new` the answers of `old`, in all the models."""
         to_the_end(lambda: [model.merge_user(old, new) for model in self._holders()])
 
     @locked
     def forget_user(self, user: Id) -> None:
-        """Erase a user from both models."""
+        """Erase a user from all the models."""
         to_the_end(lambda: [model.forget_user(user) for model in self._holders()])
 
     @locked
@@ -169,20 +206,27 @@ class Learner(Saved):
 
     def _holders(self) -> list[Any]:
         """Whatever holds users."""
-        return [self.choices, self.ratings, *self._dependants()]
+        return [*self._models(), *self._dependants()]
 
     def unmatched_options(self) -> list[str]:
         """The names in `controls` and `categorical` that are no feature of any item or user so far."""
-        models = (self.choices, self.ratings)
-        given = {*(self.choices.controls or ()), *(name for one in models for name in one.categorical or ())}
+        models = self._models()
+        given = {
+            *(self.choices.controls or ()),
+            *(name for one in models for name in one.options["categorical"] or ()),
+        }
         return sorted(given.difference(*(model.feature_names() for model in models)))
 
-    def _ranker_for(self, user: Id | None) -> GPPref | HPref | PolynomialRater:
+    def _ranker_for(self, user: Id | None) -> Estimator:
+        if self.recommender.clock and not (self.choices.clock or self.ratings.clock):
+            return self.recommender
         chosen, rated = self.choices.answers_of(user), self.ratings.answers_of(user)
         if chosen == rated:
             counts = self.summary()
-            rated = counts.get("ratings", {}).get("n", 0)
-            chosen = sum(counts[part]["n"] for part in self.scores.parts) - rated
+            rated, *answers = (
+                counts.get(part, {"n": 0})["n"] for part in ("ratings", "choices", "picks", "rankings")
+            )
+            chosen = sum(answers)
         return self.ratings if rated > chosen else self.choices
 
     @locked
@@ -197,6 +241,46 @@ class Learner(Saved):
     ) -> list[Any]:
         """Items for a user, best first, by the model with more of their answers, or else of everyone's."""
         return self._ranker_for(user).rank(user, items, k=k, exclude=exclude, scores=scores)
+
+    @locked
+    def recommend(
+        self,
+        user: Id | None,
+        k: int = 10,
+        *,
+        items: Iterable[Item] | None = None,
+        exclude: Iterable[Id] = (),
+        where: Mapping[str, Any] | None = None,
+        context: Features | None = None,
+        repeats: bool = False,
+        explore: bool = True,
+        scores: bool = False,
+    ) -> list[Any]:
+        """The `k` items to show a user now, in order: of `items`, or else of all that are available.
+
+        Those that the user has met are left out unless `repeats`. `where` keeps items by their features, as
+        in `{"kind": ["boots", "sandals"], "price": {"max": 80}}`. With `scores`, each comes as (item, score).
+        """
+        self._start_recommending()
+        return self.recommender.recommend(
+            user,
+            k,
+            items=items,
+            exclude=exclude,
+            where=where,
+            context=context,
+            repeats=repeats,
+            explore=explore,
+            scores=scores,
+        )
+
+    @locked
+    def similar(
+        self, item: Item, k: int = 10, *, where: Mapping[str, Any] | None = None, scores: bool = False
+    ) -> list[Any]:
+        """The `k` available items most like one, by who meets them and by their features."""
+        self._start_recommending()
+        return self.recommender.similar(item, k, where=where, scores=scores)
 
     def part_worths(self, user: Id | None = None) -> dict[str, Worth]:
         """This and the other survey findings are those of `choices`."""
@@ -251,14 +335,19 @@ class Learner(Saved):
                 "only ratings have been learned, and they do not say how often an item is chosen. "
                 "Ask for a rating or a ranking"
             )
+        if model == "choices" and self.recommender.clock and not self.choices.clock:
+            raise EventError(
+                "only interactions and pages have been learned, and no choice. Ask for recommendations"
+            )
 
     @locked
     def refresh(self) -> None:
-        """Refit both models now, to convergence."""
+        """Refit the models now, to convergence."""
         if "ratings" in self.scores.parts:
             self.ratings.refresh()
             self._lend_items()
         self.choices.refresh()
+        self.recommender.refresh()
         for learner in self.categories.learners.values() if self.categories else ():
             learner.refresh()
 
@@ -275,11 +364,13 @@ class Learner(Saved):
 
     @locked
     def to_state(self) -> State:
+        self._start_recommending()
         return {
             "choice_model": type(self.choices).__name__,
             "choices": self.choices.to_state(item_features=False),
             "ratings": self.ratings.to_state(item_features=False),
-            "item_features": dump_item_features([self.choices, self.ratings]),
+            "recommender": self.recommender.to_state(item_features=False),
+            "item_features": dump_item_features(self._models()),
             "events": self.events,
             "rejected": self.rejected,
             "scores": self.scores.to_state(),
@@ -290,9 +381,11 @@ class Learner(Saved):
     @classmethod
     def from_state(cls, state: State) -> Self:
         choices = _CHOICE_MODELS[state["choice_model"]].from_state(state["choices"])
-        learner = cls(choices, PolynomialRater.from_state(state["ratings"]))
-        if "item_features" in state:  # in format 1, each model has its own
-            share_item_features([learner.choices, learner.ratings], state["item_features"])
+        models: list[Any] = [choices, PolynomialRater.from_state(state["ratings"])]
+        if "recommender" in state:  # in format 1 there is none, and each model has its own features
+            models.append(Recommender.from_state(state["recommender"]))
+            share_item_features(models, state["item_features"])
+        learner = cls(*models)
         learner.events, learner.rejected = int(state["events"]), int(state["rejected"])
         learner.scores = Scores.from_state(state["scores"])
         learner._segments = msgspec.convert(state["segments"], SegmentHistory)

@@ -1,15 +1,16 @@
 """Model options as plain data: `{"choices": {"window": 1000}, "ratings": {"order": 3}}`."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from streampref.choices import HPref
 from streampref.core.errors import OptionError
 from streampref.ratings import PolynomialRater
+from streampref.recommend import Recommender
 
 ModelOptions: TypeAlias = Mapping[str, Mapping[str, Any]]
-MODELS = {"choices": HPref, "ratings": PolynomialRater}
+MODELS = {"choices": HPref, "ratings": PolynomialRater, "recommender": Recommender}
 
 
 def option_names(model: str) -> list[str]:
@@ -17,11 +18,18 @@ def option_names(model: str) -> list[str]:
 
 
 def build(model: str, options: ModelOptions) -> Any:
-    """The estimator for choices or for ratings."""
+    """One of the three."""
     given, names = options.get(model, {}), option_names(model)
     if unknown := sorted(given.keys() - names):
         raise OptionError(f"{model} have no option {unknown[0]!r}; choose from {', '.join(names)}")
     return MODELS[model](**given)
+
+
+def inherited(models: Sequence[Any]) -> dict[str, Any]:
+    """The options that a recommender takes from the other two models, unless it is given its own."""
+    categorical = sorted({name for model in models for name in model.categorical or ()})
+    limits = {name: max(model.options[name] for model in models) for name in ("max_users", "max_items")}
+    return limits | {"categorical": categorical or None, "seed": models[0].options["seed"]}
 
 
 def same_option(saved: Any, given: Any) -> bool:

@@ -1,11 +1,12 @@
 """Cutting a batch into runs that give the same models as its events would, one by one."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from streampref.core.errors import EventError
-from streampref.events.batch import OTHER, PAIR, RATING, Batch
+from streampref.events.batch import INTERACTION, OTHER, PAIR, RATING, Batch
 from streampref.learner import steps
 
 if TYPE_CHECKING:
@@ -16,21 +17,31 @@ _SHORTEST_RUN = 8
 
 
 def learn_in_runs(learner: "Learner", batch: Batch) -> np.ndarray:
-    """Choices and ratings are independent of each other between the other events and the rater's
-    refreshes, so each stretch between those is learned as one run of choices and one of ratings.
+    """Pairs are independent of ratings and interactions between the other events, the rater's refreshes and
+    the sampled lists. So each stretch between those is learned as one run of pairs and one of the rest.
     """
     out = np.empty(len(batch), object)
-    pairs, ratings = batch.rows(PAIR), batch.rows(RATING)
+    pairs, met = batch.rows(PAIR), np.flatnonzero((batch.kinds == RATING) | (batch.kinds == INTERACTION))
+    ends = np.append(np.flatnonzero(np.diff(batch.kinds[met])) + 1, len(met))  # of each run of one kind
+    at = 0
     for other in [*batch.rows(OTHER).tolist(), len(batch)]:
-        while len(ratings) and ratings[0] < other:
-            count = min(ratings.searchsorted(other), max(1, learner.ratings.until_refresh))
-            pairs = _learn_pairs_before(learner, ratings[count - 1], pairs, batch, out)
-            _learn_run(learner, ratings[:count], batch, out)
-            ratings = ratings[count:]
+        while at < len(met) and met[at] < other:
+            most = at + max(1, _longest_run(learner, batch.kinds.item(met[at])))
+            stop = min(int(met.searchsorted(other)), ends.item(ends.searchsorted(at, "right")), most)
+            pairs = _learn_pairs_before(learner, met[stop - 1], pairs, batch, out)
+            _learn_run(learner, met[at:stop], batch, out)
+            at = stop
         pairs = _learn_pairs_before(learner, other, pairs, batch, out)
         if other < len(batch):
             _learn_row(learner, other, batch, out)
     return out
+
+
+def _longest_run(learner: "Learner", kind: int) -> int:
+    if not learner._recommends:
+        return learner.ratings.until_refresh if kind == RATING else 1
+    until_sample = learner.recommender.until_sample
+    return min(until_sample, learner.ratings.until_refresh) if kind == RATING else until_sample
 
 
 def _learn_pairs_before(
@@ -46,22 +57,32 @@ def _learn_pairs_before(
 
 def _learn_run(learner: "Learner", rows: np.ndarray, batch: Batch, out: np.ndarray) -> None:
     """Learn rows of one kind. A run with a bad event is refused whole, so halve it to find the event."""
-    if len(rows) < _SHORTEST_RUN:
+    kind = batch.kinds.item(rows[0])
+    # The recommender takes an item's features from the rater, as they are after each rating.
+    if len(rows) < _SHORTEST_RUN or (
+        kind == RATING and learner._recommends and _have_features(batch.a[rows])
+    ):
         for row in rows.tolist():
             _learn_row(learner, row, batch, out)
         return
-    events, clocks = learner.events, learner.choices.clock + learner.ratings.clock
+    model, learn = {
+        PAIR: (learner.choices, steps.learn_pairs),
+        RATING: (learner.ratings, steps.learn_ratings),
+        INTERACTION: (learner.recommender, steps.learn_interactions),
+    }[kind]
+    events, clock = learner.events, model.clock
     try:
-        learn = steps.learn_pairs if batch.kinds[rows[0]] == PAIR else steps.learn_ratings
         out[rows] = learn(learner, rows, batch)
     except EventError:
         for half in np.array_split(rows, 2):
             _learn_run(learner, half, batch, out)
     except BaseException:
-        learner.events = (
-            events + learner.choices.clock + learner.ratings.clock - clocks
-        )  # what was learned of it
+        learner.events = events + model.clock - clock  # what was learned of it
         raise
+
+
+def _have_features(items: np.ndarray) -> bool:
+    return any(issubclass(kind, Mapping) for kind in set(map(type, items.tolist())))
 
 
 def _learn_row(learner: "Learner", row: int, batch: Batch, out: np.ndarray) -> None:
@@ -72,6 +93,8 @@ def _learn_row(learner: "Learner", row: int, batch: Batch, out: np.ndarray) -> N
             out[row] = steps.learn_pair(learner, user, a, batch.b[row], int(value), weight)
         elif kind == RATING:
             out[row] = steps.learn_rating(learner, user, a, value, weight)
+        elif kind == INTERACTION:
+            steps.learn_interaction(learner, user, a, batch.b[row], weight)
         else:
             out[row] = steps.learn_other(learner, a)
     except EventError as error:

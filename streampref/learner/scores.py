@@ -8,8 +8,9 @@ import numpy as np
 
 from streampref.core.types import State
 from streampref.learner import tally
+from streampref.recommend.priors import TOP
 
-PARTS = ("choices", "picks", "rankings", "ratings")
+PARTS = ("choices", "picks", "rankings", "ratings", "pages", "lists")
 _MOST_SORTED = 0.02
 """A larger share of ratings that came sorted could flatter their RMSE by more than 1%."""
 
@@ -20,7 +21,7 @@ class Scores:
     def __init__(self) -> None:
         self.curves = {part: tally.new_curve() for part in PARTS}
         self.bins = np.zeros((tally.BINS, 3))
-        self.ties = 0
+        self.ties = self.interactions = 0
 
     def add_pair(self, p_a: float, pooled: float, outcome: int) -> None:
         if outcome:
@@ -42,6 +43,11 @@ class Scores:
     ) -> None:
         """Score a pick, or a ranking's best item, which is at position `winner` of the shares."""
         tally.add(self.curves[part], *_loss_and_hit(shares, winner), *_loss_and_hit(pooled, winner))
+
+    def add_list(self, place: int, popular_place: int) -> None:
+        """The places, from 0, of the item that was taken up: in the user's list, and by popularity."""
+        gains = [(one < TOP) / math.log2(2 + one) for one in (place, popular_place)]
+        tally.add(self.curves["lists"], gains[0], float(gains[0] > 0), gains[1], float(gains[1] > 0))
 
     @property
     def parts(self) -> list[str]:
@@ -70,15 +76,20 @@ class Scores:
         return parts
 
     def to_state(self) -> State:
-        return {"curves": dict(self.curves), "bins": self.bins, "ties": self.ties}
+        return {
+            "curves": dict(self.curves),
+            "bins": self.bins,
+            "ties": self.ties,
+            "interactions": self.interactions,
+        }
 
     @classmethod
     def from_state(cls, state: State) -> Self:
         scores = cls()
-        scores.ties = int(state["ties"])
+        scores.ties, scores.interactions = int(state["ties"]), int(state.get("interactions", 0))
         scores.bins[:] = state["bins"]
         for part, curve in scores.curves.items():
-            curve[:] = state["curves"][part]
+            curve[:] = state["curves"].get(part, curve)  # format 1 has no pages or lists
             if not 0 <= curve[-1, 0] < tally.SPANS:
                 raise ValueError(f"the scores of {part} point outside their curve")
         return scores
@@ -89,19 +100,25 @@ def summarise(scores: Sequence[Scores], sorted_ratings: int = 0) -> dict[str, An
     parts: dict[str, dict[str, Any]] = {}
     ties = sum(one.ties for one in scores)
     for part in PARTS:
-        n, first, second = np.sum([one.curves[part][:-1, :3] for one in scores], axis=(0, 1))
+        n, first, second, *baseline = np.sum([one.curves[part][:-1] for one in scores], axis=(0, 1))
         counts = {"n": int(n), "ties": ties} if part == "choices" else {"n": int(n)}
         if part == "ratings" and n and sorted_ratings > _MOST_SORTED * n:
             parts[part] = counts | {"sorted": min(sorted_ratings, int(n))}
         elif any(counts.values()):
             means = _means(part, n, first, second) if n else {}
+            if part == "lists":
+                means |= {f"popular_{name}": mean for name, mean in _means(part, n, *baseline).items()}
             parts[part] = counts | {name: float(mean) for name, mean in means.items()}
+    if interactions := sum(one.interactions for one in scores):
+        parts["interactions"] = {"n": interactions}
     return parts
 
 
 def _means(part: str, n: Any, first: Any, second: Any) -> dict[str, Any]:
     if part == "ratings":
         return {"rmse": np.sqrt(first / n), "mae": second / n}
+    if part == "lists":
+        return {"hit_rate": second / n, "ndcg": first / n}
     return {"accuracy": second / n, "log_loss": first / n}
 
 

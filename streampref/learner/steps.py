@@ -1,12 +1,14 @@
 """What a learner does with each kind of event, and with a run of one kind."""
 
-from typing import TYPE_CHECKING, TypeAlias
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from streampref.choices import HPref
+from streampref.core.checks import check_id, check_user
 from streampref.core.types import Id, Item
-from streampref.events import Event, Forget, ItemUpdate, Merge, Pick, Ranking, UserUpdate
+from streampref.events import Event, Forget, Interaction, ItemUpdate, Merge, Page, Pick, Ranking, UserUpdate
 from streampref.events.batch import Batch
 from streampref.learner.validation import check_other, check_size, largest
 from streampref.online.guard import locked
@@ -26,8 +28,15 @@ def learn_pair(learner: "Learner", user: Id | None, a: Item, b: Item, outcome: i
 
 def learn_rating(learner: "Learner", user: Id | None, item: Item, rating: float, weight: float) -> float:
     check_size(rating)
-    refreshes = learner.ratings.refreshes
+    refreshes, recommends = learner.ratings.refreshes, learner._recommends and weight
+    if recommends and learner.recommender.until_sample <= 0 and learner.ratings.is_liked(rating):
+        learner.ratings.check_ratings([user], [item], [rating], [weight])
+        _sample(learner, user, item, None)
     prediction, pooled = learner.ratings.process_rating(user, item, rating, weight)
+    if recommends:
+        if type(item) is not str and type(item) is not int:
+            learner.recommender.borrow_items(learner.ratings, [item])
+        _count_as_met(learner, user, item, weight, None)
     learner.scores.add_rating(prediction, pooled, rating)
     learner.events += 1
     if learner.ratings.refreshes != refreshes:
@@ -35,12 +44,66 @@ def learn_rating(learner: "Learner", user: Id | None, item: Item, rating: float,
     return prediction
 
 
+def learn_interaction(
+    learner: "Learner", user: Id | None, item: Item, kind: str | None, weight: float, context: Any = None
+) -> None:
+    recommender = learner.recommender
+    if not learner._recommends or recommender.until_sample <= 0:
+        worth = recommender.check_interactions([user], [item], [kind], [weight]).values[0]
+        learner._start_recommending()
+        if worth and recommender.until_sample <= 0:
+            _sample(learner, user, item, context)
+    recommender.learn_interaction(user, item, kind, weight, context)
+    learner.scores.interactions += 1
+    learner.events += 1
+
+
+def _id_of(item: Any) -> Id | None:
+    id_ = item.get("id") if isinstance(item, dict | Mapping) else item
+    return None if id_ is None else check_id(id_, "item")
+
+
+def _sample(learner: "Learner", user: Id | None, item: Item, context: Any, learns: bool = True) -> None:
+    """Score the list that the user would have been shown, before any model has seen this event."""
+    recommender, id_ = learner.recommender, _id_of(item)
+    if id_ is not None and (
+        places := recommender.sample(check_user(user), id_, recommender.check_context(context), learns)
+    ):
+        learner.scores.add_list(*places)
+
+
+def _count_as_met(learner: "Learner", user: Id | None, item: Any, weight: float, context: Any) -> None:
+    if (id_ := item if type(item) is str else _id_of(item)) is not None:
+        learner.recommender.learn_interaction(user, id_, None, weight, context)
+
+
+def _learn_page(learner: "Learner", event: Page) -> list[float]:
+    recommender = learner.recommender
+    page = recommender.check_page(event.user, event.shown, event.clicked, event.weight, event.context)
+    learner._start_recommending()
+    clicked, several = page.clicked.nonzero()[0].tolist(), recommender.clicks_a_page
+    if clicked and page.weight and recommender.until_sample <= 0:
+        # The blend does not learn from it, since the click could fall only on what was shown.
+        _sample(learner, page.user, event.clicked[0], event.context, learns=False)
+    shares, by_position = recommender.process_page(page)
+    learner.scores.add_first_place(
+        "pages", shares, by_position, clicked if len(clicked) > 1 else [*clicked, len(page.shown)][0]
+    )
+    learner.events += 1
+    return [min(several * share, 1.0) for share in shares[:-1]]
+
+
 @locked
 def learn_other(learner: "Learner", event: Event) -> Prediction:
+    if isinstance(event, Page):
+        return _learn_page(learner, event)
+    if isinstance(event, Interaction):
+        learn_interaction(learner, event.user, event.item, event.kind, event.weight, event.context)
+        return None
     if isinstance(event, Pick | Ranking):
         return _learn_several(learner, event)
     if not isinstance(event, ItemUpdate):  # which is checked as it is stored
-        check_other(event, learner.choices)
+        check_other(event, learner)
     match event:
         case ItemUpdate():
             learner.update_item(event.item, event.features, event.available)
@@ -55,11 +118,19 @@ def learn_other(learner: "Learner", event: Event) -> Prediction:
 
 
 def _learn_several(learner: "Learner", event: Pick | Ranking) -> list[float]:
+    recommends = learner._recommends and event.weight
+    taken = event.chosen if recommends and isinstance(event, Pick) else None
+    if taken is not None and learner.recommender.until_sample <= 0:
+        check_other(event, learner)
+        _sample(learner, event.user, taken, event.context)
     if isinstance(event, Pick):
         answer = event.chosen, event.among, event.weight, event.worst
         forecast = learner.choices.process_pick(event.user, *answer)
     else:
         forecast = learner.choices.process_ranking(event.user, event.items, event.among, event.weight)
+    if recommends and isinstance(event, Pick):
+        learner.recommender.borrow_items(learner.choices, event.among)
+        _count_as_met(learner, event.user, taken, event.weight, event.context)
     learner.scores.add_first_place("picks" if isinstance(event, Pick) else "rankings", *forecast)
     _count_answers(learner, 1)
     return forecast.shares
@@ -86,9 +157,18 @@ def learn_ratings(learner: "Learner", rows: np.ndarray, batch: Batch) -> np.ndar
     users, items, ratings, weights = batch.ratings(rows)
     check_size(largest(ratings))
     refreshes = learner.ratings.refreshes
-    predictions, pooled = learner.ratings.process_ratings(users, items, ratings, weights)
+    columns = learner.ratings.check_ratings(users, items, ratings, weights)
+    predictions, pooled = learner.ratings.process_checked(columns)
+    if learner._recommends:
+        learner.recommender.learn_checked(columns.users, columns.items, columns.weights)
     learner.scores.add_ratings(predictions, pooled, ratings)
     learner.events += len(rows)
     if learner.ratings.refreshes != refreshes:
         learner._lend_items()
     return predictions
+
+
+def learn_interactions(learner: "Learner", rows: np.ndarray, batch: Batch) -> None:
+    learner.recommender.learn_interactions(*batch.interactions(rows))
+    learner.scores.interactions += len(rows)
+    learner.events += len(rows)

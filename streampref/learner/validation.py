@@ -1,29 +1,34 @@
 """The estimators' own checks and the Learner's, made before any event of a batch is learned."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from streampref.choices import GPPref, HPref
 from streampref.core.checks import check_features, check_id
 from streampref.core.errors import EventError
-from streampref.events import Event, ItemUpdate, Merge, Pick, Ranking, UserUpdate
-from streampref.events.batch import OTHER, PAIR, RATING, Batch
-from streampref.ratings import PolynomialRater
+from streampref.events import Event, Interaction, ItemUpdate, Merge, Page, Pick, Ranking, UserUpdate
+from streampref.events.batch import INTERACTION, OTHER, PAIR, RATING, Batch
+
+if TYPE_CHECKING:
+    from streampref.learner.learner import Learner
 
 MAX_RATING = 1e12
 """The rater tames any wild rating, but one past this would swamp the scores for the state's whole life."""
 
 
-def reject_invalid(batch: Batch, choices: GPPref | HPref, ratings: PolynomialRater) -> None:
+def reject_invalid(batch: Batch, learner: "Learner") -> None:
     """Turn each event that an estimator would refuse into a rejection."""
+    choices, ratings, recommender = learner.choices, learner.ratings, learner.recommender
+    _sift(
+        batch, batch.rows(INTERACTION), lambda rows: recommender.check_interactions(*batch.interactions(rows))
+    )
     _sift(batch, batch.rows(PAIR), lambda rows: choices.check_pairs(*batch.pairs(rows)))
     _sift(batch, batch.rows(RATING), lambda rows: ratings.check_ratings(*batch.ratings(rows)))
     _sift(batch, batch.rows(RATING), lambda rows: check_size(largest(batch.values[rows])))
     for row in batch.rows(OTHER).tolist():
         try:
-            check_other(batch.a[row], choices)
+            check_other(batch.a[row], learner)
         except EventError as error:
             batch.reject(row, error)
 
@@ -37,9 +42,15 @@ def check_size(rating: float) -> None:
         raise EventError(f"the rating {rating:g} is beyond the limit of ±{MAX_RATING:g}")
 
 
-def check_other(event: Event, choices: GPPref | HPref) -> None:
+def check_other(event: Event, learner: "Learner") -> None:
     """Check an event that is neither a choice nor a rating."""
+    choices, recommender = learner.choices, learner.recommender
     match event:
+        case Interaction():
+            recommender.check_interactions([event.user], [event.item], [event.kind], [event.weight])
+            recommender.check_context(event.context)
+        case Page():
+            recommender.check_page(event.user, event.shown, event.clicked, event.weight, event.context)
         case Pick():
             choices.check_pick(event.user, event.chosen, event.among, event.weight, event.worst)
         case Ranking():

@@ -2,12 +2,13 @@
 
 import copy
 import inspect
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 from river import base
 
+from streampref.core.arrays import best_first
 from streampref.core.checks import (
     brief,
     check_count_option,
@@ -24,7 +25,7 @@ from streampref.items.pool import dump_stores, restore_stores
 from streampref.online.format1 import upgraded
 from streampref.online.frames import Frame
 from streampref.online.guard import Saved, locked
-from streampref.online.model import Model
+from streampref.online.model import Model, are_ids
 
 
 class Estimator(Saved, base.Estimator):
@@ -40,7 +41,7 @@ class Estimator(Saved, base.Estimator):
         """Check the options that all estimators have, and keep a plain copy of them all."""
         options = {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
         for name, least in (("window", 1), ("refresh_every", 1), ("seed", 0)):
-            if options[name] is not None:
+            if options.get(name) is not None:
                 check_count_option(name, options[name], least)
         for name, least in (("max_users", 1), ("max_items", 2)):
             check_count_option(name, options[name], least)
@@ -153,9 +154,21 @@ class Estimator(Saved, base.Estimator):
         else:
             labels, shown = self._on_offer(items, excluded)
             places, values = np.arange(len(shown)), self._model.score_shown(row, shown)
-        best = _best_first(values, k)
+        best = best_first(values, k)
         ranked = [labels[place] for place in places[best].tolist()]
         return list(zip(ranked, values[best].tolist(), strict=True)) if scores else ranked
+
+    @locked
+    def liking(self, user: Id | None, items: Sequence[Any], context: Described) -> np.ndarray:
+        """Scores of about unit size, for checked items: all ids, or all `Shown`."""
+        if are_ids(items):
+            return self.liking_of_rows(user, self._catalogue.ids.find_many(items), context)
+        return self._model.standardised(self._model.score_shown(self._user_row(user), items))
+
+    @locked
+    def liking_of_rows(self, user: Id | None, item_rows: np.ndarray, context: Described) -> np.ndarray:
+        variants = self._catalogue.variants["current"][item_rows]
+        return self._model.standardised(self._model.score_variants(self._user_row(user), variants))
 
     def _user_row(self, user: Any) -> int:
         return self._model.registry.users.find(check_user(user))
@@ -224,8 +237,9 @@ def dump_item_features(estimators: Sequence[Estimator]) -> State:
 
 def share_item_features(estimators: Sequence[Estimator], state: State | None = None) -> None:
     """Keep the estimators' items' features, or those of `state`, in one pool and under one lock."""
-    state = state or dump_item_features(estimators)
-    restore_stores([estimator._catalogue.features for estimator in estimators], state)
+    stores = [estimator._catalogue.features for estimator in estimators]
+    if state or any(store.pool is not stores[0].pool for store in stores):
+        restore_stores(stores, state or dump_stores(stores))
     for estimator in estimators:
         estimator._guard.lock = estimators[0]._guard.lock
         estimator._model.registry.reserve(0)
@@ -234,11 +248,6 @@ def share_item_features(estimators: Sequence[Estimator], state: State | None = N
 def _plain(option: Any) -> Any:
     if isinstance(option, list | tuple | set | frozenset):
         return sorted(option, key=str)
+    if isinstance(option, Mapping):
+        return dict(option)
     return option.item() if isinstance(option, np.generic) else option
-
-
-def _best_first(values: np.ndarray, k: int | None) -> np.ndarray:
-    if k is None or not 0 < k < len(values):
-        return np.argsort(-values, kind="stable")[:k]
-    top = np.flatnonzero(values >= np.partition(values, -k)[-k])
-    return top[np.argsort(-values[top], kind="stable")[:k]]

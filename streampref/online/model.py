@@ -71,6 +71,10 @@ class Model(ABC):
     def _learn_rows(self, *columns: np.ndarray) -> None:
         """The kernel for a run: users (n,), their items' rows in turn, values, weights, and out (n, 2)."""
 
+    def standardised(self, scores: np.ndarray) -> np.ndarray:
+        """About zero for an average item, and in units of about the noise in one answer."""
+        return scores
+
     def _run_length(self, users: Sequence[Any]) -> int:
         """How many of these users' events may be learned in one run."""
         return len(users)

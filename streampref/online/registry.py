@@ -177,6 +177,14 @@ class Registry:
         else:
             self.users.rename(source, user)
 
+    def named(self, users: np.ndarray, variants: np.ndarray) -> tuple[list[Any], list[Id]]:
+        """The ids of the users and the items of those events whose item has one."""
+        item_rows = self.catalogue.variants["item_row"][variants]
+        kept = self.catalogue.variants["named"][item_rows]
+        return [self.users.ids[row] for row in users[kept].tolist()], [
+            self.items.ids[row] for row in item_rows[kept].tolist()
+        ]
+
     def recover(self) -> None:
         """Finish or undo the taking and freeing of rows that an exception cut short."""
         self.users.reindex()

@@ -153,6 +153,10 @@ class RatingModel(Model):
     def score_shown(self, user: int, items: Sequence[Shown]) -> np.ndarray:
         return queries.scores(self.layout, user, *queries.locate_items(self.layout, items))
 
+    def standardised(self, scores: np.ndarray) -> np.ndarray:
+        scale = self.layout.arrays.filters.scale.fields[0]
+        return ((scores - scale["centre"]) / (scale["spread"] or 1)).clip(-3, 3)
+
     def _liked(self) -> np.ndarray:
         filters, rows = self.layout.arrays.filters, self.layout.subject_rows
         counts = filters.subjects["count"][:rows, None]

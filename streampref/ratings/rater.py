@@ -1,5 +1,6 @@
 """The rating model as a River regressor."""
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -238,7 +239,12 @@ class PolynomialRater(Estimator, base.Regressor):
         self, users: Any, items: Any, ratings: Any, weights: Any = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """`process_rating` on columns. If any rating is bad, none is learned."""
-        out = self._model.learn_columns(self.check_ratings(users, items, ratings, weights), self._model.means)
+        return self.process_checked(self.check_ratings(users, items, ratings, weights))
+
+    @locked
+    def process_checked(self, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
+        """The same for the result of `check_ratings`."""
+        out = self._model.learn_columns(columns, self._model.means)
         return out[:, 0].copy(), out[:, 1].copy()
 
     @locked
@@ -264,6 +270,20 @@ class PolynomialRater(Estimator, base.Regressor):
     def item_summary(self) -> tuple[list[Id], np.ndarray, np.ndarray]:
         """The rated items' ids, their biases in standard deviations of the ratings, and their factors."""
         return queries.item_summary(self._model.layout)
+
+    def is_liked(self, rating: float) -> bool:
+        """Whether it is at or above the mean."""
+        return not self.clock or rating >= self._model.layout.arrays.filters.scale.fields["centre"].item()
+
+    @locked
+    def taken_up(self) -> tuple[list[Any], list[Id]]:
+        """The users and the items of the ratings that are held, oldest first."""
+        layout, history = self._model.layout, copy.copy(self._model.registry.history)
+        filters, history.log = layout.arrays.filters, layout.arrays.filters.log
+        owners, events = history.everything(layout.owner_rows)
+        held = (events["subject"] > 0) & (events["time"] > filters.subjects["born"][events["subject"]])
+        sides = owners[held], events["subject"][held]
+        return self._model.registry.named(*(sides[::-1] if layout.by_item else sides))
 
     @locked
     def take_biases(self) -> tuple[list[str], np.ndarray, np.ndarray]:

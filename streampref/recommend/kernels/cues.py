@@ -1,0 +1,169 @@
+"""What a user's history and everyone's behaviour say of each candidate. These write only to scratch."""
+
+import math
+
+import numpy as np
+
+from streampref.core.jit import kernel, subkernel
+from streampref.core.jit.vectors import add_scaled, dot
+from streampref.items.store import Sparse
+from streampref.recommend.kernels.arrays import (
+    FACTORS,
+    FEATURES,
+    NEIGHBOURS,
+    POPULARITY,
+    REPEATS,
+    WIDTH,
+    RecommendArrays,
+    Scratch,
+    ensure_vector,
+    item_of,
+    write_vector,
+)
+from streampref.recommend.priors import (
+    FADES,
+    FEW_ITEMS,
+    FEW_LINKS,
+    HALF_LIVES,
+    PAST,
+    UNSEEN_POPULARITY,
+    USUAL_SHARE,
+)
+
+QUICK_TASTE, SLOW_TASTE = 3, 4
+"""The rows of `Scratch.tastes` for features."""
+_LEAST_SAY = 1e-6
+
+
+@subkernel
+def freshen(scratch: Scratch, item: int) -> None:
+    """Blank a mark that an earlier query left."""
+    mark = scratch.marks[item]
+    if mark.query != scratch.query[0].number:
+        mark.query, mark.quick, mark.middle, mark.slow, mark.met = scratch.query[0].number, 0, 0, 0, 0
+        mark.is_met = mark.is_barred = False
+
+
+@subkernel
+def _place(arrays: RecommendArrays, item: int) -> int:
+    return arrays.factors.places[item] if item < len(arrays.factors.places) else 0
+
+
+@subkernel
+def _spread(arrays: RecommendArrays, item: int, quick: float, middle: float, slow: float) -> None:
+    """Pass an item's say on to its neighbours, in proportion to their links."""
+    scratch, owner = arrays.scratch, arrays.items[item]
+    touched, trust = scratch.query[0].touched, 1 / (owner.total + FEW_LINKS)
+    for at in range(owner.start, owner.start + owner.size):
+        link = arrays.links[at]
+        if link.item:
+            freshen(scratch, link.item)
+            mark, share = scratch.marks[link.item], link.weight * trust
+            scratch.touched[touched] = link.item
+            touched += mark.slow == 0
+            mark.quick += quick * share
+            mark.middle += middle * share
+            mark.slow += slow * share
+    scratch.query[0].touched = touched
+
+
+@kernel
+def read_user(arrays: RecommendArrays, user: int, excluded: np.ndarray, repeats: bool) -> None:
+    """Begin a query. The n-th last item has the say `√worth · fadeⁿ`, as a share of all of them."""
+    scratch, events, described = arrays.scratch, arrays.log.events, arrays.described
+    query, tastes = scratch.query[0], scratch.tastes
+    query.number, query.touched, query.repeats = query.number + 1, 0, repeats
+    query.depth = math.log1p(arrays.log.users[user].count if user else 0) / 3
+    tastes[:], scratch.own[:] = 0, 0
+    for item in excluded:
+        freshen(scratch, item)
+        scratch.marks[item].is_barred = True
+    newest = arrays.log.users[user].newest if user else 0
+    event, n, quick_sum, middle_sum, slow_sum = newest, 0, 0.0, 0.0, 0.0
+    quick = middle = slow = 1.0
+    while event:
+        item = item_of(arrays, event)
+        freshen(scratch, item)
+        mark, size = scratch.marks[item], math.sqrt(events[event].worth) if item else 0.0
+        mark.is_barred |= size == 0 and not mark.is_met  # the last that they said of it was no
+        mark.is_met = True
+        mark.met += size * events[event].times * slow
+        if size and n < PAST:
+            quick_sum, middle_sum = quick_sum + size * quick, middle_sum + size * middle
+            slow_sum += size * slow
+            quick, middle, slow, n = quick * FADES[0], middle * FADES[1], slow * FADES[2], n + 1
+        event = events[event].older
+    event, count, n = newest, n, 0
+    quick, middle, slow = 1 / max(quick_sum, 1e-9), 1 / max(middle_sum, 1e-9), 1 / max(slow_sum, 1e-9)
+    while n < count:
+        item, size = item_of(arrays, event), math.sqrt(events[event].worth)
+        if item and size:
+            if n < len(scratch.own):
+                scratch.own[n] = item
+            _spread(arrays, item, size * quick, size * middle, size * slow)
+            place = _place(arrays, item) * WIDTH
+            add_scaled(tastes, 0, size * quick, arrays.factors.vectors, place, WIDTH)
+            add_scaled(tastes, WIDTH, size * middle, arrays.factors.vectors, place, WIDTH)
+            add_scaled(tastes, 2 * WIDTH, size * slow, arrays.factors.vectors, place, WIDTH)
+            ensure_vector(arrays, item)
+            add_scaled(tastes, QUICK_TASTE * WIDTH, size * quick, described.vectors, item * WIDTH, WIDTH)
+            add_scaled(tastes, SLOW_TASTE * WIDTH, size * slow, described.vectors, item * WIDTH, WIDTH)
+            quick = quick * FADES[0] if quick > _LEAST_SAY else 0.0
+            middle, slow, n = middle * FADES[1], slow * FADES[2], n + 1
+        event = events[event].older
+    _standardise(arrays, count)
+
+
+@subkernel
+def _standardise(arrays: RecommendArrays, count: int) -> None:
+    """A taste for factors scores the items with a variance of one. One for features is beside the usual."""
+    tastes = arrays.scratch.tastes
+    for row in range(QUICK_TASTE):
+        variance = 1e-12
+        for j in range(WIDTH):
+            variance += tastes[row, j] ** 2 * arrays.factors.spreads[j]
+        for j in range(WIDTH):
+            tastes[row, j] /= math.sqrt(variance)
+    for row in (QUICK_TASTE, SLOW_TASTE):
+        for j in range(WIDTH):
+            tastes[row, j] = (tastes[row, j] - arrays.described.usual[j]) * count / (count + FEW_ITEMS)
+
+
+@kernel
+def write_cues(
+    arrays: RecommendArrays, items: np.ndarray, shown: Sparse, vectors: np.ndarray, cues: np.ndarray
+) -> None:
+    """After `read_user`. vectors (n, WIDTH) float32 and cues (n, CUES) get all but what is liked.
+
+    items (n,) are item rows. An item has the features of its row of `shown`, if that has any rows.
+    """
+    scratch, tastes, depth = arrays.scratch, arrays.scratch.tastes, arrays.scratch.query[0].depth
+    for at in range(len(items)):
+        item, row = items[at], cues[at]
+        row[:] = 0
+        if len(shown.spans):
+            write_vector(arrays.described, shown, at, vectors[at])
+        else:
+            ensure_vector(arrays, item)
+            for j in range(WIDTH):
+                vectors[at, j] = arrays.described.vectors[item, j]
+        for h in range(len(HALF_LIVES)):
+            row[POPULARITY + h] = math.log(
+                1 + arrays.popularity[item, h] / (arrays.units[h] * UNSEEN_POPULARITY)
+            )
+        # Those who have met much have met what is popular.
+        row[NEIGHBOURS - 2], row[NEIGHBOURS - 1] = depth * row[POPULARITY + 1], depth * row[POPULARITY + 3]
+        row[FEATURES] = dot(tastes, QUICK_TASTE * WIDTH, vectors, at * WIDTH, WIDTH)
+        row[FEATURES + 1] = dot(tastes, SLOW_TASTE * WIDTH, vectors, at * WIDTH, WIDTH)
+        freshen(scratch, item)
+        mark, place = scratch.marks[item], _place(arrays, item) * WIDTH
+        if item and mark.is_met:
+            row[REPEATS], row[REPEATS + 1] = 1, math.log(1 + mark.met)
+            continue
+        if mark.slow:
+            row[NEIGHBOURS] = math.log(1 + mark.quick / USUAL_SHARE)
+            row[NEIGHBOURS + 1] = math.log(1 + mark.middle / USUAL_SHARE)
+            row[NEIGHBOURS + 2] = math.log(1 + mark.slow / USUAL_SHARE)
+        for fade in range(len(FADES) if place else 0):
+            fit = dot(tastes, fade * WIDTH, arrays.factors.vectors, place, WIDTH)
+            row[FACTORS + fade] = fit / math.sqrt(math.sqrt(1 + fit * fit / 2))  # much as asinh, but quick

@@ -1,0 +1,250 @@
+"""Making a list: shortlist the catalogue, work out the cues, and score. Nothing here changes any state."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+from zlib import crc32
+
+import numpy as np
+
+from streampref.core.arrays import best_first
+from streampref.core.ids import NOBODY
+from streampref.core.types import Described, Id
+from streampref.items.catalogue import Shown
+from streampref.items.store import Sparse, sparse_of
+from streampref.recommend import priors
+from streampref.recommend.blend import Blend
+from streampref.recommend.kernels import shortlist
+from streampref.recommend.kernels.arrays import CUES, FEATURES, GROUP_OF_CUE, WIDTH
+from streampref.recommend.kernels.cues import QUICK_TASTE, read_user, write_cues
+from streampref.recommend.kernels.pages import FIRST_GROUP, MEAN, Slots
+from streampref.recommend.layout import Layout
+from streampref.recommend.liking import Liking
+from streampref.recommend.where import ANYTHING, Conditions, passing
+
+_NO_ROWS, _AS_KNOWN = np.zeros(0, np.int64), sparse_of([])
+
+
+class Query(NamedTuple):
+    """Checked."""
+
+    user: Id | None
+    k: int
+    context: Described
+    excluded: Sequence[Id] = ()
+    conditions: Conditions = ANYTHING
+    repeats: bool = False
+    explore: bool = False
+
+
+class Shortlist(NamedTuple):
+    rows: np.ndarray  # those that only the choice model knows come first, as NOBODY
+    outsiders: list[Id]
+    drawn: int  # the last so many are a random sample of the rest of the catalogue
+
+
+class Lister:
+    def __init__(self, layout: Layout, seed: int) -> None:
+        self._layout, self._catalogue, self._seed = layout, layout.catalogue, seed
+        self.liking: Liking | None = None
+
+    def best(self, query: Query) -> tuple[list[Id], np.ndarray]:
+        """The best of the catalogue, and their scores."""
+        user = self._begin(query)
+        found = self._shortlist(query, user)
+        scores = self._scores(query, user, self._slots(query, found.rows, self._ids(found))[0])
+        best, ids = best_first(scores, query.k), self._catalogue.ids.ids
+        listed = zip(best.tolist(), found.rows[best].tolist(), strict=True)
+        return [ids[row] if row else found.outsiders[at] for at, row in listed], scores[best]
+
+    def best_of(self, query: Query, items: list[Shown]) -> tuple[np.ndarray, np.ndarray]:
+        """The places of the best of some available items, and their scores."""
+        user, arrays = self._begin(query), self._layout.arrays
+        rows, sparse = self._peek(items)
+        marks = arrays.scratch.marks[rows]
+        barred = marks["is_barred"] | (marks["is_met"] & (not query.repeats))
+        barred &= (marks["query"] == arrays.scratch.query["number"]) & (rows > 0)
+        places = np.flatnonzero(~barred & passing(query.conditions, sparse))
+        scores = self._scores(query, user, self._slots(query, rows, items, sparse)[0])[places]
+        best = best_first(scores, query.k)
+        return places[best], scores[best]
+
+    def slots_of(self, query: Query, items: list[Shown], admitted: Sequence[np.ndarray] = ()) -> Slots:
+        """Of a page. `admitted` are its item rows and variants, if it has them all."""
+        self._begin(query)
+        if not admitted:
+            rows, sparse = self._peek(items)
+            return self._slots(query, rows, items, sparse)[0]
+        if any(item.features for item in items):
+            return self._slots(query, admitted[0], items, self._catalogue.features.sparse.of(admitted[1]))[0]
+        return self._slots(query, admitted[0], [item.id for item in items])[0]
+
+    def judge(self, query: Query, item: Id, learns: bool) -> tuple[tuple[int, int] | None, Blend]:
+        """The places, from 0, of an item about to be taken up: in the user's list, and by popularity.
+
+        A place is `query.k` if it is lower. There are none if the user has met the item, since no list would
+        hold it. With `learns`, the blend that comes with them has learned from the event.
+        """
+        layout, user = self._layout, self._begin(query)
+        target, own = self._catalogue.ids.find(item), layout.arrays.scratch.own
+        is_met = bool(target) and self._are_met(np.array([target])).item()
+        popular = self._popular_place(target, query.k)
+        found = self._shortlist(query, user)
+        listed = len(found.rows)
+        # The blend also learns how often people come back to an item.
+        others = [
+            row
+            for row in dict.fromkeys([*own.tolist(), target])
+            if row and (row != target or row not in found.rows)
+        ]
+        rows = np.append(found.rows, np.array(others, np.int64))
+        slots, cues = self._slots(query, rows, self._ids(found._replace(rows=rows)))
+        places = (
+            np.flatnonzero(rows == target).tolist()
+            if target
+            else [at for at, id_ in enumerate(found.outsiders) if str(id_) == str(item)]
+        )
+        best = best_first(self._scores(query, user, slots)[:listed], query.k).tolist()
+        blend, place = layout.blend, best.index(places[0]) if places and places[0] in best else query.k
+        if learns and places:
+            offsets = slots.shifts[:, MEAN].copy()
+            offsets[listed - found.drawn : listed] += np.log(max(len(self._catalogue) / priors.DRAWN, 1))
+            offsets[places[0]] = slots.shifts[places[0], MEAN]
+            blend = blend.taught(cues, offsets, places[0])
+        return None if is_met else (place, popular), blend
+
+    def _popular_place(self, target: int, k: int) -> int:
+        """By all the worth so far, among the items that the user has not met."""
+        counts, variants = (
+            self._layout.arrays.items["count"][: len(self._catalogue)],
+            self._catalogue.variants,
+        )
+        if not counts[target] or variants["withdrawn"][target]:
+            return k
+        rows = np.flatnonzero(counts >= counts[target])
+        if len(rows) > priors.HISTORY + priors.POOL:
+            rows = rows[best_first(counts[rows], priors.HISTORY + priors.POOL)]
+        rows = rows[(counts[rows] > counts[target]) | (rows < target)]
+        return min(k, int(np.count_nonzero(~self._are_met(rows) & ~variants["withdrawn"][rows])))
+
+    def _are_met(self, rows: np.ndarray) -> np.ndarray:
+        scratch = self._layout.arrays.scratch
+        return scratch.marks["is_met"][rows] & (scratch.marks["query"][rows] == scratch.query.item(0)[0])
+
+    def _begin(self, query: Query) -> int:
+        """Returns the user's row."""
+        user = self._layout.history.ids.find(query.user)
+        excluded = (
+            self._catalogue.ids.find_many(query.excluded).astype(np.int64) if query.excluded else _NO_ROWS
+        )
+        self._layout.bound.call(read_user, user, excluded, query.repeats)
+        return user
+
+    def _seed_for(self, query: Query) -> int:
+        """It moves with the clock, so that a query changes nothing, and the next one may still differ."""
+        return crc32(f"{self._seed} {self._layout.history.clock} {query.user}".encode(errors="replace")) >> 1
+
+    def _shortlist(self, query: Query, user: int) -> Shortlist:
+        layout, catalogue = self._layout, self._catalogue
+        newest = np.arange(max(len(catalogue) - priors.NEWEST, 0), len(catalogue))
+        chosen = np.concatenate(
+            [self._ranked(query, user), layout.arrays.latest, layout.arrays.scratch.own, newest]
+        )
+        outsiders = []
+        if self.liking:
+            met = 0 if query.repeats else layout.history.log.users["count"].item(user) * (user > 0)
+            count = priors.FAVOURITES + query.k + met + len(query.excluded)
+            if ids := self.liking.favourites(
+                query.user, query.conditions, query.context, count, layout.history.clock
+            ):
+                known, excluded = catalogue.ids.find_many(ids), set(map(str, query.excluded))
+                outsiders = [
+                    ids[at] for at in np.flatnonzero(known == NOBODY).tolist() if str(ids[at]) not in excluded
+                ]
+                chosen = np.append(chosen, known)
+        out = np.zeros(len(outsiders) + len(chosen) + priors.NEIGHBOURS + priors.DRAWN, np.int64)
+        arguments = query.conditions, chosen, len(catalogue), self._seed_for(query), out[len(outsiders) :]
+        sure, count = layout.bound.call(shortlist.gather, *arguments)
+        return Shortlist(out[: len(outsiders) + count], outsiders, count - sure)
+
+    def _ranked(self, query: Query, user: int) -> np.ndarray:
+        """The allowed items that a rough score puts first."""
+        rows, bound = len(self._catalogue), self._layout.bound
+        wanted = rows if rows <= priors.WHOLE else priors.RANKED + 2 * query.k
+        taste = self._taste(user) if wanted < rows else None
+        is_personal = taste is not None or (wanted < rows and bool(query.context))
+        pool = np.empty(min(priors.POOL if is_personal else wanted, priors.POOL), np.int64)
+        pool = pool[: bound.call(shortlist.in_order, query.conditions, rows, pool)]
+        if (
+            len(pool) < min(wanted, priors.RANKED // 4 + 2 * query.k) and rows > priors.MOST_TRIED
+        ) or wanted > priors.POOL:
+            pool = np.empty(rows, np.int64)
+            pool = pool[: bound.call(shortlist.all_allowed, query.conditions, pool)]
+            pool = pool[best_first(self._priorities(pool), max(priors.POOL, wanted))]
+        if len(pool) <= wanted:
+            return pool
+        rough = self._priorities(pool).astype(float)
+        if taste is not None:
+            bound.call(shortlist.add_fit, pool, taste, rough)
+        if query.context:
+            rough += self._shifts(query.context, pool)[:, MEAN]
+        return pool[np.sort(best_first(rough, wanted))]
+
+    def _priorities(self, rows: np.ndarray) -> np.ndarray:
+        priorities = self._layout.fitted.priorities
+        return priorities[rows * (rows < len(priorities))]
+
+    def _taste(self, user: int) -> np.ndarray | None:
+        """(WIDTH,) float32: the part of the score that is the user's own and linear in an item's vector."""
+        layout = self._layout
+        if not (user and len(layout.fitted.encoder.base)):
+            return None
+        weights = (
+            layout.blend.weights[FEATURES : FEATURES + 2]
+            * layout.pages.arrays.shared.mean[FIRST_GROUP + GROUP_OF_CUE[FEATURES]]
+        )
+        return (weights @ layout.arrays.scratch.tastes[QUICK_TASTE:] + layout.pages.taste(user)).astype(
+            np.float32
+        )
+
+    def _ids(self, found: Shortlist) -> list[Id]:
+        """Only the other models need them."""
+        if not (self.liking and self.liking.has_answers()):
+            return []
+        return [
+            *found.outsiders,
+            *map(self._catalogue.ids.ids.__getitem__, found.rows[len(found.outsiders) :].tolist()),
+        ]
+
+    def _peek(self, items: list[Shown]) -> tuple[np.ndarray, Sparse]:
+        catalogue = self._catalogue
+        rows = catalogue.ids.find_many([item.id for item in items]).astype(np.int64)
+        if any(item.features for item in items):
+            return rows, sparse_of([catalogue.peek(item)[2] for item in items])
+        return rows, catalogue.features.sparse.of(catalogue.variants["current"][rows])
+
+    def _shifts(self, context: Described, rows: np.ndarray, shown: Sparse = _AS_KNOWN) -> np.ndarray:
+        catalogue, effects = self._catalogue, self._layout.effects
+        if not context:
+            return np.zeros((len(rows), 2))
+        if shown is _AS_KNOWN:
+            return effects.shifts(
+                context, catalogue.features.sparse, catalogue.variants["current"][rows], rows
+            )
+        return effects.shifts(context, shown, np.arange(len(rows)), rows)
+
+    def _slots(
+        self, query: Query, rows: np.ndarray, items: Sequence[Any], shown: Sparse = _AS_KNOWN
+    ) -> tuple[Slots, np.ndarray]:
+        """Also returns the cues (n, CUES). `items` are the rows' ids, or all `Shown`."""
+        vectors, cues = np.empty((len(rows), WIDTH), np.float32), np.empty((len(rows), CUES))
+        self._layout.bound.call(write_cues, rows, shown, vectors, cues)
+        if self.liking and len(items):
+            self.liking.write_cues(query.user, items, query.context, cues)
+        return Slots(
+            rows, vectors, self._layout.blend.groups(cues), self._shifts(query.context, rows, shown)
+        ), cues
+
+    def _scores(self, query: Query, user: int, slots: Slots) -> np.ndarray:
+        pages = self._layout.pages
+        optimism = pages.optimism(self._layout.history.clock) if query.explore else 0.0
+        return pages.scores(user, slots, optimism, self._seed_for(query) if optimism else 0)

@@ -1,0 +1,314 @@
+"""The recommender's calls. A `Learner` makes them, and lends it what the other two models know."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from streampref.core import checks
+from streampref.core.checks import brief, check_id, check_user
+from streampref.core.errors import EventError, OptionError
+from streampref.core.history import History, latest
+from streampref.core.ids import checked_ids
+from streampref.core.limits import MAX_ALTERNATIVES, MAX_WEIGHT
+from streampref.core.types import Described, Features, Id, Item
+from streampref.items.catalogue import Catalogue, Shown
+from streampref.items.context import check_context
+from streampref.online.estimator import Estimator
+from streampref.online.guard import locked
+from streampref.online.model import Columns
+from streampref.online.registry import Registry
+from streampref.recommend import priors
+from streampref.recommend.kernels.arrays import EVENT_FIELDS
+from streampref.recommend.liking import Liking
+from streampref.recommend.lists import Query
+from streampref.recommend.model import RecommendModel, ShownPage
+from streampref.recommend.similar import most_like
+from streampref.recommend.where import check_where
+
+_MOST_KINDS = 1024
+
+
+class Recommender(Estimator):
+    """What each user is likely to take up next, learned from interactions and pages.
+
+    `score = blend(popularity, neighbours, factors, features, liking) + what pages have taught + context`
+
+    Parameters
+    ----------
+    kinds
+        The worth of each kind of interaction, in views, as in `{"purchase": 8, "preview": 0.2}`. These join
+        the defaults. Any other kind is worth one. An item that is met with no worth is not offered again.
+    categorical
+        The names of numeric features that are labels.
+    max_users, max_items
+        Past these, the longest idle are evicted.
+    seed
+        For the draws with which lists explore. None is 0.
+    """
+
+    _model: RecommendModel
+
+    def __init__(
+        self,
+        kinds: Mapping[str, float] | None = None,
+        categorical: Sequence[str] | None = None,
+        max_users: int = 5_000_000,
+        max_items: int = 200_000,
+        seed: int | None = 0,
+    ) -> None:
+        self.kinds = kinds
+        self.categorical = categorical
+        self.max_users = max_users
+        self.max_items = max_items
+        self.seed = seed
+        self._worths = priors.KINDS | _check_kinds(kinds)
+        self._spelt: dict[str | None, float] = {None: 1.0}  # the same, for kinds as they have been spelt
+        options = self._fix_options()
+        catalogue = Catalogue(int(max_items), checks.check_names_option("categorical", categorical))
+        history = History(EVENT_FIELDS, [], int(max_users), window=0, keep=priors.HISTORY)
+        self._attach(RecommendModel(Registry(history, catalogue), options["seed"] or 0))
+
+    def consult(self, choices: Estimator, ratings: Estimator) -> None:
+        """Take what these two predict as cues. All three must share their lock and their features."""
+        self._model.lister.liking = Liking(choices, ratings)
+
+    # Interactions
+
+    def worth_of(self, kind: str | None) -> float:
+        """Case, spaces and punctuation in a kind do not count."""
+        if (worth := self._spelt.get(kind)) is None:
+            worth = self._worths.get(_plain_kind(check_id(kind, "kind of interaction")), 1.0)
+            if len(self._spelt) < _MOST_KINDS:
+                self._spelt[kind] = worth
+        return worth
+
+    def check_interactions(self, users: Any, items: Any, kinds: Any = None, weights: Any = None) -> Columns:
+        """Raise what `learn_interactions` would, changing nothing."""
+        users, weights = checked_ids(users, "user", optional=True), checks.check_weights(weights, len(items))
+        if any(issubclass(kind, Mapping) for kind in set(map(type, items))):
+            items = list(map(self._check_named, items))
+        else:
+            items = checked_ids(items, "item")
+        worths = (
+            np.ones(len(items))
+            if kinds is None
+            else np.fromiter(map(self.worth_of, kinds), float, len(items))
+        )
+        for at in np.flatnonzero(weights != 1).tolist():
+            worths[at] *= _times(users[at], weights.item(at))
+        return Columns(users, items, worths, weights)
+
+    @locked
+    def learn_interactions(self, users: Any, items: Any, kinds: Any = None, weights: Any = None) -> None:
+        """`learn_interaction` on columns. If any is bad, none is learned."""
+        self._model.learn_columns(self.check_interactions(users, items, kinds, weights), True)
+
+    @locked
+    def learn_checked(self, users: Sequence[Id | None], items: Sequence[Id], weights: np.ndarray) -> None:
+        """The same for ratings, which the rater has checked."""
+        worths = np.ones(len(users))
+        for at in np.flatnonzero(weights != 1).tolist():
+            worths[at] = _times(users[at], weights.item(at))
+        self._model.learn_columns(Columns(users, items, worths, weights), True)
+
+    def learn_interaction(
+        self,
+        user: Id | None,
+        item: Item,
+        kind: str | None = None,
+        weight: float = 1.0,
+        context: Features | None = None,
+    ) -> None:
+        """Learn that a user met an item."""
+        worth = self.worth_of(kind)
+        if type(weight) is not float or weight != 1.0:
+            worth *= _times(user, weight := checks.check_weight(weight))
+        if context or not (weight and self._model.learn_known(user, item, worth)):
+            self._learn(user, item, worth, weight, context)
+
+    @locked
+    def _learn(self, user: Any, item: Any, worth: float, weight: float, context: Any) -> None:
+        user, shown, context = check_user(user), self._check_named(item), self.check_context(context)
+        if context and worth and weight:
+            self._model.learn_context(shown, context)
+        self._model.learn_shown(user, [shown], worth, weight)
+
+    @locked
+    def borrow_items(self, source: Estimator, items: Iterable[Item]) -> None:
+        """Know the items of an answer that another of a learner's models has just learned."""
+        for item in items:
+            if isinstance(item, dict | Mapping):
+                if (id_ := item.get("id")) is not None:
+                    self._model.borrow_item(check_id(id_, "item"), source._catalogue)
+            elif not self._catalogue.ids.find(item):
+                self._model.borrow_item(check_id(item, "item"), source._catalogue)
+
+    @locked
+    def adopt_items(self, source: Estimator) -> None:
+        """Know all of its items."""
+        self._model.adopt_items(source._catalogue)
+
+    def check_context(self, context: Any) -> Described:
+        return check_context(context, self._catalogue)
+
+    def _check_named(self, item: Any) -> Shown:
+        shown = self._catalogue.check(item)
+        if shown.id is None:
+            raise EventError(
+                f"an item that is shown on a page or met needs an id, and {brief(item)} has none"
+            )
+        return shown
+
+    # Pages
+
+    def check_page(
+        self, user: Any, shown: Any, clicked: Any = (), weight: Any = 1.0, context: Any = None
+    ) -> ShownPage:
+        """Raise what `process_page` would, changing nothing."""
+        shown, clicked = checks.check_list(shown, "shown"), checks.check_list(clicked, "clicked")
+        if not 1 <= len(shown) <= MAX_ALTERNATIVES or len(clicked) > MAX_ALTERNATIVES:
+            raise EventError(
+                f"a page shows from 1 to {MAX_ALTERNATIVES} items, not {max(len(shown), len(clicked))}"
+            )
+        items = list(map(self._check_named, shown))
+        # An item may be on a page twice, in two widgets. Its click goes to the first.
+        places, clicks = (
+            {str(item.id): at for at, item in reversed(list(enumerate(items)))},
+            np.zeros(len(items)),
+        )
+        for item in map(self._check_named, clicked):
+            if (place := places.get(str(item.id))) is None:
+                raise EventError(f"the clicked item {brief(item.id)} is not among those shown")
+            clicks[place] = 1
+        return ShownPage(
+            check_user(user), items, clicks, checks.check_weight(weight), self.check_context(context)
+        )
+
+    @locked
+    def process_page(self, page: ShownPage) -> tuple[list[float], list[float]]:
+        """Predict, then learn, a checked page.
+
+        Returns the shares of the first click, with no click last: as predicted, and by position alone.
+        """
+        counts = self._model.layout.pages.counts
+        own, by_position, _, _ = self._model.learn_page(page, self.worth_of("click")).tolist()
+        rate = (counts.clicked + 0.5) / (counts.pages + 1)
+        return [*own, max(1 - sum(own), 0.0)], [*(rate * share for share in by_position), 1 - rate]
+
+    @property
+    def clicks_a_page(self) -> float:
+        """On the pages that had any."""
+        counts = self._model.layout.pages.counts
+        return (counts.clicks + 1) / (counts.clicked + 1)
+
+    @locked
+    def position_bias(self) -> list[float]:
+        """The odds of a click in each slot of the longest page so far, where the first has one."""
+        return self._model.layout.pages.position_bias().tolist()
+
+    # Scoring its own lists
+
+    @property
+    def until_sample(self) -> int:
+        """This many more events are learned before one is to be sampled."""
+        return self._model.layout.blend.next_sample - self._model.registry.clock
+
+    @locked
+    def sample(
+        self, user: Id | None, item: Id, context: Described, learns: bool = True
+    ) -> tuple[int, int] | None:
+        """Call just before a checked event is learned. See `Lister.judge`."""
+        return self._model.sample(Query(user, priors.TOP, context), item, learns)
+
+    # Queries
+
+    @locked
+    def recommend(
+        self,
+        user: Id | None,
+        k: int = 10,
+        *,
+        items: Iterable[Item] | None = None,
+        exclude: Iterable[Id] = (),
+        where: Mapping[str, Any] | None = None,
+        context: Features | None = None,
+        repeats: bool = False,
+        explore: bool = True,
+        scores: bool = False,
+    ) -> list[Any]:
+        """See `Learner.recommend`."""
+        checks.check_count_option("k", k, least=0)
+        excluded = [check_id(id_, "excluded item") for id_ in checks.check_list(exclude, "exclude")]
+        labels, shown = ([], []) if items is None else self._on_offer(items, excluded)
+        conditions = check_where(where, self._catalogue.features.pool.keys, [one.features for one in shown])
+        query = Query(
+            check_user(user),
+            int(k),
+            self.check_context(context),
+            excluded,
+            conditions,
+            bool(repeats),
+            bool(explore),
+        )
+        if items is None:
+            listed, values = self._model.lister.best(query)
+        else:
+            places, values = self._model.lister.best_of(query, shown)
+            listed = [labels[place] for place in places.tolist()]
+        return list(zip(listed, values.tolist(), strict=True)) if scores else listed
+
+    @locked
+    def similar(
+        self, item: Item, k: int = 10, *, where: Mapping[str, Any] | None = None, scores: bool = False
+    ) -> list[Any]:
+        """See `Learner.similar`."""
+        checks.check_count_option("k", k, least=0)
+        conditions, liking = check_where(where, self._catalogue.features.pool.keys), self._model.lister.liking
+        other = liking.choices._catalogue if liking and liking.choices.clock else None
+        listed, values = most_like(self._model.layout, other, self._catalogue.check(item), conditions, int(k))
+        return list(zip(listed, values.tolist(), strict=True)) if scores else listed
+
+    @locked
+    def history_of(self, user: Id) -> dict[str, Any]:
+        """All that is held about a user: what they have met, oldest first, and their taste from pages."""
+        model, catalogue = self._model, self._catalogue
+        if not (row := model.registry.users.find(check_id(user, "user"))):
+            return {}
+        events = latest(model.registry.history.log, row, priors.HISTORY + priors.HISTORY_SLACK)[::-1]
+        variants = catalogue.variants[events["item"]]
+        events = events[variants["named"] & (events["time"] > variants["born"])]
+        met = [
+            {"item": catalogue.ids.ids[item], "worth": worth, "times": times, "on_page": on_page}
+            for item, worth, times, on_page in events[["item", "worth", "times", "on_page"]].tolist()
+        ]
+        taste = model.layout.pages.taste(row)
+        return {
+            "met": met,
+            "taste": taste[: len(model.layout.fitted.encoder.base)].tolist(),
+            "keenness": taste.item(-1),
+        }
+
+
+def _times(user: Any, weight: float) -> float:
+    """One person's hundred plays are not a hundred people's. A total with no user is."""
+    return weight if user is None or weight <= 1 else 1 + math.log(weight)
+
+
+def _plain_kind(kind: Id) -> str:
+    return re.sub(r"[\W_]", "", str(kind)).casefold()
+
+
+def _check_kinds(kinds: Any) -> dict[str, float]:
+    if kinds is None:
+        return {}
+    if isinstance(kinds, Mapping) and all(
+        isinstance(kind, str) and type(worth) in (int, float) and 0 <= worth <= MAX_WEIGHT
+        for kind, worth in kinds.items()
+    ):
+        return {_plain_kind(kind): float(worth) for kind, worth in kinds.items()}
+    raise OptionError(
+        f"kinds must give each kind a worth of 0 or more, as in purchase:8,view:1, not {brief(kinds)}"
+    )
