@@ -21,8 +21,8 @@ from streampref.learner.options import ModelOptions, build, inherited, same_opti
 from streampref.learner.runs import learn_in_runs
 from streampref.learner.scores import Scores, summarise
 from streampref.learner.segment_history import SegmentHistory
-from streampref.learner.user_export import export_user
 from streampref.learner.steps import Prediction, learn_interaction, learn_other, learn_pair, learn_rating
+from streampref.learner.user_export import export_user
 from streampref.learner.validation import reject_invalid
 from streampref.online.estimator import Estimator, dump_item_features, share_item_features, update_shared_item
 from streampref.online.guard import Saved, locked, to_the_end
@@ -98,7 +98,7 @@ class Learner(Saved):
 
     @classmethod
     def from_options(cls, options: ModelOptions) -> Self:
-        """From the constructor arguments of each model, under the keys `choices`, `ratings` and `recommender`."""
+        """From the constructor arguments of each model, under `choices`, `ratings` and `recommender`."""
         models = build("choices", options), build("ratings", options)
         given = {**inherited(models), **options.get("recommender", {})}
         return cls(*models, build("recommender", {"recommender": given}))
