@@ -82,9 +82,14 @@ def explained(doing: str) -> Iterator[None]:
     try:
         yield
     except errors.KafkaError as error:
-        remedies = (remedy for kind, remedy in _REMEDIES.items() if isinstance(error, kind))
+        remedies = (remedy for kind, remedy in _REMEDIES.items() if is_or_wraps(error, kind))
         remedy = next(remedies, "check the brokers, then run again")
         raise SourceError(f"cannot {doing} ({error}): {remedy}.") from error
+
+
+def is_or_wraps(error: Exception, kind: type) -> bool:
+    """After a failure, a transaction's later calls raise a plain error that holds the first."""
+    return any(isinstance(one, kind) for one in (error, *error.args))
 
 
 def _connect(kind: Any, connection: Connection, fixed: Mapping[str, Any] = {}, **defaults: Any) -> Any:

@@ -65,6 +65,7 @@ class Intake:
         for index in rare:
             if not isinstance(results[index], EventError):
                 self._follow_up(shard, messages, rows[index], entries[index])
+                part.note_if_forget(rows[index], entries[index])
         if self._reports:
             self._report(messages, rows, entries, results)
         if (exchange := shard.notes.exchange) and exchange.due(shard.learner):

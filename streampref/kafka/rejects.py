@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from streampref.core.errors import EventError
+from streampref.events import Forget
 from streampref.kafka import letters
 from streampref.kafka.messages import Messages
 from streampref.kafka.shard import Shard
@@ -21,6 +22,7 @@ class Slice:
 
     def __init__(self, shard: Shard, messages: Messages, group: str) -> None:
         self._shard, self._group = shard, group
+        letters.drop_old_forgets(shard.notes.forgotten)
         marks = letters.marks_of(messages)
         if void := [row for row in marks if not letters.is_due(marks[row], shard.notes.refused, group)]:
             log.info("Passed over %d resent messages, which this state had not refused.", len(void))
@@ -32,17 +34,29 @@ class Slice:
         self._learned: dict[int, letters.Learned | None] = {}
 
     def unlearned(self, rows: Sequence[int], entries: list[Any]) -> tuple[Sequence[int], list[Any]]:
-        """Without the events that were learned when their message first came."""
-        if not any(mark.learned for mark in self._marks.values()):
+        """Without the events of copies that were learned before, or whose users have been forgotten since."""
+        if not self._marks:
             return rows, entries
-        kept_rows, kept = [], []
+        kept_rows, kept, forgotten = [], [], self._shard.notes.forgotten
         for row, places in groupby(range(len(rows)), rows.__getitem__):
             own = [entries[place] for place in places]
-            if (mark := self._marks.get(row)) and mark.learned:
-                own, self._learned[row] = letters.still_to_learn(own, mark.learned)
+            if mark := self._marks.get(row):
+                own, learned = letters.still_to_learn(own, mark.learned)
+                gone = [
+                    letters.fingerprint(one) if letters.is_erased(one, mark, forgotten) else None
+                    for one in own
+                ]
+                own = [one for one, erased in zip(own, gone, strict=True) if erased is None]
+                self._learned[row] = learned and _filled(learned, gone)
+            for event in own:
+                self.note_if_forget(row, event)
             kept_rows += [row] * len(own)
             kept += own
         return kept_rows, kept
+
+    def note_if_forget(self, row: int, event: Any) -> None:
+        if isinstance(event, Forget) and self._shard.notes.refused:
+            letters.note_forget(self._shard.notes.forgotten, event.user, self.messages.stamps.item(row))
 
     def dead_letters(
         self, rows: Sequence[int], entries: list[Any], errors: dict[int, EventError]
@@ -66,9 +80,12 @@ class Slice:
             )
 
     def _learned_of(self, row: int, now: letters.Learned) -> letters.Learned:
-        if row not in self._learned:
-            return now if set(now) != {None} else []
-        if (before := self._learned[row]) is None:
+        if (before := self._learned.get(row, [None] * len(now))) is None:
             return self._marks[row].learned
-        rest = iter(now)
-        return [next(rest) if one is None else one for one in before]
+        return learned if set(learned := _filled(before, now)) != {None} else []
+
+
+def _filled(learned: letters.Learned, rest: letters.Learned) -> letters.Learned:
+    """`rest` has a place for each event that `learned` has not."""
+    following = iter(rest)
+    return [next(following) if one is None else one for one in learned]

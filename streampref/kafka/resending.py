@@ -21,6 +21,7 @@ from streampref.kafka.settings import Connection, require_topic_name
 
 _MOST_IN_TRANSACTION, _MOST_BYTES_IN_TRANSACTION = 2000, 4 << 20
 """Consumers wait behind an open transaction."""
+_POLL_MS = 200
 _UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 log = logging.getLogger(__name__)
@@ -121,7 +122,9 @@ class _Post:
         """All of them, or as many as fit in their topics."""
         try:
             self._commit(copies)
-        except errors.MessageSizeTooLargeError:
+        except errors.KafkaError as error:
+            if not _is_too_large(error):
+                raise
             self._producer.close(timeout=1)
             self._producer = self._connect()  # which aborts the transaction
             if half := len(copies) // 2:
@@ -146,7 +149,7 @@ class _Post:
         producer.flush()
         failures = [future.exception for future in futures if future.failed()]
         if failures:  # the cause, and not one of the failures that it led to
-            raise max(failures, key=lambda error: isinstance(error, errors.MessageSizeTooLargeError))
+            raise max(failures, key=_is_too_large)
         producer.commit_transaction()
 
     def _connect(self) -> KafkaProducer:
@@ -176,10 +179,14 @@ class _Post:
                 client.assign([partition])
                 client.seek_to_beginning(partition)
                 while (position := self._cluster.retry("read", lambda: _position(client))) < end:
-                    records = client.poll(round(1000 * SILENCE_SECONDS / 25)).get(partition, [])
+                    records = client.poll(_POLL_MS).get(partition, [])
                     yield from (one for one in records if one.offset < end and one.value is not None)
                     if _position(client) == position:
                         self._cluster.ends([partition])  # which gives up on a broker that stays away
+
+
+def _is_too_large(error: Exception) -> bool:
+    return clients.is_or_wraps(error, errors.MessageSizeTooLargeError)
 
 
 def _position(client: Any) -> int:

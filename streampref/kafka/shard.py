@@ -11,7 +11,7 @@ from kafka import TopicPartition
 from streampref.kafka.backlog import Backlog
 from streampref.kafka.biases import Exchange
 from streampref.kafka.cluster import Topic
-from streampref.kafka.letters import Refused
+from streampref.kafka.letters import Forgotten, Refused
 from streampref.kafka.merges import Pending
 from streampref.kafka.positions import Positions
 from streampref.kafka.transforms import Transform, Transformer
@@ -28,6 +28,7 @@ class Notes(msgspec.Struct, omit_defaults=True):
     exchange: Exchange | None = None
     merges: list[Pending] = []
     refused: Refused = {}
+    forgotten: Forgotten = {}
 
 
 @dataclass

@@ -100,6 +100,21 @@ def test_letters_that_a_restart_repeats_or_makes_void_teach_nothing_twice(site):
     assert rebuilt == learned(stream).summary()
 
 
+def test_a_copy_does_not_bring_back_a_user_who_was_forgotten_since(site):
+    def picky(message):
+        return failing(message) if b"eel" in message else json.loads(message)
+
+    forgets = [{"type": "forget", "user": user} for user in ("ann", "bob")]
+    stream = [rating("eel"), *forgets, rating("eel", user="bob")]
+    site.create()
+    site.send_placed([(0, when, event) for when, event in enumerate(stream)])
+    site.consume(transform=picky)
+    assert send_again(site) == {"sent": 2}
+    seen = []
+    site.consume(callback=lambda event, _: seen.append(event.user))
+    assert seen == ["bob"]
+
+
 def test_an_event_in_the_wrong_shard_is_sent_to_its_own(site):
     home = Routing.of_topic(2, 4).shard_of("ann")
     site.create(4)
