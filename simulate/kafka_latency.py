@@ -53,7 +53,7 @@ def _send(address: str, topic: str, batches: Sequence[bytes], rate: float) -> No
     host, port = address.split(":")
     data_type = ProduceRequest.TopicProduceData
     with socket.create_connection((host, int(port))) as broker, broker.makefile("rb") as replies:
-        for records, _ in zip(batches, _due_times(rate / BATCH), strict=False):
+        for records, _ in zip(batches, due_times(rate / BATCH), strict=False):
             data = data_type(
                 name=topic, partition_data=[data_type.PartitionProduceData(index=0, records=records)]
             )
@@ -72,7 +72,7 @@ def _send_held(address: str, rate: float) -> None:
     _send(address, "live", _HELD, rate)
 
 
-def _due_times(rate: float) -> Iterator[float]:
+def due_times(rate: float) -> Iterator[float]:
     """Waits for each in turn."""
     due = time.perf_counter()
     while True:
@@ -130,7 +130,7 @@ def _query_while_sending(address: str, batches: list[bytes], rate: float) -> tup
             time.sleep(0.1)
         sending, start = pool.submit(_send_held, address, rate), time.perf_counter()
         with ThreadPoolExecutor(CLIENTS) as clients:
-            times = takewhile(lambda _: not sending.done(), _due_times(QUERIES_A_SECOND))
+            times = takewhile(lambda _: not sending.done(), due_times(QUERIES_A_SECOND))
             queries = [
                 clients.submit(_seconds_to_rank, served, n % USERS, due) for n, due in enumerate(times)
             ]
