@@ -41,7 +41,7 @@ def checked(post: Post, learner: Learner, lock: FairLock, pace: Pace) -> tuple[j
         events: list = parse_each(texts[part])
         batch = Batch.of(events, np.arange(part.start, part.stop))
         with lock:
-            reject_invalid(batch, learner.choices, learner.ratings)
+            reject_invalid(batch, learner)
         require_sound(batch)
         batches.append(batch)
         users |= journal.named_in(events)
