@@ -12,7 +12,18 @@ import click
 from streampref import __version__
 from streampref.core.errors import StreamprefError
 
-COMMANDS = ("demo", "replay", "inspect", "export", "simulate", "produce", "consume", "resend", "serve")
+COMMANDS = (
+    "demo",
+    "replay",
+    "inspect",
+    "export",
+    "simulate",
+    "produce",
+    "consume",
+    "resend",
+    "serve",
+    "rollback",
+)
 _WITHOUT_MODELS = ("simulate", "produce", "resend")
 
 

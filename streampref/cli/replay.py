@@ -10,7 +10,7 @@ import click
 
 from streampref.cli.file_options import FILE, reading_options
 from streampref.cli.model_options import model_options
-from streampref.cli.serve import price_option
+from streampref.cli.serve import keep_option, price_option
 from streampref.core.errors import OptionError
 from streampref.core.limits import MAX_CATEGORIES
 
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     type=click.Path(file_okay=False, path_type=Path),
     help="Carry on from this folder and save to it. What it has learned is not learned again.",
 )
+@keep_option
 @click.option(
     "--new",
     metavar="FILE[:FIRST-LAST]",
@@ -59,6 +60,7 @@ def command(
     order_by: str | None,
     by: str | None,
     state: Path | None,
+    keep: str | None,
     new: tuple[str, ...],
     doubtful: str | None,
     report: Path | None,
@@ -82,8 +84,10 @@ def command(
         _require_place_for(report, [*files, *items, *users, *test])
     if (new or doubtful) and not state:
         raise OptionError("--new and --doubtful say what a state has learned, so they need --state")
+    if keep and not state:
+        raise OptionError("--keep says which checkpoints a state keeps, so it needs --state")
     new_lines = dict(_new_lines(text, [*files, *items, *users]) for text in new)
-    with Replay(model, state) as replay:
+    with Replay(model, state, keep) as replay:
         learner = replay.learner
         if by:
             learner.split_by(by)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ import numpy as np
 
 from streampref.cli.inputs import Inputs
 from streampref.cli.progress import progress_bar
+from streampref.cli.rereading import Rereading, rereadings
 from streampref.core.errors import EventError, OptionError
 from streampref.core.jit.timing import Stopwatch
 from streampref.core.types import Id
@@ -44,6 +46,7 @@ class _Input:
     path: str
     options: ReadOptions
     plan: Plan | None = None
+    rereading: Rereading | None = None
 
     def rejections(self) -> Rejections:
         return Rejections(self.path, self.options.max_rejected)
@@ -52,12 +55,12 @@ class _Input:
 class Replay:
     """A new learner, or the one in the folder `state`."""
 
-    def __init__(self, options: ModelOptions, state: Path | None) -> None:
+    def __init__(self, options: ModelOptions, state: Path | None, keep: str | None = None) -> None:
         self.learner = Learner.from_options(options)
         self.sources: dict[str, Any] = {}
         self._writer = checkpoint = None
         if state:
-            self._writer, checkpoint = StateFolder(state).claim(
+            self._writer, checkpoint = StateFolder(state, keep).claim(
                 "replay", accept=lambda checkpoint: checkpoint.learner.require_options(options)
             )
             if checkpoint:
@@ -78,6 +81,8 @@ class Replay:
 
     def __exit__(self, *_: object) -> None:
         self._held.close()
+        if self._writer:
+            self._writer.close()
         if not self._progress.disable:
             self._progress.stop()
 
@@ -113,6 +118,10 @@ class Replay:
                 plans = self._ledger.plan(self._first_readings(every, new), doubtful)
                 for source, plan in zip(every, plans, strict=True):
                     source.plan = plan
+                readings = partial(self._first_readings, every, {})
+                found = rereadings(self._writer.recovery, self.sources, plans, readings)
+                for source, rereading in zip(every, found, strict=False):
+                    source.rereading = rereading
             for group, (_, options) in zip(inputs, groups, strict=True):
                 if options.stamp:
                     self._learn_in_order(group, options.stamp)
@@ -260,7 +269,9 @@ class Replay:
                         self._erase_again(batch[verdicts == AGAIN])
                     if (verdicts == NEW).any():
                         self._unsaved = True
-                        yield batch[verdicts == NEW]
+                        fresh = batch[verdicts == NEW]
+                        if len(fresh := source.rereading.sift(fresh) if source.rereading else fresh):
+                            yield fresh
         else:
             with self._open(source) as file:
                 yield from self._tracked(file, file.batches())

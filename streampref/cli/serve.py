@@ -22,6 +22,11 @@ price_option = click.option(
 host_option = click.option(
     "--host", default="127.0.0.1", show_default=True, help="Any but loopback needs STREAMPREF_TOKEN."
 )
+keep_option = click.option(
+    "--keep",
+    metavar="N,AGE,...",
+    help="Keep the last N checkpoints, and two for each age.  [default: as before, or 3,1h,1d]",
+)
 
 _ONLY_FOR_LEARNING = (
     "checkpoint_seconds",
@@ -40,7 +45,7 @@ def checkpoint_options(command: Callable[..., Any]) -> Callable[..., Any]:
     events = click.option(
         "--checkpoint-events", type=int, help="Or after this many events.  [default: 5000000]"
     )
-    return seconds(events(command))
+    return seconds(events(keep_option(command)))
 
 
 def load_kernels() -> None:

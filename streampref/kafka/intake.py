@@ -13,7 +13,7 @@ from streampref import events
 from streampref.core.errors import EventError, SourceError
 from streampref.events.batch import Batch
 from streampref.events.codec import parse_each
-from streampref.kafka import biases, catalogue, merges, outputs
+from streampref.kafka import biases, catalogue, merges, outputs, relearning
 from streampref.kafka.messages import Messages
 from streampref.kafka.producer import Sender, key_of
 from streampref.kafka.rejects import Slice
@@ -58,6 +58,9 @@ class Intake:
             order = merges.order(messages, rows, merge_rows)
             rows, entries = [rows[index] for index in order], [entries[index] for index in order]
             rare = _rare(entries)
+        if (kept := relearning.sift(shard, messages, rows, entries)) is not None:
+            rows, entries = [rows[index] for index in kept], [entries[index] for index in kept]
+            rare = _rare(entries)
         if shard.routing.shards > 1:
             self._check_routing(shard, part, rows, entries)
             _refuse_far_merges(shard, entries, rare)
@@ -74,7 +77,7 @@ class Intake:
 
     def learn_catalogue(self, shard: Shard, messages: Messages) -> None:
         """Every shard applies an item event, but only one counts it: where it came from, or else shard 0."""
-        part = Slice(shard, messages, self._settings.group)
+        part = Slice(shard, relearning.sift_catalogue(shard, messages), self._settings.group)
         messages = part.messages
         values, keys = messages.values.tolist(), list(map(messages.key, range(len(messages))))
         origins = list(map(catalogue.origin_of, values))

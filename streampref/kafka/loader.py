@@ -9,7 +9,7 @@ import msgspec
 from kafka import TopicPartition
 
 from streampref.core.errors import StateError
-from streampref.kafka import positions
+from streampref.kafka import positions, relearning
 from streampref.kafka.biases import Exchange
 from streampref.kafka.cluster import Cluster, Topic
 from streampref.kafka.positions import Positions
@@ -35,7 +35,7 @@ class Loader:
         self._settings = settings
         self._model = model
         self._cluster = cluster
-        self._folder = StateFolder(settings.state)
+        self._folder = StateFolder(settings.state, settings.keep)
         self.owner = f"consume --group {settings.group}"
         self._folder.require_shards(settings.shards)
         topics = cluster.describe(settings.topics)
@@ -63,6 +63,7 @@ class Loader:
         shard = Shard(number, learner, writer, plan.routing, sources, plan.stream, plan.catalogue, notes)
         shard.catalogue_ends = self._cluster.offsets(shard.catalogue.offsets, "latest")
         self._open_exchange(shard)
+        relearning.bound_periods(shard, self._cluster)
         return shard
 
     def renew(self, shard: Shard) -> None:

@@ -14,6 +14,7 @@ from streampref.kafka.cluster import Cluster, Topic
 from streampref.kafka.messages import Mark
 from streampref.kafka.settings import Settings
 from streampref.snapshot import Routing
+from streampref.snapshot.kafka_source import log_of
 
 REBUILD = "build a new state: run with a new --state folder and a new --group from the start of the topic"
 
@@ -29,7 +30,7 @@ class Positions:
     marks: dict[TopicPartition, Mark] = field(default_factory=dict)
     """The last message learned, with its leader epoch."""
     gaps: dict[str, int] = field(default_factory=dict)
-    """How often `accept_gap` has moved a topic's offsets, perhaps backwards."""
+    """How often `accept_gap` or a rollback has moved a topic's offsets, perhaps backwards."""
 
     def to_json(self) -> dict[str, Any]:
         return {name: self._topic_to_json(name) for name in self.ids}
@@ -49,8 +50,12 @@ class Positions:
 
     def log_name(self, partition: TopicPartition) -> str:
         """A name for the partition under which its offsets only rise."""
-        name, gaps = partition.topic, self.gaps.get(partition.topic)
-        return f"{self.ids[name] or name}/{partition.partition}" + (f"/{gaps}" if gaps else "")
+        name = partition.topic
+        return log_of(name, self.ids[name], partition.partition, self.gaps.get(name, 0))
+
+    def log(self, partition: TopicPartition) -> str:
+        """Its name in a stretch that is passed over, which must outlast a gap."""
+        return log_of(partition.topic, self.ids[partition.topic], partition.partition)
 
     def _topic_to_json(self, name: str) -> dict[str, Any]:
         count = 1 + max((p.partition for p in self.offsets if p.topic == name), default=-1)

@@ -16,6 +16,7 @@ from streampref.core.errors import OptionError
 from streampref.kafka import oauth
 from streampref.live.shard import CHECKPOINT_EVENTS, CHECKPOINT_SECONDS
 from streampref.settings import load_section, variable
+from streampref.snapshot.thinning import Keep
 
 _CLIENT_DEFAULTS = KafkaProducer.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG | dict.fromkeys(oauth.SETTINGS)
 # The delivery guarantee, or the routing of users, depends on each of these.
@@ -126,6 +127,8 @@ class Settings(Connection):
         afresh although the group has read the topic before.
     checkpoint_seconds, checkpoint_events
         A shard is saved after this long or this many messages, whichever comes first.
+    keep
+        Which checkpoints to keep: how many of the last, then ages, as in "3,1h,1d". The state remembers it.
     dead_letter_topic
         Where rejected messages go; `<first topic>.dead-letters` by default.
     predictions_topic
@@ -149,6 +152,7 @@ class Settings(Connection):
     accept_gap: bool = False
     checkpoint_seconds: float = CHECKPOINT_SECONDS
     checkpoint_events: int = CHECKPOINT_EVENTS
+    keep: str | None = None
     dead_letter_topic: str | None = None
     predictions_topic: str | None = None
     catalogue_topic: str | None = None
@@ -176,6 +180,8 @@ class Settings(Connection):
         _require(0 <= self.max_reject_share <= 1, "max_reject_share must be from 0 to 1")
         _require(self.until_idle is None or self.until_idle >= 0, "until_idle must not be negative")
         self.start()
+        if self.keep is not None:
+            Keep.parse(self.keep)
 
     def start(self) -> str | int:
         """`start_from` as "earliest", "latest" or Unix milliseconds."""
@@ -246,7 +252,7 @@ def _check_security(client: Mapping[str, Any]) -> None:
 
 
 def _setting(name: str, value: Any, kind: Any) -> Any:
-    if name in ("state", "start_from"):  # several types, which their users tell apart
+    if name in ("state", "start_from", "keep"):  # several types, which their users tell apart
         return value if isinstance(value, PathLike) else str(value)
     return _convert(name, value.split(",") if name == "topics" and isinstance(value, str) else value, kind)
 

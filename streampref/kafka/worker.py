@@ -43,6 +43,7 @@ class Worker:
     ) -> None:
         self._settings = settings
         self._held = holdings
+        stack.callback(self._close_writers)
         patient = stack.enter_context(closing(Cluster(settings)))
         cluster = patient.until(lambda: holdings.stopping)
         self._loader = Loader(settings, model, cluster)
@@ -84,6 +85,10 @@ class Worker:
             self._finish()
         else:
             self._commit(wait=True)
+
+    def _close_writers(self) -> None:
+        for shard in self._held.shards.values():
+            shard.writer.close()
 
     def _settled(self) -> bool:
         return self._member.shards is not None and self._member.shards is self._assigned and not self._to_take

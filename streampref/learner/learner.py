@@ -1,7 +1,7 @@
 """The learner that replay, the Kafka consumer and the HTTP service all run."""
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Self, TypeAlias
 
@@ -72,6 +72,8 @@ class Learner(Saved):
         self.rejected = 0
         self.scores = Scores()
         self.categories: Categories | None = None
+        self.witness: Callable[[Learner, Id, Id | None], None] | None = None
+        """Told before a user is merged into another, or forgotten. A state folder keeps a record by it."""
         self._segments = SegmentHistory()
         share_item_features(self._models())
         self._guard = self.choices._guard
@@ -192,11 +194,15 @@ class Learner(Saved):
     @locked
     def merge_user(self, old: Id, new: Id) -> None:
         """Give `new` the answers of `old`, in all the models."""
+        if self.witness:
+            self.witness(self, old, new)
         to_the_end(lambda: [model.merge_user(old, new) for model in self._holders()])
 
     @locked
     def forget_user(self, user: Id) -> None:
         """Erase a user from all the models."""
+        if self.witness:
+            self.witness(self, user, None)
         to_the_end(lambda: [model.forget_user(user) for model in self._holders()])
 
     @locked

@@ -75,6 +75,8 @@ class Receiver(Runner[JournalShard]):
         The estimators' options, as in `{"choices": {"window": None}, "ratings": {"order": 1}}`.
     checkpoint_seconds, checkpoint_events
         The model is saved after this long or this many events, whichever comes first.
+    keep
+        Which checkpoints to keep: how many of the last, then ages, as in "3,1h,1d". The state remembers it.
     """
 
     _health: _Health
@@ -85,12 +87,13 @@ class Receiver(Runner[JournalShard]):
         model: ModelOptions | None = None,
         checkpoint_seconds: float = CHECKPOINT_SECONDS,
         checkpoint_events: int = CHECKPOINT_EVENTS,
+        keep: str | None = None,
     ) -> None:
         if not (checkpoint_seconds > 0 and checkpoint_events >= 1):
             raise OptionError("checkpoint_seconds must be above 0, and checkpoint_events at least 1")
         super().__init__(model)
         self.inbox = Inbox()
-        self._folder = StateFolder(state)
+        self._folder = StateFolder(state, keep)
         self._schedule = checkpoint_seconds, checkpoint_events
         self._health = _Health(self.inbox)
         # By CPU time: if the wait for queries counted, the slices would shrink to nothing under many.
@@ -138,6 +141,8 @@ class Receiver(Runner[JournalShard]):
         self._held.hold({0: self._shard})
 
     def _drop_model(self) -> None:
+        for shard in self._held.shards.values():
+            shard.writer.close()
         self._held.hold({})
 
     def _step(self) -> None:

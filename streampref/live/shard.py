@@ -12,7 +12,7 @@ from streampref.snapshot import Routing, SupersededError, Writer
 CHECKPOINT_SECONDS = 60.0
 CHECKPOINT_EVENTS = 5_000_000
 IDLE_CHECKPOINT_SECONDS = 3600.0
-"""Even an idle shard is saved this often, so that older checkpoints, with their forgotten users, go."""
+"""Even an idle shard is saved this often, so that older checkpoints, and what only they need, go."""
 
 
 @dataclass

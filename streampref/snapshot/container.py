@@ -13,7 +13,7 @@ import os
 import secrets
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -39,7 +39,7 @@ class DamagedError(StateError):
     """A file is not a whole snapshot."""
 
 
-def write(state: State, path: Path) -> None:
+def write(state: State, path: Path, rename: Callable[[Path, Path], object] = Path.replace) -> None:
     """Put `state` at `path` durably. Whatever happens, `path` is either as it was or whole."""
     partial = path.with_name(f"{path.name}.{secrets.token_hex(4)}{PARTIAL_SUFFIX}")
     try:
@@ -51,8 +51,8 @@ def write(state: State, path: Path) -> None:
             file.write(CHECKSUM.pack(checksum))
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
-        _sync_folder(path.parent)
+        rename(partial, path)
+        sync_folder(path.parent)
     except OSError as error:
         raise StateError(
             f"cannot write {path}: {error.strerror}. What was saved before is whole. "
@@ -76,6 +76,16 @@ def read(path: Path) -> State:
         f"{path} has a newer format (version {version}) than this release reads (version {VERSION}). "
         "Upgrade streampref."
     )
+
+
+def read_outline(path: Path) -> Any:
+    """The state with None for each array. This is quick, since the checksum is not checked."""
+    with path.open("rb") as file:
+        try:
+            _, _, json_bytes = PREFIX.unpack(file.read(PREFIX.size))
+            return json.loads(file.read(min(json_bytes, os.fstat(file.fileno()).st_size)))["state"]
+        except (struct.error, ValueError, TypeError, LookupError, RecursionError) as error:
+            raise DamagedError(f"{path} is not a whole streampref snapshot: {error}") from error
 
 
 def _parts(state: State) -> Iterator[bytes | memoryview]:
@@ -110,7 +120,7 @@ def _bytes_of(array: np.ndarray) -> memoryview:
     return array.reshape(-1).view(np.uint8).data
 
 
-def _sync_folder(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
     if os.name == "posix":  # Windows cannot open a folder
         descriptor = os.open(folder, os.O_RDONLY)
         try:

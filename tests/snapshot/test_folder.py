@@ -1,12 +1,10 @@
-import os
 import resource
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from streampref import Learner, StateError, load
-from streampref.snapshot import Routing, StateFolder, SupersededError, container, folder
+from streampref.snapshot import Routing, StateFolder, SupersededError, container
 
 
 @pytest.fixture
@@ -22,23 +20,14 @@ def marks(state):
     return [container.read(path)["sources"]["mark"] for path in sorted(state.path.glob("*/*.streampref"))]
 
 
-def test_the_last_few_are_kept_and_the_newest_is_continued(state):
+def test_the_first_and_the_last_few_are_kept_and_the_newest_is_continued(state):
     writer, checkpoint = state.claim()
     assert checkpoint is None
     paths = write(writer, *range(12))
-    assert marks(state) == [9, 10, 11]
+    assert marks(state) == [0, 9, 10, 11]
     assert state.newest_paths() == paths[-1:]
     assert state.claim()[1].sources == {"mark": 11}
     assert isinstance(load(paths[-1]), Learner)
-
-
-def test_one_replaced_long_ago_goes_but_the_fallback_stays(state):
-    writer, _ = state.claim()
-    long_ago = time.time() - 2 * folder.KEEP_SECONDS
-    for path in write(writer, 0, 1):
-        os.utime(path, (long_ago, long_ago))
-    write(writer, 2)
-    assert marks(state) == [1, 2]
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:100], lambda data: data[:90] + b"\xff" + data[91:]])

@@ -1,6 +1,6 @@
 """Plans a command's files against what has been learned, and enters them as they are learned."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations, compress
 from typing import Any
@@ -68,6 +68,15 @@ class Ledger:
         kept = [(number, len(rows)) for number, rows in records.kept.items()]
         rest = (records.all_kept(), records.blocks, sorted(self._forgotten), self._unseen_erasures, events)
         return vars(_Saved(msgspec.to_builtins(entries), kept, *rest))
+
+    def keep_only(self, names: Collection[str]) -> None:
+        """Drop what could tell who has been forgotten since: all other names, and the exact digests."""
+        entries = self._records.entries
+        entries[:] = [replace(e, name=e.name if e.name in names else "", exact=None) for e in entries]
+
+    def has_read(self, scan: Scan) -> bool:
+        """Whether it has read this very file, which has not been written since."""
+        return any(e.stamp == scan.stamp != 0 and e.rows == len(scan) for e in self._records.entries)
 
     def _names_erased(self, name: str) -> bool:
         letters = _letters(name) if self._erased else ""

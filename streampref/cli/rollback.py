@@ -1,0 +1,126 @@
+"""`streampref rollback`."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from streampref.cli.serve import state_option
+
+if TYPE_CHECKING:
+    from streampref.snapshot.checkpoint import Outline
+
+
+@click.command("rollback", short_help="List the kept checkpoints, or go back to one.")
+@state_option
+@click.option(
+    "--to",
+    metavar="CHECKPOINT|TIME",
+    help="A checkpoint as listed, or the last one by this time.  [default: the last before the stretches]",
+)
+@click.option("--skip-time", metavar="FROM..[TO]", multiple=True, help="Pass over the events of this time.")
+@click.option(
+    "--skip-offsets", metavar="[TOPIC:][PARTITION:]FIRST-LAST", multiple=True, help="Pass over these offsets."
+)
+@click.option("--skip-lines", metavar="FILE:FIRST-LAST", multiple=True, help="Have replay pass over these.")
+@click.option("--clear-skips", is_flag=True, help="Drop the stretches named since that checkpoint.")
+@click.option("--dry-run", is_flag=True, help="Say what would be restored, and change nothing.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def command(
+    state: Path,
+    to: str | None,
+    skip_time: tuple[str, ...],
+    skip_offsets: tuple[str, ...],
+    skip_lines: tuple[str, ...],
+    clear_skips: bool,
+    dry_run: bool,
+    as_json: bool,
+) -> None:
+    """With only --state, list the kept checkpoints. Otherwise make one of them the newest again.
+
+    Stop what learns into the state first. When it starts again, it learns what followed the checkpoint,
+    except the stretches and the users who were forgotten. A rollback can be undone for a day.
+
+    A time is ISO (UTC unless it has a zone), Unix seconds, or an age such as 90m. A stretch has both ends.
+    """
+    from streampref.cli.rollback_options import choose, skips_of
+    from streampref.snapshot import StateFolder
+    from streampref.snapshot.rollback import restorable, roll_back
+
+    folder = StateFolder(state)
+    shards = restorable(folder)
+    if not (to is not None or skip_time or skip_offsets or skip_lines or clear_skips):
+        result = {"checkpoints": [_described(one, n, kept) for n, kept in enumerate(shards) for one in kept]}
+        _show(result | _passed_over(shards), as_json)
+        return
+    skips = skips_of(shards, skip_time, skip_offsets, skip_lines, clear_skips)
+    targets = choose(shards, to, skips)
+    restored = [_described(one, number, shards[number]) for number, one in enumerate(targets)]
+    if dry_run:
+        _show({"would_restore": restored}, as_json)
+        return
+    roll_back(folder, targets, skips)
+    _show({"restored": restored} | _passed_over(restorable(folder)) | {"undo": _undo(shards)}, as_json)
+
+
+def _described(one: "Outline", shard: int, kept: Sequence["Outline"]) -> dict[str, Any]:
+    from streampref import journal
+    from streampref.snapshot import kafka_source, layout
+    from streampref.snapshot.stretches import JOURNAL, iso_time
+
+    copied = {written: restored for restored, written in one.header.undone}.get(one.serial)
+    offsets = {f"{at.topic}:{at.partition}": at.offset for at in kafka_source.positions(one.sources)}
+    return {
+        "shard": shard,
+        "checkpoint": layout.name_of(one.serial),
+        "written": iso_time(one.header.written),
+        "events": one.events,
+        "bytes": one.size,
+        "offsets": offsets | ({JOURNAL: journal.position(one.sources)} if "journal" in one.sources else {}),
+        "copy_of": copied and layout.name_of(copied),
+        "undone": not kept[-1].header.follows(one.serial),
+    }
+
+
+def _passed_over(shards: Sequence[Sequence["Outline"]]) -> dict[str, Any]:
+    return {"passed_over": [stretch.label for stretch in shards[0][-1].detour.stretches]}
+
+
+def _undo(shards: Sequence[Sequence["Outline"]]) -> str:
+    """The options that restore what was newest."""
+    from streampref.snapshot import layout
+    from streampref.snapshot.stretches import iso_time
+
+    newest = max((kept[-1] for kept in shards), key=lambda one: one.header.written)
+    to = layout.name_of(newest.serial) if len(shards) == 1 else iso_time(newest.header.written)
+    return f"--to {to} --clear-skips"
+
+
+def _show(result: dict[str, Any], as_json: bool) -> None:
+    from streampref.cli.output import results, show_sections
+    from streampref.report.terminal import printable, table
+
+    if as_json:
+        click.echo(json.dumps(result))
+        return
+    title, checkpoints = next(iter(result.items()))
+    header = [">shard", "checkpoint", "written", ">events", ">MB", ""]
+    results.print(table(title.replace("_", " ").capitalize(), header, list(map(_row, checkpoints))))
+    if any(one["offsets"] for one in checkpoints):
+        rows = [
+            [one["checkpoint"], place, offset]
+            for one in checkpoints
+            for place, offset in one["offsets"].items()
+        ]
+        show_sections([table("Next offsets", ["checkpoint", "of", ">offset"], rows)])
+    show_sections(f"Passed over: {printable(label)}" for label in result.get("passed_over", []))
+    if "undo" in result:
+        show_sections([f"Start learning again. To undo this, roll back with {result['undo']}"])
+
+
+def _row(one: dict[str, Any]) -> list[Any]:
+    notes = [f"copy of {one['copy_of']}"] * bool(one["copy_of"]) + ["undone"] * one["undone"]
+    size = f"{one['bytes'] / 1e6:,.1f}"
+    return [one["shard"], one["checkpoint"], one["written"], f"{one['events']:,}", size, ", ".join(notes)]

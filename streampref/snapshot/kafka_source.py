@@ -1,0 +1,59 @@
+"""A checkpoint's `sources["kafka"]`, as far as a rollback must know it. `kafka/positions.py` writes it."""
+
+from collections.abc import Iterator, Mapping
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+
+class Position(NamedTuple):
+    topic: str
+    partition: int
+    log: str
+    offset: int
+    """The next to learn."""
+    timestamp: int | None
+    """Of the last message learned."""
+    origin: str
+    """The name under which its item events are forwarded."""
+    gaps: int
+
+
+def log_of(topic: str, topic_id: str | None, partition: int, gaps: int = 0) -> str:
+    """A name for a partition that no recreated topic has. With `gaps`, its offsets only rise."""
+    name = topic if topic_id in (None, "None") else topic_id  # format 1 wrote "None"
+    return f"{name}/{partition}" + (f"/{gaps}" if gaps else "")
+
+
+def positions(sources: Mapping[str, Any], part: str = "topics") -> Iterator[Position]:
+    """In the stream's `topics`, or in the `catalogue`."""
+    for name, topic in sources.get("kafka", {}).get(part, {}).items():
+        for number, (offset, mark) in enumerate(zip_longest(topic["offsets"], topic.get("last", []))):
+            if offset is not None:
+                gaps = topic.get("gaps", 0)
+                log, origin = log_of(name, topic["id"], number), log_of(name, topic["id"], number, gaps)
+                yield Position(name, number, log, offset, mark and mark["timestamp"], origin, gaps)
+
+
+def reached(sources: Mapping[str, Any]) -> dict[str, int]:
+    return {position.log: position.offset for position in positions(sources)}
+
+
+def closed(restored: Mapping[str, Any], newest: Mapping[str, Any]) -> dict[str, int]:
+    """From which offset on the item events that a shard has forwarded are undone, by their origin."""
+    before, topics = reached(restored), restored.get("kafka", {}).get("topics", {})
+    limits = {}
+    for now in positions(newest):
+        if topic := topics.get(now.topic):
+            first = topic.get("gaps", 0)
+            for gaps in range(first, now.gaps + 1):
+                origin = log_of(now.topic, topic["id"], now.partition, gaps)
+                limits[origin] = before.get(now.log, 0) if gaps == first else 0
+    return limits
+
+
+def reopen(restored: dict[str, Any], newest: Mapping[str, Any]) -> None:
+    """Have the shard forward items under a new name, and ignore the reports of biases that were undone."""
+    kafka, gaps = restored.get("kafka", {}), {now.topic: now.gaps for now in positions(newest)}
+    kafka.pop("exchange", None)
+    for name, topic in kafka.get("topics", {}).items():
+        topic["gaps"] = 1 + max(gaps.get(name, 0), topic.get("gaps", 0))

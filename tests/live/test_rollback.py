@@ -1,0 +1,81 @@
+"""`rollback` on the states of `serve --learn`."""
+
+import json
+import time
+
+import pytest
+
+from streampref import journal
+from streampref.web.sources import SavedState
+from tests.cli.conftest import answer, run
+from tests.live.conftest import assert_same, learning, rating, saved
+
+ANN, GUEST = "ann@example", "guest-17"
+FORGET, MERGE = {"type": "forget", "user": ANN}, {"type": "merge", "old": GUEST, "user": ANN}
+
+
+def post(state, *requests, **options):
+    with learning(state, **options) as (_, client):
+        for events in requests:
+            client.post("/events", json=events).raise_for_status()
+
+
+def on_disk(state, user):
+    return any(user.encode() in path.read_bytes() for path in state.glob("*/*"))
+
+
+@pytest.mark.parametrize("by_time", [False, True])
+def test_passing_over_the_poison_gives_the_model_of_the_clean_stream(state, by_time):
+    clean = [rating(f"u{n % 9}", f"i{n % 4}", n % 5) for n in range(60)]
+    poison = [rating("bot", "i1", 1000)] * 10
+    post(state, clean[:20])
+    with learning(state) as (_, client):
+        moments = []
+        for events in (clean[20:30], poison, clean[30:50]):
+            client.post("/events", json=events)
+            time.sleep(0.003)
+            moments.append(time.time())
+            time.sleep(0.003)
+        skip = f"--skip-time {moments[0]}..{moments[1]}" if by_time else "--skip-offsets 30-39"
+        assert "is running" in run(f"rollback --state {state} {skip}", status=1).output
+    served = SavedState(state)
+    done = answer(f"rollback --state {state} {skip}")
+    assert (done["restored"][0]["offsets"], done["passed_over"]) == (
+        {"journal": 20},
+        ["offsets 30-39 of the journal"],
+    )
+    served.reload()
+    with served.reading() as learner:
+        assert_same(learner, clean[:50])
+    post(state, clean[50:])
+    assert_same(saved(state), clean)
+    run(f"rollback --state {state} {done['undo']}")
+    assert_same(saved(state), [*clean[:30], *poison, *clean[30:]])
+
+
+@pytest.mark.parametrize("crash", [False, True])
+def test_a_forget_that_is_passed_over_still_takes_the_user_and_their_guest(state, crash):
+    post(state, [rating(ANN), rating(GUEST), rating("bob")])
+    post(state, [rating(GUEST), rating("bot"), MERGE, FORGET, rating(ANN, "egg")], crash=crash)
+    assert on_disk(state, GUEST) == crash
+    run(f"rollback --state {state} --skip-offsets 4-6")
+    post(state)
+    assert [saved(state).ratings.answers_of(user) for user in (ANN, GUEST, "bob", "bot")] == [1, 0, 1, 0]
+    assert not on_disk(state, GUEST)
+
+
+def test_a_forget_from_a_file_reaches_the_journal(state, tmp_path):
+    post(state, [rating(ANN), rating("bob")])
+    post(state, [rating(GUEST), {"type": "forget", "user": GUEST}], crash=True)
+    (file := tmp_path / "forget.jsonl").write_text(json.dumps(FORGET))
+    run(f"replay {file} --state {state} --scores-only")
+    assert not on_disk(state, ANN) and not on_disk(state, GUEST)
+    run(f"rollback --state {state} --to 1-1")
+    assert_same(saved(state), [rating("bob")])
+
+
+def test_the_journal_keeps_only_what_the_oldest_checkpoint_needs(state):
+    for _ in range(3):
+        post(state, [rating("bob")] * 10, keep="2")
+    assert journal.span(state / "shard-0-of-1") == range(20, 30)
+    assert "no kept checkpoint" in run(f"rollback --state {state} --skip-time 1h..", status=1).output
