@@ -20,10 +20,20 @@ log = logging.getLogger(__name__)
     help="An earlier export in it is replaced.",
 )
 @click.option("--user", metavar="ID", help="Instead, give all that is held about one person, as JSON.")
+@click.option(
+    "--top",
+    type=click.IntRange(0, 10_000),
+    default=10,
+    show_default=True,
+    metavar="N",
+    help="Recommendations for each user. 0 leaves them out.",
+)
 @price_option
 @click.option("--verbatim", is_flag=True, help="For programs: do not guard text against a spreadsheet.")
-def command(state: Path, out: Path | None, user: str | None, price: str | None, verbatim: bool) -> None:
-    """Write the leaderboard, part-worths, importances, willingness to pay, segments and each user's worths.
+def command(
+    state: Path, out: Path | None, user: str | None, top: int, price: str | None, verbatim: bool
+) -> None:
+    """Write the leaderboard, the survey findings, the segments, and each user's worths and recommendations.
 
     The state is not changed. A table for which it has no figures is left out.
     """
@@ -32,18 +42,20 @@ def command(state: Path, out: Path | None, user: str | None, price: str | None, 
     if out is None:
         raise click.UsageError("give --out FOLDER for the tables, or --user ID for one person's data")
     from streampref.report.saved import saved_report
-    from streampref.report.spreadsheets import write_folder
-    from streampref.report.tables import about, tables_of
+    from streampref.report.spreadsheets import spooled, write_folder
+    from streampref.report.tables import about, recommendations_of, tables_of
     from streampref.report.terminal import printable
     from streampref.snapshot import StateFolder
 
     checkpoints = StateFolder(state).read()
-    report = saved_report(checkpoints, price=price)
-    tables = tables_of(report, [checkpoint.learner for checkpoint in checkpoints])
-    if why := report.findings.survey.why_no_price:
-        log.warning("there is no willingness to pay: %s", why)
-    for name in write_folder(out, tables, about(report), verbatim):
-        click.echo(printable(out / name))
+    learners = [checkpoint.learner for checkpoint in checkpoints]
+    # Before the findings refresh the models, so that the lists are those that `serve` gives.
+    with spooled(recommendations_of(learners, top), out) as recommendations:
+        report = saved_report(checkpoints, price=price)
+        if why := report.findings.survey.why_no_price:
+            log.warning("there is no willingness to pay: %s", why)
+        for name in write_folder(out, tables_of(report, learners, recommendations), about(report), verbatim):
+            click.echo(printable(out / name))
     return None
 
 

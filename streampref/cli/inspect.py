@@ -38,10 +38,11 @@ def command(state: Path, refresh: bool, price: str | None, report: Path | None, 
 
 def _holdings(checkpoints: Sequence["Checkpoint"]) -> dict[str, Any]:
     from streampref.events.ledger import files_of
+    from streampref.learner.options import MODELS
 
     first = checkpoints[0]
     parts = {
-        "options": {model: getattr(first.learner, model)._get_params() for model in ("choices", "ratings")},
+        "options": {model: getattr(first.learner, model)._get_params() for model in MODELS},
         "files": files_of(first.sources.get("files")),
         "offsets": _offsets(checkpoints),
         "shards": [
@@ -70,8 +71,11 @@ def _holdings_tables(holdings: dict[str, Any]) -> Iterator["Table"]:
     from streampref.report.terminal import table
 
     counts = holdings["counts"]
-    header = ["", *(f">{name.replace('_', ' ')}" for name in counts["choices"])]
-    yield table("Models", header, [[model, *map("{:,}".format, counts[model].values())] for model in counts])
+    names = [
+        name for name in counts["choices"] if name == "users" or any(one[name] for one in counts.values())
+    ]
+    rows = [[model, *(f"{one[name]:,}" for name in names)] for model, one in counts.items()]
+    yield table("Models", ["", *(f">{name.replace('_', ' ')}" for name in names)], rows)
     files = [[one["name"] or "(name not kept)", f"{one['events']:,}"] for one in holdings.get("files", [])]
     yield table("Files", ["name", ">events"], files)
     offsets = [[topic, *offset] for topic, at in holdings.get("offsets", {}).items() for offset in at.items()]

@@ -5,6 +5,7 @@ hold a journal.
 """
 
 from streampref.journal.database import named_in, offset_at, span, texts_in
+from streampref.journal.finding import events_of
 from streampref.journal.relearning import catch_up, moved_to, passing_over, position, skipped
 from streampref.journal.tidying import tidy
 from streampref.journal.writing import OWNER, Entry, Journal, Receipt, require_free
@@ -15,6 +16,7 @@ __all__ = [
     "Journal",
     "Receipt",
     "catch_up",
+    "events_of",
     "moved_to",
     "named_in",
     "offset_at",

@@ -65,7 +65,11 @@ def _held(learner: "Learner", user: Id) -> Data:
 
 
 def _answers(learner: "Learner", user: Id) -> Data:
-    parts = {"choices": _choices(learner.choices, user), "ratings": _ratings(learner.ratings, user)}
+    parts = {
+        "choices": _choices(learner.choices, user),
+        "ratings": _ratings(learner.ratings, user),
+        "recommender": learner.recommender.history_of(user),
+    }
     return {name: part for name, part in parts.items() if part}
 
 

@@ -7,7 +7,21 @@ import numpy as np
 
 from streampref.learner.tally import BINS
 
-MEASURES = ("accuracy", "log_loss", "rmse", "mae")
+PARTS_OF = {
+    "choices": ("choices", "picks", "rankings"),
+    "ratings": ("ratings",),
+    "recommender": ("pages", "interactions"),
+}
+"""The parts of a summary that count each model's answers. `lists` are only a sample of those."""
+ANSWERS = [part for parts in PARTS_OF.values() for part in parts]
+MEASURES = {
+    "accuracy": "accuracy",
+    "log_loss": "log loss",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "hit_rate": "hit rate",
+    "ndcg": "NDCG",
+}
 
 
 class Curve(NamedTuple):

@@ -11,10 +11,11 @@ from streampref.choices.queries.leaderboard import board_of
 from streampref.choices.results import Segment, Standing, Worth
 from streampref.core.types import Id
 from streampref.learner import Learner, combined_summary
-from streampref.learner.scores import PARTS
+from streampref.report import lists
+from streampref.report.curves import ANSWERS, PARTS_OF
 from streampref.report.survey import SurveyFindings
 
-TOP_RATED = 10
+TOP_RATED = TOP_RECOMMENDED = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +28,9 @@ class Findings:
     """Those that have users, by shard."""
     top_rated: list[tuple[Id, float]] = field(default_factory=list)
     """With the rating predicted for a new user."""
+    recommended: list[Id] = field(default_factory=list)
+    """To a new visitor, if there have been interactions or pages."""
+    position_bias: list[float] = field(default_factory=list)
     by: str | None = None
     categories: dict[str, "Category"] = field(default_factory=dict)
     """For each value of the column `by`, the one with most answers first."""
@@ -36,6 +40,8 @@ class Findings:
         """Shards learn from different users, so their votes are pooled and their part-worths averaged."""
         choosing = choice_models(shards)
         board = board_of([model.poll() for model in choosing.values()])
+        browsed = [one for one in shards.values() if _has_answers(one, "recommender")]
+        listed = lists.for_stranger(browsed, None, TOP_RECOMMENDED, explore=False) if browsed else []
         return cls(
             leaderboard=board.standings,
             controls=board.controls,
@@ -46,6 +52,8 @@ class Findings:
                 if isinstance(model, HPref) and (segments := [one for one in model.segments() if one.size])
             },
             top_rated=_top_rated([one for one in shards.values() if "ratings" in one.scores.parts]),
+            recommended=[item for item, _ in listed],
+            position_bias=lists.position_bias(browsed),
             by=next((one.categories.column for one in shards.values() if one.categories), None),
             categories=_categories(shards, price),
         )
@@ -76,14 +84,20 @@ def _categories(shards: Mapping[int, Learner], price: str | None) -> dict[str, C
     found = {}
     for value, learners in by_value.items():
         summary = combined_summary(list(learners.values()))
-        answers = sum(summary[part]["n"] + summary[part].get("ties", 0) for part in PARTS if part in summary)
+        answers = sum(
+            summary[part]["n"] + summary[part].get("ties", 0) for part in ANSWERS if part in summary
+        )
         found[value] = Category(answers, Findings.of(learners, price))
     return dict(sorted(found.items(), key=lambda entry: (-entry[1].answers, entry[0])))
 
 
 def choice_models(shards: Mapping[int, Learner]) -> dict[int, ChoiceEstimator]:
     """Those that have answers."""
-    return {shard: one.choices for shard, one in shards.items() if {*one.scores.parts} - {"ratings"}}
+    return {shard: one.choices for shard, one in shards.items() if _has_answers(one, "choices")}
+
+
+def _has_answers(learner: Learner, model: str) -> bool:
+    return not learner.summary().keys().isdisjoint(PARTS_OF[model])
 
 
 def _top_rated(learners: list[Learner]) -> list[tuple[Id, float]]:

@@ -64,6 +64,7 @@ def report_page(report: Report, live: Live | None = None) -> bytes:
         live=live,
         parts=panels.learning(report),
         calibration=panels.calibration(report),
+        position_bias=panels.position_bias(report),
         segmentations=segments.segmentations(report),
         tables=estimates,
     )

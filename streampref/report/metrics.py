@@ -7,6 +7,7 @@ from prometheus_client.core import GaugeMetricFamily as Gauge
 from streampref.report.report import Report
 
 _RECENT_STRETCHES = 50
+_BASELINES = {"pages": "position", "lists": "popular"}
 
 
 def gauges(report: Report) -> Iterator[Gauge]:
@@ -16,6 +17,10 @@ def gauges(report: Report) -> Iterator[Gauge]:
     yield Gauge("streampref_unmatched_options", meaning, len(report.unmatched_options))
     yield _scores(report, "score", "Prequential scores over the state's whole life.", 1)
     yield _scores(report, "recent_score", "The same over about the last 2% of answers.", _RECENT_STRETCHES)
+    scored = Gauge("streampref_scored", "The answers or lists that each score rests on.", labels=["part"])
+    for part in report.scored_parts():
+        scored.add_metric([part], report.scores[part]["n"])
+    yield scored
     for name in ("users", "items"):
         family = Gauge(f"streampref_{name}", f"{name.capitalize()} held.", labels=["model"])
         for model, counts in report.counts.items():
@@ -29,5 +34,5 @@ def _scores(report: Report, name: str, meaning: str, stretches: int) -> Gauge:
     for part in report.scored_parts():
         for measure, (personal, pooled) in report.curve(part, stretches).measures.items():
             family.add_metric([part, measure, "personal"], personal[-1])
-            family.add_metric([part, measure, "pooled"], pooled[-1])
+            family.add_metric([part, measure, _BASELINES.get(part, "pooled")], pooled[-1])
     return family

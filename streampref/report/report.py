@@ -8,8 +8,7 @@ from typing import Any, Self
 from streampref.core.errors import OptionError
 from streampref.learner import Learner, combined_summary
 from streampref.learner.options import MODELS
-from streampref.learner.scores import PARTS
-from streampref.report.curves import Curve, combined_curve
+from streampref.report.curves import ANSWERS, MEASURES, PARTS_OF, Curve, combined_curve
 from streampref.report.findings import Findings
 
 _SORTED = (
@@ -67,7 +66,7 @@ class Report:
         return cls(
             events=summary["events"],
             rejected=summary["rejected"],
-            scores={part: summary[part] for part in PARTS if part in summary},
+            scores={part: summary[part] for part in (*ANSWERS, "lists") if part in summary},
             events_per_second=summary.get("events_per_second"),
         )
 
@@ -93,8 +92,13 @@ class Report:
 
     def scored_parts(self) -> list[str]:
         """The most frequent first. Choices that were all ties have no score, nor have sorted ratings."""
-        counts = {part: one["n"] for part, one in self.scores.items() if one["n"] and "sorted" not in one}
+        counts = {part: one["n"] for part, one in self.scores.items() if one.keys() & set(MEASURES)}
         return sorted(counts, key=lambda part: -counts[part])
+
+    def users(self) -> dict[str, int]:
+        """Those of each model that has had answers of its own."""
+        had = {model for part in self.scores for model in MODELS if part in PARTS_OF[model]}
+        return {model: self.counts[model]["users"] for model in self.counts if model in had}
 
     @property
     def unscored(self) -> str:
@@ -126,6 +130,8 @@ class Report:
                 for segment in segments
             ],
             "top_rated": [{"item": item, "rating": rating} for item, rating in found.top_rated],
+            "recommended": found.recommended,
+            "position_bias": found.position_bias,
             "by": found.by,
             "categories": {
                 value: {"answers": answers} | self._json_of(own)

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streampref.choices.results import Segment
-from streampref.learner.scores import PARTS
 from streampref.report.charts import Axis, Plot, compact, count_axis
+from streampref.report.curves import PARTS_OF
 from streampref.report.figures import figure
 from streampref.report.report import Report
 from streampref.report.survey import SurveyFindings
@@ -95,7 +95,7 @@ def _history(
     timeline: dict[str, Any], segments: list[Segment], colours: dict[int, int]
 ) -> tuple[Plot, list[tuple[int, int, str]]]:
     samples = timeline.get("segments", [])
-    answers = sum(timeline[part]["n"][-1] for part in PARTS if part in timeline and part != "ratings")
+    answers = sum(timeline[part]["n"][-1] for part in PARTS_OF["choices"] if part in timeline)
     sizes: dict[int, dict[int, int]] = {0: {}}
     sizes |= {one["n"]: {int(label): n for label, n in one["sizes"].items()} for one in samples}
     # The segments as they are now end the chart, as a refresh may have changed them since the last sample.

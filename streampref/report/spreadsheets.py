@@ -1,12 +1,14 @@
 """CSV files that a spreadsheet opens rightly, and a folder of them that is replaced as one."""
 
 import csv
+import json
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any, TypeAlias
 
 from streampref.core.errors import OptionError
@@ -60,6 +62,17 @@ def write_folder(folder: Path, tables: Mapping[str, Rows], about: Rows, verbatim
         for name in everything:
             Path(drafts, name).replace(folder / name)
     return list(everything)
+
+
+@contextmanager
+def spooled(rows: Rows, folder: Path) -> Iterator[Rows]:
+    """The rows, worked out now and kept on the folder's disk."""
+    rows, nearest = iter(rows), next(filter(Path.is_dir, (folder, *folder.absolute().parents)))
+    with TemporaryFile("w+", dir=nearest) as file:
+        while part := list(islice(rows, 1000)):
+            print(json.dumps(part), file=file)
+        file.seek(0)
+        yield (row for line in file for row in json.loads(line))
 
 
 def _tables_in(folder: Path) -> set[str]:

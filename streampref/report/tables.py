@@ -33,13 +33,14 @@ def about(report: Report) -> Rows:
     ]
 
 
-def tables_of(report: Report, learners: Sequence[Learner]) -> dict[str, Rows]:
+def tables_of(report: Report, learners: Sequence[Learner], recommendations: Rows) -> dict[str, Rows]:
     """Those that have rows, by file name. `learners` are the report's own."""
     found = report.findings
     tables = _of_findings(found) | {
         "segments": _segments(report),
         "segment_profiles": _segment_profiles(report),
         "user_worths": _user_worths(report, learners),
+        "recommendations": iter(recommendations),
     }
     tables |= {f"{name}_by_category": _by_category(found, name) for name in _of_findings(found)}
     begun = {name: (next(rows), next(rows, None), rows) for name, rows in tables.items()}
@@ -54,6 +55,7 @@ def _of_findings(found: Findings) -> dict[str, _Table]:
         "importances": _importances(found.survey),
         "willingness_to_pay": _willingness_to_pay(found.survey),
         "top_rated": _top_rated(found),
+        "position_bias": iter([("slot", "odds"), *enumerate(found.position_bias, 1)]),
     }
 
 
@@ -139,6 +141,25 @@ def _user_worths(report: Report, learners: Sequence[Learner]) -> _Table:
             for user, segment, means in zip(found.users, found.segments, found.means, strict=True):
                 worths = dict(zip(found.names, means.tolist(), strict=True))
                 yield str(user), *[shard] * report.sharded, segment, *map(worths.get, names)
+
+
+def recommendations_of(learners: Sequence[Learner], top: int) -> _Table:
+    """What `recommend` gives each user now. Only one user's rows exist at a time."""
+    yield "user", "rank", "item", "score"
+    for learner in learners:
+        if top and learner.recommend(None, 1):  # a survey's alternatives have no ids
+            for user in _users_of(learner):
+                for place, (item, score) in enumerate(learner.recommend(user, top, scores=True), 1):
+                    yield str(user), place, str(item), score
+
+
+def _users_of(learner: Learner) -> Iterator[Any]:
+    """Each once, whichever models know them."""
+    tables = [one._model.registry.users for one in (learner.recommender, learner.choices, learner.ratings)]
+    for at, table in enumerate(tables):
+        for user in table.ids:
+            if user is not None and not any(earlier.find(user) for earlier in tables[:at]):
+                yield user
 
 
 def _names(survey: SurveyFindings, name: str) -> tuple[str, str]:

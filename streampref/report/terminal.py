@@ -53,24 +53,27 @@ def sections(report: "Report") -> Iterator[Table | str]:
     """The scores, and whichever findings the report has. A table may have no rows."""
     found = report.findings
     yield score_table(report)
+    yield _list_scores(report)
     if report.unscored:
         yield report.unscored
     yield from _board(found)
     yield from _survey(found.survey)
     yield from segment_sections(report)
     yield _best_rated(found)
+    yield from _recommending(found)
     for value, (answers, own) in list(found.categories.items())[:MOST_ROWS]:
         yield f"{printable(found.by)} = {printable(value)}: {figures.counted(answers, 'answer')}"
         yield from _board(own)
         if own.is_survey():
             yield from _survey(own.survey)
         yield _best_rated(own)
+        yield from _recommending(own)
     if len(found.categories) > MOST_ROWS:
         yield f"{len(found.categories) - MOST_ROWS:,} more values of {printable(found.by)} are in --json."
 
 
 def score_table(report: "Report") -> Table:
-    parts = report.scores | {
+    parts = {part: one for part, one in report.scores.items() if part != "lists"} | {
         f"held-out {part}": one for part, one in report.held_out.items() if part != "rejected"
     }
     counts = ["n", *(["ties"] if any(scores.get("ties") for scores in parts.values()) else [])]
@@ -83,6 +86,23 @@ def score_table(report: "Report") -> Table:
     ]
     header = ["", *(f">{name}" for name in counts), *(f">{_MEASURES[name]}" for name in measures)]
     return table("Scores, each predicted before it was learned", header, rows)
+
+
+def _list_scores(report: "Report") -> Table:
+    scores = report.scores.get("lists", {"n": 0})
+    rows = [
+        [name, f"{scores[f'{prefix}hit_rate']:.4f}", f"{scores[f'{prefix}ndcg']:.4f}"]
+        for name, prefix in (("recommended", ""), ("most popular", "popular_"))
+        if scores["n"]
+    ]
+    title = f"Top 10, on a sample of {figures.counted(int(scores['n']), 'list')}"
+    return table(title, ["", ">hit rate", ">NDCG"], rows)
+
+
+def _recommending(found: "Findings") -> Iterator[Table]:
+    yield table("Shown to a new visitor", [">", "item"], list(enumerate(found.recommended, 1)))
+    rows = [[slot, f"{odds:.2f}"] for slot, odds in enumerate(found.position_bias, 1)]
+    yield table("Position bias", [">slot", ">odds of a click"], rows if rows[1:] else [])
 
 
 def _board(found: "Findings") -> Iterator[Table | str]:

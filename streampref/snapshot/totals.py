@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from streampref.learner import Learner, combined_summary
+from streampref.learner.options import MODELS
 from streampref.learner.scores import PARTS
 
 _BY_MODEL = ("evicted_users", "evicted_items", "evicted_variants", "refreshes")
@@ -34,9 +35,11 @@ def _counts(learners: Sequence[Learner]) -> Counter[tuple[str, ...]]:
     counts: Counter[tuple[str, ...]] = Counter(
         {(name,): summary.get(name, 0) for name in ("events", "rejected")}
     )
-    counts.update({("answers", part): summary[part]["n"] for part in PARTS if part in summary})
+    counts.update(
+        {("answers", part): summary[part]["n"] for part in (*PARTS, "interactions") if part in summary}
+    )
     for learner in learners:
-        for model in ("choices", "ratings"):
+        for model in MODELS:
             own = getattr(learner, model).counts()
             counts.update({(name, model): own[name] for name in _BY_MODEL})
             counts.update({("scale_changes", model, of): own[name] for of, name in _SCALES if name in own})

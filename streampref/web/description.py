@@ -38,13 +38,15 @@ def _examples(source: Source) -> dict[str, dict[str, Any]]:
     """They name no user. Ids are given as text, which JavaScript does not round."""
     items, rates_only = [], False
     with suppress(SourceError), source.reading() as learner:
-        rates_only = learner.scores.parts == ["ratings"]
+        rates_only = bool(learner.ratings.clock and not learner.choices.clock)
         items = list(map(str, learner.rank(None, k=_CANDIDATES)))
     items = items if items[1:] else items + _PLACEHOLDERS
     best, worst = items[0], items[-1]
     return {
         "/predict": {"item": best} if rates_only else {"a": best, "b": worst},
         "/rank": {"k": 3},
+        "/recommend": {"k": 3},
+        "/similar": {"item": best, "k": 3},
         "/next-pairs": {"k": 3},
         "/shares": {"items": list(dict.fromkeys([best, items[len(items) // 2], worst]))},
     }

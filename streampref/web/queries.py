@@ -2,14 +2,17 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from fastapi import Response
 
 from streampref.choices import HPref
 from streampref.choices.estimator import ChoiceEstimator
-from streampref.core.errors import EventError
+from streampref.core.errors import EventError, SourceError
+from streampref.learner import Learner
+from streampref.report import lists
 from streampref.web import schemas
 from streampref.web.sources import Source
 
@@ -34,7 +37,40 @@ def rank(source: Source, query: schemas.RankQuery) -> Answer:
     k = schemas.DEFAULT_TOP if query.k is None and query.items is None else query.k
     with source.reading(query.user) as learner:
         best = learner.rank(query.user, query.items, k=k, exclude=query.exclude, scores=True)
-    return {"items": [{"item": item, "score": score} for item, score in best]}
+    return _listed(best)
+
+
+def recommend(source: Source, query: schemas.RecommendQuery) -> Answer:
+    """What to show a user now, in order."""
+    user, k = query.user, query.k
+    rest = {name: value for name, value in vars(query).items() if name not in ("user", "k", "scores")}
+    with source.reading(user) as learner:
+        if source.shard_of(user) is None or _knows(learner, user):
+            return _listed(learner.recommend(user, k, scores=True, **rest), query.scores)
+    with _held(source) as learners:
+        return _listed(lists.for_stranger(learners, user, k, **rest), query.scores)
+
+
+def similar(source: Source, query: schemas.SimilarQuery) -> Answer:
+    """The available items that are most like one, by who meets them and by their features."""
+    with _held(source) as learners:
+        return _listed(lists.similar(learners, query.item, query.k, where=query.where), query.scores)
+
+
+def _knows(learner: Learner, user: Any) -> bool:
+    return any(model.answers_of(user) for model in (learner.recommender, learner.choices, learner.ratings))
+
+
+@contextmanager
+def _held(source: Source) -> Iterator[list[Learner]]:
+    with source.learners() as learners:
+        if not learners:
+            raise SourceError("this worker holds no model now: it is starting, or a standby")
+        yield learners
+
+
+def _listed(scored: lists.Scored, scores: bool = True) -> Answer:
+    return {"items": [{"item": item, "score": score} if scores else item for item, score in scored]}
 
 
 def next_pair(source: Source, query: schemas.CandidatesQuery) -> Answer:

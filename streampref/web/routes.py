@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
+from streampref.core.errors import EventError
 from streampref.web import findings, queries, schemas
 from streampref.web.analyst import Analysis, Analyst
 from streampref.web.queries import Answer, as_json
@@ -27,6 +28,8 @@ ROUTES = {
         schemas.PredictQuery, schemas.ChoicePrediction | schemas.RatingPrediction, queries.predict
     ),
     "/rank": Route(schemas.RankQuery, schemas.Ranked, queries.rank),
+    "/recommend": Route(schemas.RecommendQuery, schemas.Listed, queries.recommend),
+    "/similar": Route(schemas.SimilarQuery, schemas.Listed, queries.similar),
     "/next-pair": Route(schemas.CandidatesQuery, schemas.Pair, queries.next_pair),
     "/next-pairs": Route(schemas.PairsQuery, schemas.Pairs, queries.next_pairs),
     "/membership": Route(
@@ -69,7 +72,8 @@ def router(source: Source, analyst: Analyst) -> APIRouter:
 
 def _endpoint(source: Source, analyst: Analyst, route: Route, annotation: Any) -> Any:
     # The source's lock is awaited on a worker thread, while /health still answers.
-    async def endpoint(query: annotation) -> Response:
+    async def endpoint(query: annotation, request: Request) -> Response:
+        _refuse_dropped(request)
         answer: Any = route.live
         arguments: list[Any] = [source, query]
         if route.analysed and route.needs_analysis(source, query):
@@ -77,3 +81,10 @@ def _endpoint(source: Source, analyst: Analyst, route: Route, annotation: Any) -
         return await run_in_threadpool(lambda: as_json(answer(*arguments)))
 
     return endpoint
+
+
+def _refuse_dropped(request: Request) -> None:
+    """FastAPI would keep the last of a repeated field, and would not look at a POST's query string."""
+    for name in ("where", "context"):
+        if len(request.query_params.getlist(name)) > (request.method == "GET"):
+            raise EventError(f"give {name} once, as one JSON object, and with POST in the body")

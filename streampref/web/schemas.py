@@ -3,6 +3,7 @@
 Ids and items are checked by the models, so that they follow the same rules as in events.
 """
 
+import json
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
@@ -19,6 +20,24 @@ AnyId = Annotated[Any, WithJsonSchema({"type": ["string", "integer"]})]
 AnyItem = Annotated[Any, WithJsonSchema({"type": ["string", "integer", "object"]})]
 Flag = Annotated[bool, BeforeValidator(lambda value: value == "" or value)]
 """A bare `?recent` is true."""
+
+
+def _from_json(value: Any) -> Any:
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        raise ValueError('write it as JSON, such as {"device": "phone"}') from None
+
+
+AnyObject = Annotated[Any, BeforeValidator(_from_json), WithJsonSchema({"type": ["object", "string"]})]
+"""In a query string it is JSON text."""
+Context = Annotated[AnyObject, Field(description='Features of the occasion, as in {"device": "phone"}.')]
+Where = Annotated[
+    AnyObject, Field(description='Keeps items by their features: {"kind": ["boots"], "price": {"max": 80}}.')
+]
+Top = Annotated[int, Field(ge=0, le=MAX_LISTED_ITEMS, description="How many.")]
+Excluded = Annotated[list[AnyId], Field(max_length=MAX_LISTED_ITEMS, description="Ids to leave out.")]
+Scores = Annotated[Flag, Field(description="False gives the bare ids.")]
 
 
 class UserQuery(BaseModel):
@@ -52,7 +71,26 @@ class RankQuery(CandidatesQuery):
         le=MAX_LISTED_ITEMS,
         description=f"How many. Left out: all of items, or {DEFAULT_TOP} of the catalogue.",
     )
-    exclude: list[AnyId] = Field([], max_length=MAX_LISTED_ITEMS, description="Ids to leave out.")
+    exclude: Excluded = []
+
+
+class RecommendQuery(CandidatesQuery):
+    k: Top = DEFAULT_TOP
+    exclude: Excluded = []
+    where: Where = None
+    context: Context = None
+    repeats: Flag = Field(False, description="Also offer what the user has met.")
+    explore: Flag = Field(True, description="Give a trial to items that pages have said little of.")
+    scores: Scores = True
+
+
+class SimilarQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    item: AnyItem = Field(description="One that is not known needs its features.")
+    k: Top = DEFAULT_TOP
+    where: Where = None
+    scores: Scores = True
 
 
 class SharesQuery(UserQuery):
@@ -82,12 +120,18 @@ class LeaderboardQuery(BaseModel):
     recent: Flag = Field(False, description="Count only the votes in the window.")
 
 
-class ChoicePrediction(BaseModel):
+class InContext(BaseModel):
+    unknown_context: list[str] = Field(
+        [], description="Names in context that have not been learned, and so did not count. Left out if none."
+    )
+
+
+class ChoicePrediction(InContext):
     probability: float = Field(description="That a wins, given no tie.")
     decision: str | None = Field(description="a or b, or null if neither is as likely as confidence.")
 
 
-class RatingPrediction(BaseModel):
+class RatingPrediction(InContext):
     rating: float = Field(description="For item, on the scale of the ratings learned.")
 
 
@@ -96,8 +140,12 @@ class Scored(BaseModel):
     score: float
 
 
-class Ranked(BaseModel):
+class Ranked(InContext):
     items: list[Scored] = Field(description="Each item with its score, best first.")
+
+
+class Listed(InContext):
+    items: list[Scored] | list[AnyItem] = Field(description="In order.")
 
 
 class Pair(BaseModel):
@@ -114,7 +162,7 @@ class Membership(BaseModel):
     shard: int | None = Field(description="Whose labels these are. Null unless the state is sharded.")
 
 
-class Shares(BaseModel):
+class Shares(InContext):
     shares: list[float] = Field(description="In the order of items.")
     none: float = Field(
         description="The share that takes none of them; 0 until such a pick has been learned."

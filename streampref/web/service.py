@@ -15,11 +15,11 @@ import uvicorn
 from fastapi import APIRouter
 
 from streampref.core.errors import OptionError
-from streampref.learner import Learner
 from streampref.live.receiver import Receiver
 from streampref.web.app import create_app
 from streampref.web.guard import is_loopback
 from streampref.web.sources import Source
+from streampref.web.warming import warm_up
 
 _SWITCH_SECONDS = 0.0005
 """A request needs the interpreter lock a dozen times, and by default waits 5 ms for it each time."""
@@ -90,7 +90,7 @@ def start(
         timeout_graceful_shutdown=3,
     )
     listener = _listen(host, port)
-    _warm_up()
+    warm_up()
     service = Service(config, listener)
     log.info("Serving on %s", service.url)
     return service
@@ -133,12 +133,3 @@ def _listen(host: str, port: int) -> socket.socket:
     # Connections inherit this. Without it, each answer's body waits 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
-
-
-def _warm_up() -> None:
-    """Load the queries' kernels now, and not in a first query that holds the source's lock."""
-    learner = Learner()
-    learner.choices.predict_proba_one({"a": 0, "b": 1})
-    learner.choices.shares([0, 1])
-    for model in (learner.choices, learner.ratings):
-        model.rank(None, [0, 1])

@@ -13,7 +13,16 @@ from streampref.web.schemas import MAX_LISTED_ITEMS
 from streampref.web.sources import InMemory
 from tests.web.conftest import choice, refreshed, taught
 
-ROUTES = ["/predict", "/rank", "/next-pair", "/next-pairs", "/membership", "/shares"]
+ROUTES = [
+    "/predict",
+    "/rank",
+    "/recommend",
+    "/similar",
+    "/next-pair",
+    "/next-pairs",
+    "/membership",
+    "/shares",
+]
 FINDINGS = ["/leaderboard", "/part-worths", "/importances", "/willingness-to-pay"]
 
 
@@ -272,7 +281,8 @@ def test_metrics_count_a_change_of_unit(serve):
 
 def test_the_openapi_description_has_every_route(client):
     paths = client.get("/openapi.json").json()["paths"]
-    assert list(paths) == [*ROUTES, *FINDINGS, "/export-user", "/health", "/metrics", "/findings"]
+    others = ["/export-user", "/health", "/live", "/ready", "/metrics", "/findings"]
+    assert list(paths) == [*ROUTES, *FINDINGS, *others]
     assert [one["name"] for one in paths["/rank"]["get"]["parameters"]] == ["user", "items", "k", "exclude"]
 
 
