@@ -15,7 +15,7 @@ from streampref.choices.kernels.likelihoods import FIRST
 from streampref.choices.model import ChoiceModel
 from streampref.choices.queries.explanations import memberships
 from streampref.choices.queries.leaderboard import SCALES, board_of
-from streampref.choices.queries.posterior import Posterior, shares_of, whitened
+from streampref.choices.queries.posterior import Posterior, whitened
 from streampref.choices.queries.questions import chance_for, next_questions, sampled
 from streampref.choices.results import Forecast, Standing, UserWorths, Worth
 from streampref.choices.survey import worths
@@ -28,12 +28,13 @@ from streampref.core.errors import EventError, OptionError
 from streampref.core.history import History
 from streampref.core.ids import NOBODY, checked_ids
 from streampref.core.limits import MAX_QUESTIONS
-from streampref.core.types import Id, Item
+from streampref.core.types import Features, Id, Item
 from streampref.items.catalogue import NONE_KEY, Catalogue, Shown
+from streampref.items.context import check_context, check_contexts, locate
 from streampref.online.estimator import Estimator
 from streampref.online.frames import Frame, values_of
 from streampref.online.guard import locked
-from streampref.online.model import Columns, are_ids
+from streampref.online.model import Columns, are_ids, as_shown
 from streampref.online.registry import Registry
 
 
@@ -58,16 +59,19 @@ class ChoiceEstimator(Estimator, base.Classifier):
     # One pair
 
     def predict_proba_one(self, x: Mapping[Any, Any], **kwargs: Any) -> dict[Any, float]:
-        """`{True: P(a wins), False: P(b wins)}` for `x = {"user": ..., "a": ..., "b": ...}`, given no tie."""
+        """`{True: P(a wins), False: P(b wins)}` for `x = {"user": ..., "a": ..., "b": ...}`, given no tie.
+
+        Here and wherever else a call takes `x`, it may have a `"context"`: a dict of the occasion's features.
+        """
         try:
             user, a, b = x.get("user"), x["a"], x["b"]
         except (AttributeError, KeyError, TypeError) as error:
             raise _malformed(x, error) from None
         if user is None and len(x) > 2:
             self._check_anonymous(x)
-        chance = self._model.predict_known(user, a, b)
+        chance = None if "context" in x else self._model.predict_known(user, a, b)
         if chance is None:
-            chance = self._predict(user, a, b)
+            chance = self._predict(user, a, b, x.get("context"))
         return {True: chance, False: 1 - chance}
 
     def learn_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0) -> None:
@@ -79,7 +83,13 @@ class ChoiceEstimator(Estimator, base.Classifier):
         self._learn(x, 0, w)
 
     def process_pair(
-        self, user: Id | None, a: Item, b: Item, outcome: int, weight: float = 1.0
+        self,
+        user: Id | None,
+        a: Item,
+        b: Item,
+        outcome: int,
+        weight: float = 1.0,
+        context: Features | None = None,
     ) -> tuple[float, float]:
         """Predict, then learn, an outcome of 1 (a won), -1 (b won) or 0 (a tie).
 
@@ -89,8 +99,8 @@ class ChoiceEstimator(Estimator, base.Classifier):
             outcome = int(check_outcomes([outcome])[0])
         if type(weight) is not float or weight != 1.0:
             weight = checks.check_weight(weight)
-        chances = self._model.learn_known(user, a, b, outcome, weight)
-        return chances or self._process(user, a, b, outcome, weight)
+        chances = self._model.learn_known(user, a, b, outcome, weight) if context is None else None
+        return chances or self._process(user, a, b, outcome, weight, context)
 
     def _learn(self, x: Any, outcome: int, weight: float) -> None:
         try:
@@ -101,58 +111,73 @@ class ChoiceEstimator(Estimator, base.Classifier):
             self._check_anonymous(x)
         if type(weight) is not float or weight != 1.0:
             weight = checks.check_weight(weight)
-        if not self._model.learn_known(user, a, b, outcome, weight):
-            self._process(user, a, b, outcome, weight)
+        if "context" in x or not self._model.learn_known(user, a, b, outcome, weight):
+            self._process(user, a, b, outcome, weight, x.get("context"))
 
     @locked
-    def _predict(self, user: Any, a: Any, b: Any) -> float:
-        return self._model.predict_shown(check_user(user), *check_sides(self._catalogue, a, b))
+    def _predict(self, user: Any, a: Any, b: Any, context: Any) -> float:
+        user, sides = check_user(user), check_sides(self._catalogue, a, b)
+        return self._model.predict_in_context(user, *sides, check_context(context, self._catalogue))
 
     @locked
-    def _process(self, user: Any, a: Any, b: Any, outcome: int, weight: float) -> tuple[float, float]:
-        return self._model.learn_shown(check_user(user), check_sides(self._catalogue, a, b), outcome, weight)
+    def _process(
+        self, user: Any, a: Any, b: Any, outcome: int, weight: float, context: Any
+    ) -> tuple[float, float]:
+        answer = check_user(user), check_sides(self._catalogue, a, b), outcome, weight
+        context = check_context(context, self._catalogue)
+        return self._model.learn_in_context(*answer, context) if context else self._model.learn_shown(*answer)
 
     # Many pairs
 
-    def check_pairs(self, users: Any, a: Any, b: Any, outcomes: Any, weights: Any = None) -> Columns:
+    def check_pairs(
+        self, users: Any, a: Any, b: Any, outcomes: Any, weights: Any = None, contexts: Any = None
+    ) -> Columns:
         """Raise what `process_pairs` would, changing nothing."""
         checks.check_lengths(users=users, a=a, b=b, outcomes=outcomes)
         users, sides = checked_ids(users, "user", optional=True), check_many_sides(self._catalogue, a, b)
-        return Columns(users, sides, check_outcomes(outcomes), checks.check_weights(weights, len(a)))
+        outcomes, weights = check_outcomes(outcomes), checks.check_weights(weights, len(a))
+        return Columns(users, sides, outcomes, weights, check_contexts(contexts, len(a), self._catalogue))
 
     @locked
     def process_pairs(
-        self, users: Any, a: Any, b: Any, outcomes: Any, weights: Any = None
+        self, users: Any, a: Any, b: Any, outcomes: Any, weights: Any = None, contexts: Any = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """`process_pair` on columns. If any row is bad, none is learned."""
-        columns = self.check_pairs(users, a, b, outcomes, weights)
+        columns = self.check_pairs(users, a, b, outcomes, weights, contexts)
         out = self._model.learn_columns(columns, columns.weights.max(initial=0) <= priors.HEAVY)
         return out[:, 0], out[:, 1]
 
     @locked
-    def predict_pairs(self, users: Any, a: Any, b: Any) -> np.ndarray:
-        """The probability that `a` wins, for each row of three columns."""
+    def predict_pairs(self, users: Any, a: Any, b: Any, contexts: Any = None) -> np.ndarray:
+        """The probability that `a` wins, for each row of the columns."""
         checks.check_lengths(users=users, a=a, b=b)
         users, sides = checked_ids(users, "user", optional=True), check_many_sides(self._catalogue, a, b)
+        if contexts := check_contexts(contexts, len(a), self._catalogue):
+            shown = list(map(as_shown, sides))
+            return np.array(
+                list(map(self._model.predict_in_context, users, shown[::2], shown[1::2], contexts))
+            )
         if are_ids(sides):
             return self._model.predict_ids(users, sides[::2], sides[1::2])
         return np.array(list(map(self._model.predict_shown, users, sides[::2], sides[1::2])))
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
-        """`learn_one` on each row of a data frame with the columns `user`, `a` and `b`."""
+        """`learn_one` on each row of a data frame with the columns `user`, `a`, `b` and perhaps `context`."""
         labels = values_of(y)
         if isinstance(labels, np.ndarray) and labels.dtype.kind in "bi" and np.isin(labels, (0, 1)).all():
             outcomes: Any = np.where(labels, 1, -1)
         else:
             outcomes = [1 if one is True else -1 if one is False else outcome_of(one) for one in labels]
-        self.process_pairs(*self._columns_of(Frame(X)), outcomes, values_of(w))
+        self.process_pairs(
+            *self._columns_of(frame := Frame(X)), outcomes, values_of(w), self._contexts_of(frame)
+        )
 
     def predict_proba_many(self, X: Any) -> Any:
-        chances = self.predict_pairs(*self._columns_of(frame := Frame(X)))
+        chances = self.predict_pairs(*self._columns_of(frame := Frame(X)), self._contexts_of(frame))
         return frame.frame_like({False: 1 - chances, True: chances})
 
     def predict_many(self, X: Any) -> Any:
-        chances = self.predict_pairs(*self._columns_of(frame := Frame(X)))
+        chances = self.predict_pairs(*self._columns_of(frame := Frame(X)), self._contexts_of(frame))
         return frame.series_like(chances >= 0.5)
 
     def _columns_of(self, frame: Frame) -> tuple[list[Any], list[Any], list[Any]]:
@@ -166,23 +191,35 @@ class ChoiceEstimator(Estimator, base.Classifier):
 
     @locked
     def learn_pick(
-        self, user: Id | None, chosen: Item | None, among: Iterable[Item], w: float = 1.0, worst: Any = None
+        self,
+        user: Id | None,
+        chosen: Item | None,
+        among: Iterable[Item],
+        w: float = 1.0,
+        worst: Any = None,
+        context: Features | None = None,
     ) -> None:
         """Learn that the user picked `chosen` from `among`, or with None that they took none of them.
 
         Once anyone has taken none, every pick also says that the chosen item beat taking none. With `worst`
         it is a best-worst task instead: all the other items lie between the two.
         """
-        self._model.learn_order(self.check_pick(user, chosen, among, w, worst))
+        self._learn_order(self.check_pick(user, chosen, among, w, worst), context)
 
     @locked
     def process_pick(
-        self, user: Id | None, chosen: Item | None, among: Iterable[Item], w: float = 1.0, worst: Any = None
+        self,
+        user: Id | None,
+        chosen: Item | None,
+        among: Iterable[Item],
+        w: float = 1.0,
+        worst: Any = None,
+        context: Features | None = None,
     ) -> Forecast:
         """Predict, then learn, a pick. None comes after the items, with a share once it has been picked."""
         order = self.check_pick(user, chosen, among, w, worst)
         first_none = chosen is None and not self._catalogue.ids.find(NONE_KEY)
-        return self._process_order(order, order.shown[:-1] if first_none else order.shown)
+        return self._process_order(order, order.shown[:-1] if first_none else order.shown, context)
 
     def check_ranking(self, user: Any, items: Any, among: Any = None, w: Any = 1.0) -> Order:
         """Raise what `learn_ranking` would, changing nothing."""
@@ -190,25 +227,44 @@ class ChoiceEstimator(Estimator, base.Classifier):
 
     @locked
     def learn_ranking(
-        self, user: Id | None, items: Iterable[Any], among: Iterable[Item] | None = None, w: float = 1.0
+        self,
+        user: Id | None,
+        items: Iterable[Any],
+        among: Iterable[Item] | None = None,
+        w: float = 1.0,
+        context: Features | None = None,
     ) -> None:
         """Learn an order, best first, in which a list stands for items that tie for a place.
 
         The rest of `among`, if given, were shown too and rank below.
         """
-        self._model.learn_order(self.check_ranking(user, items, among, w))
+        self._learn_order(self.check_ranking(user, items, among, w), context)
 
     @locked
     def process_ranking(
-        self, user: Id | None, items: Iterable[Any], among: Iterable[Item] | None = None, w: float = 1.0
+        self,
+        user: Id | None,
+        items: Iterable[Any],
+        among: Iterable[Item] | None = None,
+        w: float = 1.0,
+        context: Features | None = None,
     ) -> Forecast:
         """Predict which item comes first, then learn the ranking."""
         order = self.check_ranking(user, items, among, w)
-        return self._process_order(order, order.shown)
+        return self._process_order(order, order.shown, context)
 
-    def _process_order(self, order: Order, predicted: list[Shown]) -> Forecast:
-        own, pooled = shares_of(self._model.layout, predicted, [self._user_row(order.user), NOBODY])
-        self._model.learn_order(order)
+    def _learn_order(self, order: Order, context: Any) -> None:
+        if context := check_context(context, self._catalogue):
+            self._model.learn_order_in_context(order, context)
+        else:
+            self._model.learn_order(order)
+
+    def _process_order(self, order: Order, predicted: list[Shown], context: Any) -> Forecast:
+        if (context := check_context(context, self._catalogue)) and len(predicted) == len(order.shown):
+            own, pooled = self._model.learn_order_in_context(order, context)
+        else:
+            own, pooled = self._model.shares(predicted, [self._user_row(order.user), NOBODY], context)
+            self._learn_order(order, context)
         return Forecast(own, pooled, order.places[0][0] if len(order.places[0]) == 1 else order.places[0])
 
     @locked
@@ -229,10 +285,13 @@ class ChoiceEstimator(Estimator, base.Classifier):
     # Queries
 
     @locked
-    def utility(self, user: Id | None, item: Item) -> tuple[float, float]:
+    def utility(self, user: Id | None, item: Item, context: Features | None = None) -> tuple[float, float]:
         """The mean and the standard deviation of a utility, in units of the noise of one choice."""
-        shown = whitened(self._model.layout, [self._catalogue.check(item)], with_controls=False)
-        belief = Posterior(self._model.layout, self._user_row(user)).utilities(*shown)
+        items, row = [self._catalogue.check(item)], self._user_row(user)
+        vectors, item_rows, appeals = whitened(self._model.layout, items, with_controls=False)
+        if occasion := check_context(context, self._catalogue):
+            appeals += self._shifts(occasion, locate(self._catalogue, items), row)
+        belief = Posterior(self._model.layout, row).utilities(vectors, item_rows, appeals)
         mean = belief.weights @ belief.means[:, 0]
         variance = belief.weights @ (belief.covariances[:, 0, 0] + (belief.means[:, 0] - mean) ** 2)
         return float(mean), float(np.sqrt(max(variance, 0)))
@@ -277,13 +336,19 @@ class ChoiceEstimator(Estimator, base.Classifier):
 
     @locked
     def shares(
-        self, among: Iterable[Item], user: Id | None = None, intervals: bool = False
+        self,
+        among: Iterable[Item],
+        user: Id | None = None,
+        intervals: bool = False,
+        context: Features | None = None,
     ) -> dict[Any, Any]:
         """Each item's predicted share of picks, by id, or by position if the items have no distinct ids.
 
         Once a pick of none has been learned, the key None has that share. With `intervals` each is a `Worth`.
-        A feature or a label that no item has had is refused.
+        A feature or a label that no item has had is refused, and so are `intervals` in a `context`.
         """
+        if (occasion := check_context(context, self._catalogue)) and intervals:
+            raise EventError("shares with intervals are for the average context; leave out one or the other")
         shown = answers.check_alternatives(self._catalogue, among, "among", least=1)
         check_known(self._catalogue, shown)
         keys: list[Any] = [item.id for item in shown]
@@ -293,7 +358,7 @@ class ChoiceEstimator(Estimator, base.Classifier):
             keys, shown = [*keys, None], [*shown, answers.NONE_OF_THESE]
         if intervals:
             return worths.summarised(keys, *share_draws(self._surveys.current(), shown, self._user_row(user)))
-        return dict(zip(keys, shares_of(self._model.layout, shown, [self._user_row(user)])[0], strict=True))
+        return dict(zip(keys, self._model.shares(shown, [self._user_row(user)], occasion)[0], strict=True))
 
     # Survey findings. The first after a change samples the posterior, which takes seconds; the rest reuse it.
 

@@ -7,24 +7,29 @@ import numpy as np
 
 from streampref.choices import priors
 from streampref.choices.answers import Order, comparisons_in
+from streampref.choices.context import ChoiceContext, Shifted
 from streampref.choices.fitted import Borrowed, Settings
 from streampref.choices.kernels import learn, predict
 from streampref.choices.kernels.arrays import OFFSET
 from streampref.choices.kernels.cache import HISTORY
 from streampref.choices.layout import Layout
 from streampref.choices.queries.crowd import Dealer
-from streampref.choices.queries.posterior import Posterior, whitened
+from streampref.choices.queries.posterior import Posterior, shares_of, whitened
 from streampref.choices.refresh.schedule import Schedule
 from streampref.choices.votes.archive import Archive
 from streampref.core.checks import check_user
 from streampref.core.history import latest
-from streampref.core.types import Id, State
+from streampref.core.ids import NOBODY
+from streampref.core.types import Described, Id, State
 from streampref.items.catalogue import NONE_KEY, Shown
 from streampref.items.units import Change
 from streampref.items.watch import Write, setting
 from streampref.online.guard import changes
 from streampref.online.model import Model, item_key, user_key
 from streampref.online.registry import Registry
+
+_PLACES = {1: [[0], [1]], -1: [[1], [0]], 0: [[0, 1]]}
+"""A pair's outcome as an `Order` has it."""
 
 
 class ChoiceModel(Model):
@@ -35,6 +40,7 @@ class ChoiceModel(Model):
         registry.before_eviction = self.archive.before_eviction
         self.schedule = Schedule(self.layout, refresh_every, self.archive)
         super().__init__(registry, self.layout, self.schedule)
+        self.context = ChoiceContext(self.layout, registry.context)
         self._learn: Any = None
         self._predict: Any = None
 
@@ -81,6 +87,19 @@ class ChoiceModel(Model):
         self._predict = bound.entry(predict.predict_pair, 0, 0, 0)
         return self._predict(bound.handle, row, find(a.id), find(b.id))
 
+    def predict_in_context(self, user: Id | None, a: Shown, b: Shown, context: Described) -> float:
+        if context:
+            (forecast,) = self.context.forecasts(context, (a, b), [self.registry.users.find(user)], pair=True)
+            if forecast.moved:
+                return forecast.shares.item(0)
+        return self.predict_shown(user, a, b)
+
+    def shares(self, items: Sequence[Shown], users: Sequence[int], context: Described) -> list[list[float]]:
+        """For each user row, each item's chance of being picked."""
+        if not context:
+            return shares_of(self.layout, items, users)
+        return [one.shares.tolist() for one in self.context.forecasts(context, items, users, pair=False)]
+
     def predict_ids(self, users: Sequence[Any], a: Sequence[Any], b: Sequence[Any]) -> np.ndarray:
         out, find = np.empty(len(a)), self.registry.items.find_many
         rows = self.registry.users.find_many(users)
@@ -96,6 +115,39 @@ class ChoiceModel(Model):
         chances = self._learn(self.layout.bound.handle, row, a, b, value, weight, False)
         self._after(1, user, weight)
         return chances
+
+    @changes
+    def learn_in_context(
+        self, user: Id | None, items: Sequence[Shown], value: Any, weight: float, context: Described
+    ) -> Any:
+        row, start = self.registry.users.find(user), self.registry.clock
+        forecasts = self.context.forecasts(context, items, [row, NOBODY], pair=True)
+        places = _PLACES[value]
+        slopes = self.context.slopes(forecasts[0], row, places)
+        plain = self.learn_shown(user, items, value, weight)
+        self._take_context(context, Order(user, list(items), places, weight), forecasts[0], slopes, start)
+        return tuple(
+            one.shares.item(0) if one.moved else chance for one, chance in zip(forecasts, plain, strict=True)
+        )
+
+    @changes
+    def learn_order_in_context(self, order: Order, context: Described) -> list[list[float]]:
+        """Returns the shares that were forecast for the user and for a stranger."""
+        row, start = self.registry.users.find(order.user), self.registry.clock
+        own, pooled = self.context.forecasts(context, order.shown, [row, NOBODY], pair=False)
+        if len(order.shown) > 1:
+            slopes = self.context.slopes(own, row, order.places)
+            self.learn_order(order)
+            self._take_context(context, order, own, slopes, start)
+        return [own.shares.tolist(), pooled.shares.tolist()]
+
+    def _take_context(
+        self, context: Described, order: Order, forecast: Shifted, slopes: Any, start: int
+    ) -> None:
+        if self.registry.clock > start:
+            user = order.user if self.layout.settings.personal else None
+            self._teach_context(context, forecast.located, slopes, user, order.shown, order.weight, start)
+            self.context.calibrate(forecast, order.places)
 
     @changes
     def learn_order(self, order: Order) -> None:
@@ -176,10 +228,11 @@ class ChoiceModel(Model):
         return self.score_variants(user, self.registry.catalogue.variants["current"][item_rows])
 
     def to_state(self) -> State:
-        state = super().to_state() | {"archive": self.archive.to_state()}
+        state = super().to_state() | {"archive": self.archive.to_state(), "context": self.context.to_state()}
         return state | {"urgent": self.schedule.urgent, "hurry_at": self.schedule.hurry_at}
 
     def restore(self, state: State) -> None:
         super().restore(state)
         self.archive.restore(state["archive"])
+        self.context.restore(state["context"])
         self.schedule.urgent, self.schedule.hurry_at = bool(state["urgent"]), int(state["hurry_at"])

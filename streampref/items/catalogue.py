@@ -138,6 +138,12 @@ class Catalogue:
         )
         return item_row or variant, variant
 
+    def item_rows_of(self, items: Sequence[Shown]) -> np.ndarray:
+        """The first of what `find` gives for each, without a look at their features if they have ids."""
+        return np.array(
+            [self.find(one)[0] if one.id is None else self.ids.find(one.id) for one in items], np.int64
+        )
+
     def peek(self, item: Shown) -> tuple[int, int, np.ndarray]:
         """What `find` gives, and the item's entries in full."""
         item_row, variant = self.find(item)

@@ -1,34 +1,49 @@
 """How an occasion's features shift the worths of items. Only hashes of their names and labels are kept."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streampref.core.arrays import grown
-from streampref.core.checks import brief, check_features
+from streampref.core.checks import brief, check_features, check_lengths, check_list
 from streampref.core.codec import dump, load
 from streampref.core.errors import EventError
+from streampref.core.ids import NOBODY
+from streampref.core.jit import BoundArrays
 from streampref.core.limits import MAX_CONTEXT_VALUES
-from streampref.core.types import Described, State
+from streampref.core.types import Described, State, Value
 from streampref.items import context_kernels as kernels
-from streampref.items.catalogue import Catalogue
-from streampref.items.context_tables import (
-    CANDIDATE,
-    CANDIDATES,
-    COLUMN,
-    COUNTS,
-    GROUP,
-    MOST_COLUMNS,
-    PARTS,
-    ROW,
-    SETS,
-    VARIANCES,
-    WAYS,
-    Tables,
-)
-from streampref.items.names import Name, entries_of, key_of, names_of
-from streampref.items.store import Sparse, lengths_of
+from streampref.items import context_tables as layout
+from streampref.items.catalogue import Catalogue, Shown
+from streampref.items.context_tables import CHOICES, HABITS, PARTS, USUAL, ContextArrays, Tables
+from streampref.items.names import Name, key_of
+from streampref.items.store import Sparse, sparse_of
+from streampref.items.watch import Write
+
+_MOST_ROWS = layout.SETS * layout.WAYS + 1
+_HALF_ABSORBED = np.array([0.3, 2.0, 50.0])
+"""For each part, a first guess at the answers after which a user's filter holds half of a steady effect."""
+_SHARE_PRECISION = 5.0
+_NO_KEYS = np.zeros(0, np.int64)
+
+
+class _Context(dict[str, Value]):
+    @cached_property
+    def hashed(self) -> tuple[np.ndarray, np.ndarray]:
+        """As kernels take it, with the constant last. Labels bypass the cache of keys."""
+        keys, values = [], list[Any]()
+        for name, value in self.items():
+            feature = key_of(Name(name))
+            for place, part in enumerate(value if isinstance(value, tuple) else (value,)):
+                if isinstance(part, str):
+                    key = key_of.__wrapped__(Name(name, "label", part))
+                else:
+                    key = key_of(Name(name, "coordinate", place)) if place else feature
+                keys.append((key, feature))
+                values.append(1.0 if isinstance(part, str) else part)
+        return np.array([*keys, (layout.CONSTANT,) * 2], np.int64), np.array([*values, 1.0])
 
 
 def check_context(context: Any, catalogue: Catalogue) -> Described:
@@ -44,32 +59,78 @@ def check_context(context: Any, catalogue: Catalogue) -> Described:
     size = sum(len(value) if isinstance(value, tuple) else value is not None for value in features.values())
     if size > MAX_CONTEXT_VALUES:
         raise EventError(f"the context holds {size} values, more than the limit of {MAX_CONTEXT_VALUES}")
-    return {name: value for name, value in features.items() if value is not None}
+    return _Context({name: value for name, value in features.items() if value not in (None, ())})
 
 
-def _keyed(context: Described) -> tuple[np.ndarray, np.ndarray]:
-    entries = entries_of(context)
-    keys = sorted((key_of(name), key_of(Name(name.feature))) for name in names_of(context))
-    return np.array(keys, np.int64).reshape(-1, 2), entries["value"].copy()
+def check_contexts(contexts: Any, count: int, catalogue: Catalogue) -> list[Described] | None:
+    """A column of `count` contexts, or None if all are empty."""
+    if contexts is None:
+        return None
+    checked = [check_context(one, catalogue) for one in check_list(contexts, "contexts")]
+    check_lengths(events=range(count), contexts=checked)
+    return checked if any(checked) else None
+
+
+class Located(NamedTuple):
+    """Items as `ContextEffects` takes them."""
+
+    sparse: Sparse
+    rows: np.ndarray  # (n,) places in `sparse`
+    item_rows: np.ndarray  # (n,), and 0 for an item that is unknown or has no id
+
+
+def locate(catalogue: Catalogue, items: Sequence[Shown]) -> Located:
+    """Any items, known or not."""
+    item_rows = np.array([catalogue.ids.find(item.id) for item in items], np.int64)
+    if any(item.features for item in items):
+        sparse = sparse_of([catalogue.peek(item)[2] for item in items])
+        return Located(sparse, np.arange(len(items)), item_rows)
+    return locate_rows(catalogue, item_rows)
+
+
+def locate_rows(catalogue: Catalogue, item_rows: np.ndarray) -> Located:
+    return Located(catalogue.features.sparse, catalogue.variants["current"][item_rows], item_rows)
 
 
 class ContextEffects:
-    """Rows and item rows are (n,) int64: places in `sparse`, and the catalogue's item rows or 0."""
+    """Takes items as the fields of a `Located`.
+
+    A model whose users' filters learn as if there were no context gives the user's row. The share of the
+    effect that such a filter already holds, because the user is usually in that context, is then left out.
+    """
 
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
-        self._tables: Tables | None = None
+        self.with_constant = False
+        """For a model whose fit to all contexts together is not its fit to the average one, as for chances."""
+        self._bound: BoundArrays[ContextArrays] | None = None
+
+    @property
+    def _tables(self) -> Tables | None:
+        return self._bound.arrays.tables if self._bound else None
+
+    def _hashed(self, context: Described) -> tuple[np.ndarray, np.ndarray]:
+        keys, values = (context if isinstance(context, _Context) else _Context(context)).hashed
+        return (keys, values) if self.with_constant else (keys[:-1], values[:-1])
 
     def shifts(
-        self, context: Described, sparse: Sparse, rows: np.ndarray, item_rows: np.ndarray
+        self,
+        context: Described,
+        sparse: Sparse,
+        rows: np.ndarray,
+        item_rows: np.ndarray,
+        user: int = NOBODY,
+        with_controls: bool = True,
     ) -> np.ndarray:
         """(n, 2): the mean and the variance of each item's shift from the average context."""
-        out, tables = np.zeros((len(rows), PARTS, 2)), self._tables
-        if context and tables is not None:
-            z, memo = np.zeros((2, PARTS, len(tables.columns))), np.zeros((len(tables.rows), 3))
-            kernels.encode(tables, *_keyed(context), z[0])
-            kernels.shift(tables, z[0], sparse, np.array([rows, item_rows], np.int64), z[1], memo, out)
-        return out[:, 0] + out[:, 1] + out[:, 2]
+        out, controls, skipped = np.zeros((len(rows), 2)), self._catalogue.controls, _NO_KEYS
+        if context and self._bound:
+            if controls and not with_controls:
+                names = self._catalogue.features.names
+                skipped = np.array([key for key, name in names.items() if name.feature in controls], np.int64)
+            items = np.array([rows, item_rows], np.int64)
+            self._bound.call(kernels.shift, *self._hashed(context), user, sparse, items, skipped, out)
+        return out
 
     def teach(
         self,
@@ -77,58 +138,109 @@ class ContextEffects:
         sparse: Sparse,
         rows: np.ndarray,
         item_rows: np.ndarray,
-        pulls: np.ndarray,
-        informations: np.ndarray,
+        pulls: Any,
+        informations: Any,
+        user: int = NOBODY,
+        weight: float = 1.0,
+        times: tuple[int, int] | None = None,
     ) -> None:
         """Learn from a log likelihood's slope and minus its curvature in each shift, at what `shifts` gave.
 
-        Items whose pulls sum to zero are taken to compete.
+        Items whose pulls sum to zero are taken to compete. `times` are a clock before and after the answer.
+        If it counts those without a context too, a label that is only sometimes sent has an effect.
         """
-        if not context:
+        if not (context and weight):
             return
-        keys, values = _keyed(context)
-        tables = self._with_room(len(rows) + int(lengths_of(sparse.spans[rows]).sum()), len(values))
-        z, sums = np.zeros((PARTS, len(tables.columns))), np.zeros((len(tables.rows), 3))
+        keys, values = self._hashed(context)
+        entries = sum(stop - start + end - base for base, end, start, stop in sparse.spans[rows].tolist())
+        bound = self._with_room(len(rows) + entries, len(values), user)
+        if times is None:
+            times = (now := bound.arrays.tables.counts["clock"].item()), now + 1
         items, slopes = np.array([rows, item_rows], np.int64), np.array([pulls, informations], float)
-        kernels.encode(tables, keys, values, z)
-        kernels.teach(tables, z, sparse, items, slopes, sums, np.zeros((4, *tables.scores.shape)))
-        kernels.see(tables, keys, values, 0)
+        work = np.zeros((len(rows), 2))
+        bound.call(kernels.teach, keys, values, user, sparse, items, slopes, float(weight), times, work)
 
-    def _with_room(self, new_rows: int, new_columns: int) -> Tables:
+    def _with_room(self, new_rows: int, new_columns: int, user: int) -> BoundArrays[ContextArrays]:
         old = self._tables or _blank_tables()
-        used_rows, used_columns, *_ = old.counts.item(0)
-        rows = grown(old.rows, min(used_rows + new_rows, SETS * WAYS + 1))[: SETS * WAYS + 1]
-        width = max(min(used_columns + new_columns, MOST_COLUMNS), len(old.columns))
-        if (len(rows), width) != (len(old.rows), len(old.columns)):
-            sites = np.zeros((len(rows), 2, width), np.float32)
-            sites[: len(old.rows), :, : len(old.columns)] = old.sites
-            columns, groups, scores = (
-                grown(one, width)[:width] for one in (old.columns, old.groups, old.scores)
+        rows, width, *_ = old.counts.item(0)
+        rows = min(rows + new_rows, _MOST_ROWS)
+        width = max(min(width + new_columns, layout.MOST_COLUMNS), len(old.columns))
+        if not self._bound or rows > len(old.rows) or width > len(old.columns) or user >= len(old.answers):
+            wider = [(0, 0), (0, 0), (0, width - len(old.columns))]
+            sites, habits = (np.pad(one, wider) if wider[2][1] else one for one in (old.sites, old.habits))
+            by_column = {name: grown(getattr(old, name), width)[:width] for name in _BY_COLUMN}
+            self._bound = _bound(
+                old._replace(
+                    rows=grown(old.rows, rows)[:_MOST_ROWS],
+                    sites=grown(sites, rows)[:_MOST_ROWS],
+                    answers=grown(old.answers, user + 1),
+                    habits=grown(habits, user + 1),
+                    **by_column,
+                )
             )
-            old = old._replace(rows=rows, columns=columns, groups=groups, scores=scores, sites=sites)
-        self._tables = old
-        return old
+        return self._bound
 
     def drop_items(self, item_rows: np.ndarray) -> None:
-        if (tables := self._tables) is not None:
+        if tables := self._tables:
             rows = np.flatnonzero(np.isin(tables.rows["key"], item_rows[item_rows > 0]))
             tables.sites[rows], tables.rows["credit"][rows] = 0, 0
 
+    def drop_users(self, users: np.ndarray) -> None:
+        if tables := self._tables:
+            users = users[users < len(tables.answers)]
+            tables.habits[users], tables.answers[users] = 0, 0
+
+    def join_users(self, source: int, target: int) -> None:
+        """The target takes on the source's habits, in proportion to their answers."""
+        if (tables := self._tables) and source < len(tables.answers) and tables.answers[source]:
+            tables, both = self._with_room(0, 0, target).arrays.tables, [source, target]
+            answers = tables.answers[both].astype(int)
+            tables.habits[target] = np.average(tables.habits[both], 0, answers)
+            tables.answers[target] = min(answers.sum(), layout.MOST_ANSWERS)
+
+    def restatement(self, feature: str) -> list[Write]:
+        """For a change in the unit of an item's number. Standardised anew, it has the same effects."""
+        if not (tables := self._tables):
+            return []
+        rows = np.flatnonzero(tables.rows["key"] == key_of(Name(feature)))
+        return [(tables.rows[name], rows, 0) for name in ("count", "sized", "run")]
+
     def to_state(self) -> State:
-        return {} if self._tables is None else dump(self._tables)
+        if not (tables := self._tables):
+            return {}
+        rows, users = tables.counts["rows"].item(), np.flatnonzero(tables.answers).max(initial=0) + 1
+        used = {"rows": rows, "sites": rows, "answers": users, "habits": users}
+        return dump(tables._replace(**{name: getattr(tables, name)[:end] for name, end in used.items()}))
 
     def restore(self, state: State | None) -> None:
-        self._tables = load(Tables, state) if state else None
+        self._bound = _bound(load(Tables, state)) if state else None
+
+
+_BY_COLUMN = "columns", "groups", "scores", "choices"
+
+
+def _bound(tables: Tables) -> BoundArrays[ContextArrays]:
+    rows, _, width = tables.sites.shape
+    (z, habit, priors), (memo, sums) = np.zeros((3, PARTS, width)), np.zeros((2, rows, 3))
+    occasion, trial = np.zeros((1 + HABITS, width)), np.zeros((4, width, PARTS, CHOICES))
+    return BoundArrays(ContextArrays(tables, occasion, z, habit, priors, memo, sums, trial))
 
 
 def _blank_tables() -> Tables:
+    absorbed = np.zeros((layout.STAGES, HABITS, PARTS, 2))
+    answers = 1.5 * 2.0 ** np.arange(layout.STAGES)[:, None] - 0.5
+    absorbed[:, USUAL, :, 0], absorbed[..., 1] = answers / (answers + _HALF_ABSORBED), _SHARE_PRECISION
     return Tables(
-        np.array([(1, 0, 0, 0)], COUNTS),
-        np.zeros((SETS, WAYS), np.int64),
-        np.zeros(1, ROW),
-        np.zeros(CANDIDATES, CANDIDATE),
-        np.zeros(1, COLUMN),
-        np.zeros(1, GROUP),
-        np.zeros((1, PARTS, len(VARIANCES))),
-        np.zeros((1, 2, 1), np.float32),
+        counts=np.array([(1, 0, 0, 0, 0, 0.0)], layout.COUNTS),
+        lookup=np.zeros((layout.SETS, layout.WAYS), np.int64),
+        rows=np.zeros(1, layout.ROW),
+        candidates=np.zeros(layout.CANDIDATES, layout.CANDIDATE),
+        columns=np.zeros(1, layout.COLUMN),
+        groups=np.zeros(1, layout.GROUP),
+        scores=np.zeros((1, PARTS, CHOICES)),
+        choices=np.zeros((1, PARTS), np.int64),
+        sites=np.zeros((1, 2, 1), np.float32),
+        answers=np.zeros(1, np.uint8),
+        habits=np.zeros((1, HABITS, 1), np.int16),
+        absorbed=absorbed,
     )

@@ -3,8 +3,9 @@
 from typing import Any
 
 from streampref.core.errors import EventError
-from streampref.events import Pick, Ranking, type_name
+from streampref.events import Choice, Pick, Ranking, Rating, type_name
 from streampref.events.batch import OTHER, PAIR, RATING, Batch
+from streampref.events.schema import OUTCOMES
 from streampref.learner.learner import Learner
 from streampref.learner.scores import Scores, summarise
 from streampref.learner.validation import reject_invalid
@@ -21,11 +22,10 @@ class HeldOut:
         """Predict a batch. Its bad events become rejections."""
         choices, ratings = self._learner.choices, self._learner.ratings
         reject_invalid(batch, self._learner)
-        if len(batch.rows(RATING)):
+        others = set(map(type, batch.a[batch.rows(OTHER)]))
+        if len(batch.rows(RATING)) or Rating in others:
             self._learner.require_answers("ratings")
-        if len(batch.rows(PAIR)) or any(
-            isinstance(one, Pick | Ranking) for one in batch.a[batch.rows(OTHER)]
-        ):
+        if len(batch.rows(PAIR)) or others & {Choice, Pick, Ranking}:
             self._learner.require_answers("choices")
         if len(rows := batch.rows(PAIR)):
             users, a, b, outcomes, _ = batch.pairs(rows)
@@ -37,11 +37,19 @@ class HeldOut:
             self._scores.add_ratings(predictions, predictions, given)
         for row in batch.rows(OTHER).tolist():
             event = batch.a[row]
-            if isinstance(event, Pick):
-                forecast = choices.process_pick(event.user, event.chosen, event.among, 0, event.worst)
+            if isinstance(event, Choice):
+                chance = self._learner.predict_choice(event.user, event.a, event.b, event.context)
+                self._scores.add_pair(chance, chance, OUTCOMES[event.choice])
+            elif isinstance(event, Rating):
+                rating = self._learner.predict_rating(event.user, event.item, event.context)
+                self._scores.add_rating(rating, rating, event.rating)
+            elif isinstance(event, Pick):
+                forecast = choices.process_pick(
+                    event.user, event.chosen, event.among, 0, event.worst, event.context
+                )
                 self._scores.add_first_place("picks", *forecast)
             elif isinstance(event, Ranking):
-                forecast = choices.process_ranking(event.user, event.items, event.among, w=0)
+                forecast = choices.process_ranking(event.user, event.items, event.among, 0, event.context)
                 self._scores.add_first_place("rankings", *forecast)
             else:
                 batch.reject(row, EventError(f"an event of type {type_name(event)} has nothing to predict"))

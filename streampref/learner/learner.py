@@ -142,9 +142,10 @@ class Learner(Saved):
         # These two are one call into a model, which guards itself, so the bare mutex does for the scores.
         with self._guard.lock.mutex:
             if type(event) is Choice:
-                return learn_pair(self, event.user, event.a, event.b, OUTCOMES[event.choice], event.weight)
+                outcome = OUTCOMES[event.choice]
+                return learn_pair(self, event.user, event.a, event.b, outcome, event.weight, event.context)
             if type(event) is Rating:
-                return learn_rating(self, event.user, event.item, event.rating, event.weight)
+                return learn_rating(self, event.user, event.item, event.rating, event.weight, event.context)
             if type(event) is Interaction and not event.context:
                 learn_interaction(self, event.user, event.item, event.kind, event.weight)
                 return None
@@ -244,9 +245,10 @@ class Learner(Saved):
         k: int | None = None,
         exclude: Iterable[Id] = (),
         scores: bool = False,
+        context: Features | None = None,
     ) -> list[Any]:
         """Items for a user, best first, by the model with more of their answers, or else of everyone's."""
-        return self._ranker_for(user).rank(user, items, k=k, exclude=exclude, scores=scores)
+        return self._ranker_for(user).rank(user, items, k=k, exclude=exclude, scores=scores, context=context)
 
     @locked
     def recommend(
@@ -308,24 +310,28 @@ class Learner(Saved):
         return self.choices.user_worths()
 
     @locked
-    def predict_choice(self, user: Id | None, a: Item, b: Item) -> float:
+    def predict_choice(self, user: Id | None, a: Item, b: Item, context: Features | None = None) -> float:
         """The probability that `a` wins, given no tie. A learner of ratings alone raises `EventError`."""
         self.require_answers("choices")
-        return self.choices.predict_proba_one({"user": user, "a": a, "b": b})[True]
+        return self.choices.predict_proba_one({"user": user, "a": a, "b": b, **_field(context)})[True]
 
     @locked
-    def predict_rating(self, user: Id | None, item: Item) -> float:
+    def predict_rating(self, user: Id | None, item: Item, context: Features | None = None) -> float:
         """The rating that the user would give. A learner with no ratings raises `EventError`."""
         self.require_answers("ratings")
-        return self.ratings.predict_one({"user": user, "item": item})
+        return self.ratings.predict_one({"user": user, "item": item, **_field(context)})
 
     @locked
     def shares(
-        self, among: Iterable[Item], user: Id | None = None, intervals: bool = False
+        self,
+        among: Iterable[Item],
+        user: Id | None = None,
+        intervals: bool = False,
+        context: Features | None = None,
     ) -> dict[Any, Any]:
         """`choices.shares`. A learner of ratings alone raises `EventError`."""
         self.require_answers("choices")
-        return self.choices.shares(among, user, intervals)
+        return self.choices.shares(among, user, intervals, context)
 
     def require_answers(self, model: str) -> None:
         """Raise `EventError` if "choices" or "ratings" has nothing to answer a query from.
@@ -402,6 +408,11 @@ class Learner(Saved):
     @locked
     def _lend_items(self) -> None:
         self.choices.borrow_items(*self.ratings.item_summary())
+
+
+def _field(context: Features | None) -> dict[str, Features]:
+    """Left out, it lets an estimator take its short way."""
+    return {} if context is None else {"context": context}
 
 
 def combined_summary(learners: Sequence[Learner]) -> dict[str, Any]:

@@ -7,9 +7,22 @@ import numpy as np
 
 from streampref.choices import HPref
 from streampref.core.checks import check_id, check_user
-from streampref.core.types import Id, Item
-from streampref.events import Event, Forget, Interaction, ItemUpdate, Merge, Page, Pick, Ranking, UserUpdate
+from streampref.core.types import Features, Id, Item
+from streampref.events import (
+    Choice,
+    Event,
+    Forget,
+    Interaction,
+    ItemUpdate,
+    Merge,
+    Page,
+    Pick,
+    Ranking,
+    Rating,
+    UserUpdate,
+)
 from streampref.events.batch import Batch
+from streampref.events.schema import OUTCOMES
 from streampref.learner.validation import check_other, check_size, largest
 from streampref.online.guard import locked
 
@@ -19,24 +32,39 @@ if TYPE_CHECKING:
 Prediction: TypeAlias = float | list[float] | None
 
 
-def learn_pair(learner: "Learner", user: Id | None, a: Item, b: Item, outcome: int, weight: float) -> float:
-    p_a, pooled = learner.choices.process_pair(user, a, b, outcome, weight)
+def learn_pair(
+    learner: "Learner",
+    user: Id | None,
+    a: Item,
+    b: Item,
+    outcome: int,
+    weight: float,
+    context: Features | None = None,
+) -> float:
+    p_a, pooled = learner.choices.process_pair(user, a, b, outcome, weight, context)
     learner.scores.add_pair(p_a, pooled, outcome)
     _count_answers(learner, 1)
     return p_a
 
 
-def learn_rating(learner: "Learner", user: Id | None, item: Item, rating: float, weight: float) -> float:
+def learn_rating(
+    learner: "Learner",
+    user: Id | None,
+    item: Item,
+    rating: float,
+    weight: float,
+    context: Features | None = None,
+) -> float:
     check_size(rating)
     refreshes, recommends = learner.ratings.refreshes, learner._recommends and weight
     if recommends and learner.recommender.until_sample <= 0 and learner.ratings.is_liked(rating):
-        learner.ratings.check_ratings([user], [item], [rating], [weight])
-        _sample(learner, user, item, None)
-    prediction, pooled = learner.ratings.process_rating(user, item, rating, weight)
+        learner.ratings.check_ratings([user], [item], [rating], [weight], [context])
+        _sample(learner, user, item, context)
+    prediction, pooled = learner.ratings.process_rating(user, item, rating, weight, context)
     if recommends:
         if type(item) is not str and type(item) is not int:
             learner.recommender.borrow_items(learner.ratings, [item])
-        _count_as_met(learner, user, item, weight, None)
+        _count_as_met(learner, user, item, weight, context)
     learner.scores.add_rating(prediction, pooled, rating)
     learner.events += 1
     if learner.ratings.refreshes != refreshes:
@@ -95,6 +123,12 @@ def _learn_page(learner: "Learner", event: Page) -> list[float]:
 
 @locked
 def learn_other(learner: "Learner", event: Event) -> Prediction:
+    if isinstance(event, Choice):
+        return learn_pair(
+            learner, event.user, event.a, event.b, OUTCOMES[event.choice], event.weight, event.context
+        )
+    if isinstance(event, Rating):
+        return learn_rating(learner, event.user, event.item, event.rating, event.weight, event.context)
     if isinstance(event, Page):
         return _learn_page(learner, event)
     if isinstance(event, Interaction):
@@ -124,10 +158,12 @@ def _learn_several(learner: "Learner", event: Pick | Ranking) -> list[float]:
         check_other(event, learner)
         _sample(learner, event.user, taken, event.context)
     if isinstance(event, Pick):
-        answer = event.chosen, event.among, event.weight, event.worst
+        answer = event.chosen, event.among, event.weight, event.worst, event.context
         forecast = learner.choices.process_pick(event.user, *answer)
     else:
-        forecast = learner.choices.process_ranking(event.user, event.items, event.among, event.weight)
+        forecast = learner.choices.process_ranking(
+            event.user, event.items, event.among, event.weight, event.context
+        )
     if recommends and isinstance(event, Pick):
         learner.recommender.borrow_items(learner.choices, event.among)
         _count_as_met(learner, event.user, taken, event.weight, event.context)

@@ -7,7 +7,18 @@ import numpy as np
 
 from streampref.core.checks import check_features, check_id
 from streampref.core.errors import EventError
-from streampref.events import Event, Interaction, ItemUpdate, Merge, Page, Pick, Ranking, UserUpdate
+from streampref.events import (
+    Choice,
+    Event,
+    Interaction,
+    ItemUpdate,
+    Merge,
+    Page,
+    Pick,
+    Ranking,
+    Rating,
+    UserUpdate,
+)
 from streampref.events.batch import INTERACTION, OTHER, PAIR, RATING, Batch
 
 if TYPE_CHECKING:
@@ -43,9 +54,16 @@ def check_size(rating: float) -> None:
 
 
 def check_other(event: Event, learner: "Learner") -> None:
-    """Check an event that is neither a choice nor a rating."""
+    """Check an event that a batch holds whole."""
     choices, recommender = learner.choices, learner.recommender
+    if isinstance(event, Choice | Rating | Pick | Ranking):
+        recommender.check_context(event.context)
     match event:
+        case Choice():
+            choices.check_pairs([event.user], [event.a], [event.b], [1], [event.weight])
+        case Rating():
+            learner.ratings.check_ratings([event.user], [event.item], [event.rating], [event.weight])
+            check_size(event.rating)
         case Interaction():
             recommender.check_interactions([event.user], [event.item], [event.kind], [event.weight])
             recommender.check_context(event.context)

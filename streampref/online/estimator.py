@@ -19,8 +19,10 @@ from streampref.core.checks import (
     refuse_misnamed_user,
 )
 from streampref.core.errors import EventError, OptionError
+from streampref.core.ids import NOBODY
 from streampref.core.types import Described, Features, Id, Item, State
 from streampref.items.catalogue import Shown
+from streampref.items.context import Located, check_context, locate, locate_rows
 from streampref.items.pool import dump_stores, restore_stores
 from streampref.online.format1 import upgraded
 from streampref.online.frames import Frame
@@ -136,6 +138,7 @@ class Estimator(Saved, base.Estimator):
         k: int | None = None,
         exclude: Iterable[Id] = (),
         scores: bool = False,
+        context: Features | None = None,
     ) -> list[Any]:
         """The best `k` of `items`, or of the whole catalogue, best first, without the unavailable ones.
 
@@ -145,6 +148,7 @@ class Estimator(Saved, base.Estimator):
             check_count_option("k", k, least=0)
         row, catalogue = self._user_row(user), self._catalogue
         excluded = [check_id(id_, "excluded item") for id_ in check_list(exclude, "exclude")]
+        occasion = check_context(context, catalogue)
         if items is None:
             places = catalogue.offered()
             if excluded:
@@ -154,6 +158,9 @@ class Estimator(Saved, base.Estimator):
         else:
             labels, shown = self._on_offer(items, excluded)
             places, values = np.arange(len(shown)), self._model.score_shown(row, shown)
+        if occasion:
+            located = locate_rows(catalogue, places) if items is None else locate(catalogue, shown)
+            values = values + self._score_shifts(occasion, located, row)
         best = best_first(values, k)
         ranked = [labels[place] for place in places[best].tolist()]
         return list(zip(ranked, values[best].tolist(), strict=True)) if scores else ranked
@@ -163,12 +170,26 @@ class Estimator(Saved, base.Estimator):
         """Scores of about unit size, for checked items: all ids, or all `Shown`."""
         if are_ids(items):
             return self.liking_of_rows(user, self._catalogue.ids.find_many(items), context)
-        return self._model.standardised(self._model.score_shown(self._user_row(user), items))
+        scores = self._model.score_shown(row := self._user_row(user), items)
+        if context:
+            scores = scores + self._score_shifts(context, locate(self._catalogue, items), row)
+        return self._model.standardised(scores)
 
     @locked
     def liking_of_rows(self, user: Id | None, item_rows: np.ndarray, context: Described) -> np.ndarray:
-        variants = self._catalogue.variants["current"][item_rows]
-        return self._model.standardised(self._model.score_variants(self._user_row(user), variants))
+        row, located = self._user_row(user), locate_rows(self._catalogue, item_rows)
+        scores = self._model.score_variants(row, located.rows)
+        if context:
+            scores = scores + self._score_shifts(context, located, row)
+        return self._model.standardised(scores)
+
+    def _shifts(self, context: Described, items: Located, user: int) -> np.ndarray:
+        """As a ranking takes them, without the controls."""
+        user, context = user if self._personal else NOBODY, self._catalogue.labelled(context)
+        return self._model.registry.context.shifts(context, *items, user, with_controls=False)
+
+    def _score_shifts(self, context: Described, items: Located, user: int) -> np.ndarray:
+        return self._model.as_scores(self._shifts(context, items, user)[:, 0], user, items.item_rows)
 
     def _user_row(self, user: Any) -> int:
         return self._model.registry.users.find(check_user(user))
@@ -180,6 +201,9 @@ class Estimator(Saved, base.Estimator):
     def _users_of(self, frame: Frame) -> list[Any]:
         self._check_anonymous(frame.names)
         return frame.column("user", optional=True)
+
+    def _contexts_of(self, frame: Frame) -> list[Any] | None:
+        return frame.column("context") if "context" in frame.names else None
 
     def _on_offer(self, items: Iterable[Item], excluded: Sequence[Id] = ()) -> tuple[list[Any], list[Shown]]:
         """The available ones of `items`, each once: what to call them, and their checked form."""

@@ -64,6 +64,7 @@ def _choices(old: State) -> State:
         **{name: old[name] for name in ("options", "urgent", "hurry_at")},
         **_registry(old["history"] | {"users": users}, old["catalogue"], old["user_features"]),
         "archive": None,
+        "context": {"power": 1.0, "evidence": 0.0},
         "layout": old | _fit(old) | {"weights": _NO_WEIGHTS["beliefs"], "calibration": calibration},
         "refresher": {"count": old["refreshes"], "next_start": old["refresh_at"], "due": due, "running": job},
     }
@@ -82,6 +83,7 @@ def _ratings(old: State) -> State:
     others = {"encoded_changes": encoded_changes, "tuning": tuning, "item_histories": items}
     return {
         "options": old["options"],
+        "context": {"left": 0.0, "whole": 0.0},
         **_registry(history, tables["catalogue"], _NO_FEATURES),
         "layout": _watched(tables | tables["arrays"] | others | {"rule": old["rule"]}, clock),
         "refresher": {"count": count, "next_start": next_start, "due": due, "running": None},
@@ -115,7 +117,7 @@ def _registry(history: State, catalogue: State, user_features: State) -> State:
         "history": history,
         "catalogue": {"ids": catalogue["ids"], "variants": variants, "evicted_variants": 0},
     }
-    registry = parts | {"user_features": _store(user_features), "units": _NO_UNITS}
+    registry = parts | {"user_features": _store(user_features), "units": _NO_UNITS, "context": None}
     return {"registry": registry, "item_features": _store(catalogue["features"])}
 
 

@@ -12,6 +12,7 @@ from streampref.core.codec import dump
 from streampref.core.refresher import Policy, Refresher
 from streampref.core.types import Described, Id, State
 from streampref.items.catalogue import Shown
+from streampref.items.context import Located
 from streampref.items.units import Change
 from streampref.items.watch import Scaled, Write, rescaled, setting
 from streampref.online.guard import Guard, changes, locked
@@ -28,6 +29,7 @@ class Columns(NamedTuple):
     items: Sequence[Any]  # each event's in turn: all bare ids, or all `Shown`
     values: np.ndarray  # outcomes or ratings
     weights: np.ndarray
+    contexts: Sequence[Described] | None = None
 
 
 class Layout(Observer, Protocol):
@@ -75,6 +77,16 @@ class Model(ABC):
         """About zero for an average item, and in units of about the noise in one answer."""
         return scores
 
+    def learn_in_context(
+        self, user: Id | None, items: Sequence[Shown], value: Any, weight: float, context: Described
+    ) -> Any:
+        """`learn_shown` with a context that is not empty, for a model whose `Columns` may have contexts."""
+        raise NotImplementedError
+
+    def as_scores(self, shifts: np.ndarray, user: int, item_rows: np.ndarray) -> np.ndarray:
+        """A context's shifts (items,), in the unit of the scores."""
+        return shifts
+
     def _run_length(self, users: Sequence[Any]) -> int:
         """How many of these users' events may be learned in one run."""
         return len(users)
@@ -82,9 +94,10 @@ class Model(ABC):
     @changes
     def learn_columns(self, columns: Columns, plain: bool) -> np.ndarray:
         """`learn_shown` for each event, as (n, 2). `plain` says that `_learn_rows` does the same for ids."""
-        users, items, values, weights = columns
+        users, items, values, weights, contexts = columns
         registry, out, at = self.registry, np.empty((len(users), 2)), 0
         each, plain = len(items) // max(len(users), 1), plain and are_ids(items) and bool(weights.all())
+        plain = plain and not contexts
         while at < len(users):
             count = plain and self._run_length(users[at : at + self._lookahead()])
             if count:
@@ -96,9 +109,27 @@ class Model(ABC):
                 self.refresher.after(count)
             else:
                 shown = list(map(as_shown, items[each * at : each * (at + 1)]))
-                out[at] = self.learn_shown(users[at], shown, values.item(at), weights.item(at))
+                event = users[at], shown, values.item(at), weights.item(at)
+                context = contexts[at] if contexts else None
+                out[at] = self.learn_in_context(*event, context) if context else self.learn_shown(*event)
             at += count or 1
         return out
+
+    def _teach_context(
+        self,
+        context: Described,
+        located: Located,
+        slopes: Any,
+        user: Id | None,
+        items: Sequence[Shown],
+        weight: float,
+        start: int,
+    ) -> None:
+        """Once an answer that began at the clock `start` is learned, and its user and items have rows."""
+        registry, (pulls, informations) = self.registry, slopes
+        item_rows = np.array([registry.items.find(item.id) for item in items], np.int64)
+        where, row = located._replace(item_rows=item_rows), registry.users.find(user)
+        registry.context.teach(context, *where, pulls, informations, row, weight, (start, registry.clock))
 
     def _lookahead(self) -> int:
         room = max(min(self.registry.users.room, self.registry.items.room), 0)

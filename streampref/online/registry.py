@@ -12,6 +12,7 @@ from streampref.core.history import History, erase, interleave
 from streampref.core.ids import NOBODY
 from streampref.core.types import Described, Id, State
 from streampref.items.catalogue import NONE_KEY, Catalogue, Shown
+from streampref.items.context import ContextEffects
 from streampref.items.pool import FeatureStore, dump_stores, restore_stores
 from streampref.items.units import Change
 from streampref.items.watch import UnitWatch, Write
@@ -56,7 +57,7 @@ class Registry:
         self.users, self.items = history.ids, catalogue.ids
         self.before_eviction: Callable[[np.ndarray | None], None] = lambda users: None
         """Called, while all is still there, with the rows of the users to go, or with None for items."""
-        self.units = UnitWatch(catalogue)
+        self.units, self.context = UnitWatch(catalogue), ContextEffects(catalogue)
 
     def report_to(self, observer: Observer) -> None:
         # A cycle would keep a dropped model's memory until the next collection.
@@ -143,7 +144,7 @@ class Registry:
         """Put a feature's past values in its new unit. Standardised, they stay as they were."""
         self.catalogue.drop_keys()
         writes = self.units.restatement(feature, change, self.clock)
-        writes += cast(Any, self.restater())(feature, change)
+        writes += cast(Any, self.restater())(feature, change) + self.context.restatement(feature)
         to_the_end(lambda: [container.__setitem__(place, value) for container, place, value in writes])
         self.catalogue.rename_unnamed()
         self.units.recover()
@@ -173,6 +174,7 @@ class Registry:
                 self.update_user(user, {**features, **self.user_features.get(target)})
             interleave(self.history.log, source, target)
             self._observer.join_users(source, target)
+            self.context.join_users(source, target)
             self.forget(source)
         else:
             self.users.rename(source, user)
@@ -218,11 +220,13 @@ class Registry:
         erase(self.history.log, rows)
         self.user_features.clear(rows)
         self._observer.drop_users(rows)
+        self.context.drop_users(rows)
         self.users.remove(rows)
 
     def _drop_items(self, rows: np.ndarray) -> None:
         self.catalogue.features.clear(rows)
         self._observer.drop_items(rows)
+        self.context.drop_items(rows)
         self.items.remove(rows)
         self.catalogue.recount()
 
@@ -233,6 +237,7 @@ class Registry:
             "catalogue": self.catalogue.to_state(),
             "user_features": dump_stores([self.user_features]),
             "units": self.units.to_state(),
+            "context": self.context.to_state() or None,
         }
 
     def restore(self, state: State) -> None:
@@ -240,3 +245,4 @@ class Registry:
         self.catalogue.restore(state["catalogue"])
         restore_stores([self.user_features], state["user_features"])
         self.units.restore(state["units"])
+        self.context.restore(state["context"])

@@ -8,7 +8,7 @@ import numpy as np
 
 from streampref.core.checks import check_user
 from streampref.core.ids import NOBODY
-from streampref.core.types import Id
+from streampref.core.types import Described, Id, State
 from streampref.items.catalogue import Shown
 from streampref.items.units import Change
 from streampref.items.watch import Write
@@ -16,9 +16,10 @@ from streampref.online.guard import changes
 from streampref.online.model import Model, are_ids, as_shown, item_key, user_key
 from streampref.online.registry import Registry
 from streampref.ratings import priors, queries, sharing
+from streampref.ratings.context import RatingContext, Shifted
 from streampref.ratings.kernels.learn import learn_many, learn_one
 from streampref.ratings.kernels.predict import predict_one
-from streampref.ratings.layout import Layout
+from streampref.ratings.layout import NO_FEATURES, Layout
 from streampref.ratings.refresh.schedule import Schedule
 
 
@@ -27,6 +28,7 @@ class RatingModel(Model):
         """Without `means`, a prediction is what the layout's rule decides, or else the likeliest level."""
         self.layout, self.schedule, self.means = layout, schedule, means
         super().__init__(registry, layout, schedule)
+        self.context = RatingContext(layout, registry.context)
         self._learn: Any = None
         self._predict: Any = None
 
@@ -79,6 +81,28 @@ class RatingModel(Model):
         self._predict = layout.bound.entry(predict_one, 0, 0)
         return self._predict(layout.bound.handle, user, self.registry.items.find(item.id))
 
+    def question(self, user: int, item: Shown, context: Described) -> queries.Question:
+        question = queries.Question(self.layout, user, item)
+        if context:
+            question.mean, question.deviation, *_ = self.context.forecasts(context, item, [user])[0]
+        return question
+
+    def predict_in_context(self, user: int, item: Shown, context: Described) -> float:
+        if not context:
+            return self.predict_shown(user, item)
+        return self._decided(user, item, self.context.forecasts(context, item, [user])[0])
+
+    def _decided(self, user: int, item: Shown, forecast: Shifted) -> float:
+        if self.means:
+            return forecast.mean
+        question = queries.Question(self.layout, user, item)
+        if self.layout.rule is None:
+            question.mean, question.deviation = forecast.mean, forecast.deviation
+            return question.levels.item(question.probabilities().argmax())
+        # The paper's rules know no context, so their decision moves as the mean does.
+        plain, shift = self.predict_shown(user, item), forecast.mean - forecast.plain_mean
+        return min(max(plain + shift, question.levels.item(0)), question.levels.item(-1)) if shift else plain
+
     def predict_rows(self, users: np.ndarray, items: Sequence[Any]) -> np.ndarray:
         """For user rows, and items as `Columns` holds them."""
         if not self.means:
@@ -112,6 +136,20 @@ class RatingModel(Model):
             item_row = registry.catalogue.variants["item_row"].item(variant)
             rule.learn(item_row, question.levels, values, value, weight)
         return predictions or means
+
+    @changes
+    def learn_in_context(
+        self, user: Id | None, items: Sequence[Shown], value: Any, weight: float, context: Described
+    ) -> Any:
+        rows, start = [self.registry.users.find(user), NOBODY], self.registry.clock
+        own, _ = forecasts = self.context.forecasts(context, items[0], rows)
+        predictions = tuple(map(self._decided, rows, [items[0]] * 2, forecasts))
+        if weight:
+            self.learn_shown(user, items, value, weight)
+            slopes = self.context.slopes(own, value)
+            self._teach_context(context, own.located, slopes, user, items, weight, start)
+            self.context.calibrate(own, value)
+        return predictions
 
     def _learn_rows(self, *columns: np.ndarray) -> None:
         self.layout.bound.call(learn_many, *columns)
@@ -156,6 +194,16 @@ class RatingModel(Model):
     def standardised(self, scores: np.ndarray) -> np.ndarray:
         scale = self.layout.arrays.filters.scale.fields[0]
         return ((scores - scale["centre"]) / (scale["spread"] or 1)).clip(-3, 3)
+
+    def as_scores(self, shifts: np.ndarray, user: int, item_rows: np.ndarray) -> np.ndarray:
+        return shifts * self.context.scores(user, item_rows, NO_FEATURES, shifts)[1]
+
+    def to_state(self) -> State:
+        return super().to_state() | {"context": self.context.to_state()}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self.context.restore(state["context"])
 
     def _liked(self) -> np.ndarray:
         filters, rows = self.layout.arrays.filters, self.layout.subject_rows

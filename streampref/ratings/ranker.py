@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class RaterRanker(Ranker):
-    """A `PolynomialRater` in the place of `river.reco.BiasedMF`. As there, the context `x` is not used.
+    """A `PolynomialRater` in the place of `river.reco.BiasedMF`. The dict `x` is the rating's context.
 
     Parameters
     ----------
@@ -24,6 +24,10 @@ class RaterRanker(Ranker):
         super().__init__(rater.seed)
         self.rater = rater
 
+    @property
+    def is_contextual(self) -> bool:
+        return True
+
     def __copy__(self) -> Self:
         return copy.deepcopy(self)
 
@@ -33,16 +37,23 @@ class RaterRanker(Ranker):
 
     def learn_one(self, user: Any, item: Any, y: float, x: dict | None = None) -> None:
         # River's rankers take a click as a reward.
-        self.rater.process_rating(user, item, float(y) if isinstance(y, bool | np.bool_) else y)
+        self.rater.process_rating(
+            user, item, float(y) if isinstance(y, bool | np.bool_) else y, 1.0, _context(x)
+        )
 
     def predict_one(self, user: Any, item: Any, x: dict | None = None) -> float:
-        return self.rater.predict_one({"user": user, "item": item})
+        return self.rater.predict_one({"user": user, "item": item, **({"context": _context(x)} if x else {})})
 
     def rank(self, user: Any, items: Iterable[Any], x: dict | None = None) -> list[Any]:
-        return self.rater.rank(user, items)
+        return self.rater.rank(user, items, context=_context(x))
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
         from streampref.ratings.rater import PolynomialRater
 
         yield {"rater": PolynomialRater()}
+
+
+def _context(x: Any) -> Any:
+    """River's data sets repeat the user and the item in `x`."""
+    return {name: x[name] for name in x if name not in ("user", "item")} if isinstance(x, dict) else x

@@ -21,6 +21,7 @@ from streampref.core.ids import checked_ids
 from streampref.core.limits import MAX_WEIGHT
 from streampref.core.types import Features, Id, Item
 from streampref.items.catalogue import Catalogue
+from streampref.items.context import check_context, check_contexts
 from streampref.online.estimator import Estimator
 from streampref.online.frames import Frame, values_of
 from streampref.online.guard import locked
@@ -158,23 +159,28 @@ class PolynomialRater(Estimator, base.Regressor):
         self._model.update_user(checks.check_id(id, "user"), checks.check_features(features))
 
     def learn_one(self, x: Mapping[Any, Any], y: float, w: float = 1.0) -> None:
-        """Learn that `x["user"]` gave `x["item"]` the rating `y`."""
+        """Learn that `x["user"]` gave `x["item"]` the rating `y`.
+
+        Here and wherever else a call takes `x`, it may have a `"context"`: a dict of the occasion's features.
+        """
         try:
             user, item = x.get("user"), x["item"]
         except (KeyError, AttributeError):
             raise _malformed(x) from None
         if user is None and len(x) > 1:
             self._check_anonymous(x)
-        self.process_rating(user, item, y, w)
+        self.process_rating(user, item, y, w, x.get("context"))
 
-    def process_rating(self, user: Any, item: Any, rating: float, weight: float = 1.0) -> tuple[float, float]:
+    def process_rating(
+        self, user: Any, item: Any, rating: float, weight: float = 1.0, context: Features | None = None
+    ) -> tuple[float, float]:
         """Predict a rating, then learn it. Returns the prediction, and the one for an unknown user."""
         if type(rating) is not float or rating - rating:
             rating = check_number(rating, "rating")
         if type(weight) is not float or not 0 <= weight <= MAX_WEIGHT:
             weight = checks.check_weight(weight)
-        predictions = self._model.learn_known(user, item, rating, weight)
-        return predictions or self._process(user, item, rating, weight)
+        predictions = self._model.learn_known(user, item, rating, weight) if context is None else None
+        return predictions or self._process(user, item, rating, weight, context)
 
     def predict_one(self, x: Mapping[Any, Any]) -> float:
         """The rating that `x["user"]` would give `x["item"]`, within the range seen so far."""
@@ -184,16 +190,21 @@ class PolynomialRater(Estimator, base.Regressor):
             raise _malformed(x) from None
         if user is None and len(x) > 1:
             self._check_anonymous(x)
-        prediction = self._model.predict_known(user, item)
-        return self._predict(user, item) if prediction is None else prediction
+        prediction = None if "context" in x else self._model.predict_known(user, item)
+        return self._predict(user, item, x.get("context")) if prediction is None else prediction
 
     @locked
-    def _process(self, user: Any, item: Any, rating: float, weight: float) -> tuple[float, float]:
-        return self._model.learn_shown(checks.check_user(user), [self._catalogue.check(item)], rating, weight)
+    def _process(
+        self, user: Any, item: Any, rating: float, weight: float, context: Any
+    ) -> tuple[float, float]:
+        answer = checks.check_user(user), [self._catalogue.check(item)], rating, weight
+        context = check_context(context, self._catalogue)
+        return self._model.learn_in_context(*answer, context) if context else self._model.learn_shown(*answer)
 
     @locked
-    def _predict(self, user: Any, item: Any) -> float:
-        return self._model.predict_shown(self._user_row(user), self._catalogue.check(item))
+    def _predict(self, user: Any, item: Any, context: Any) -> float:
+        row, shown = self._user_row(user), self._catalogue.check(item)
+        return self._model.predict_in_context(row, shown, check_context(context, self._catalogue))
 
     @locked
     def predict_levels_one(self, x: Mapping[Any, Any]) -> dict[float, float]:
@@ -216,30 +227,34 @@ class PolynomialRater(Estimator, base.Regressor):
 
     @locked
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
-        """`learn_one` on each row of a table with the columns `user` and `item`."""
+        """`learn_one` on each row of a table with the columns `user`, `item` and perhaps `context`."""
         frame = Frame(X)
-        columns = self.check_ratings(self._users_of(frame), frame.column("item"), values_of(y), values_of(w))
+        users, items, contexts = self._users_of(frame), frame.column("item"), self._contexts_of(frame)
+        columns = self.check_ratings(users, items, values_of(y), values_of(w), contexts)
         # Only the paper's rules learn anything from their own decisions.
         self._model.learn_columns(columns, self.decision not in RULES)
 
     def predict_many(self, X: Any) -> Any:
         frame = Frame(X)
-        return frame.series_like(self.predict_ratings(self._users_of(frame), frame.column("item")))
+        users, items, contexts = self._users_of(frame), frame.column("item"), self._contexts_of(frame)
+        return frame.series_like(self.predict_ratings(users, items, contexts))
 
-    def check_ratings(self, users: Any, items: Any, ratings: Any, weights: Any = None) -> Columns:
+    def check_ratings(
+        self, users: Any, items: Any, ratings: Any, weights: Any = None, contexts: Any = None
+    ) -> Columns:
         """Raise what `process_ratings` would, changing nothing."""
         users, items = _column(users, "users"), _column(items, "items")
         checks.check_lengths(users=users, items=items, ratings=ratings)
         users, items = checked_ids(users, "user", optional=True), self._check_items(items)
-        ratings = check_numbers(ratings, "rating")
-        return Columns(users, items, ratings, checks.check_weights(weights, len(users)))
+        ratings, weights = check_numbers(ratings, "rating"), checks.check_weights(weights, len(users))
+        return Columns(users, items, ratings, weights, check_contexts(contexts, len(users), self._catalogue))
 
     @locked
     def process_ratings(
-        self, users: Any, items: Any, ratings: Any, weights: Any = None
+        self, users: Any, items: Any, ratings: Any, weights: Any = None, contexts: Any = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """`process_rating` on columns. If any rating is bad, none is learned."""
-        return self.process_checked(self.check_ratings(users, items, ratings, weights))
+        return self.process_checked(self.check_ratings(users, items, ratings, weights, contexts))
 
     @locked
     def process_checked(self, columns: Columns) -> tuple[np.ndarray, np.ndarray]:
@@ -248,12 +263,17 @@ class PolynomialRater(Estimator, base.Regressor):
         return out[:, 0].copy(), out[:, 1].copy()
 
     @locked
-    def predict_ratings(self, users: Any, items: Any) -> np.ndarray:
+    def predict_ratings(self, users: Any, items: Any, contexts: Any = None) -> np.ndarray:
         """`predict_one` on columns."""
         users, items = _column(users, "users"), _column(items, "items")
         checks.check_lengths(users=users, items=items)
         rows = self._model.registry.users.find_many(checked_ids(users, "user", optional=True))
-        return self._model.predict_rows(rows, self._check_items(items))
+        items = self._check_items(items)
+        if contexts := check_contexts(contexts, len(rows), self._catalogue):
+            return np.array(
+                list(map(self._model.predict_in_context, rows.tolist(), map(as_shown, items), contexts))
+            )
+        return self._model.predict_rows(rows, items)
 
     @locked
     def complete(self, users: Iterable[Id], items: Iterable[Item]) -> np.ndarray:
@@ -311,7 +331,7 @@ class PolynomialRater(Estimator, base.Regressor):
             raise _malformed(x)
         self._check_anonymous(x)
         user, item = self._user_row(x.get("user")), self._catalogue.check(x["item"])
-        return queries.Question(self._model.layout, user, item)
+        return self._model.question(user, item, check_context(x.get("context"), self._catalogue))
 
     def _check_items(self, items: Any) -> Sequence[Any]:
         """A column of ids, or of `Shown` if any item has features."""

@@ -69,10 +69,10 @@ def whitened(layout: Layout, items: Sequence[Shown], with_controls: bool) -> Whi
 def shares_of(layout: Layout, items: Sequence[Shown], users: Sequence[int]) -> list[list[float]]:
     """For each user row, each item's chance of being picked."""
     shown = whitened(layout, items, with_controls=True)
-    return [_shares(layout, user, shown) for user in users]
+    return [shares_among(layout, user, shown) for user in users]
 
 
-def _shares(layout: Layout, user: int, shown: Whitened) -> list[float]:
+def shares_among(layout: Layout, user: int, shown: Whitened) -> list[float]:
     count = len(shown.item_rows)
     moments, out = np.zeros((len(layout.arrays.prior.means), 2, count, count)), np.empty(count)
     layout.bound.call(pick_shares, user, *shown, moments, np.empty((RIVALS + 1, RIVALS)), out)
