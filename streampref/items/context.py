@@ -102,7 +102,7 @@ class ContextEffects:
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
         self.with_constant = False
-        """For a model whose fit to all contexts together is not its fit to the average one, as for chances."""
+        """For a model whose pooled fit is not its fit to the average context, as with chances."""
         self._bound: BoundArrays[ContextArrays] | None = None
 
     @property
@@ -223,7 +223,9 @@ def _bound(tables: Tables) -> BoundArrays[ContextArrays]:
     rows, _, width = tables.sites.shape
     (z, habit, priors), (memo, sums) = np.zeros((3, PARTS, width)), np.zeros((2, rows, 3))
     occasion, trial = np.zeros((1 + HABITS, width)), np.zeros((4, width, PARTS, CHOICES))
-    return BoundArrays(ContextArrays(tables, occasion, z, habit, priors, memo, sums, trial))
+    return BoundArrays(
+        ContextArrays(tables, occasion, np.zeros(width, bool), z, habit, priors, memo, sums, trial)
+    )
 
 
 def _blank_tables() -> Tables:

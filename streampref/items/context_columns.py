@@ -45,19 +45,22 @@ def stage_of(tables: Tables, user: int) -> int:
 
 @kernel
 def encode(arrays: ContextArrays, keys: np.ndarray, values: np.ndarray, user: int) -> None:
-    """Overwrites `occasion`, `z` and `priors`. Labels are centred, and a missing feature is average."""
+    """Overwrites the scratch by column. Labels are centred. A missing feature or a rare label is average."""
     tables, occasion = arrays.tables, arrays.occasion
     stage, constant, matters = stage_of(tables, user), -1, False
+    for group in range(tables.counts[0].groups):
+        arrays.given[group] = False
     for column in range(tables.counts[0].columns):
-        record, value = tables.columns[column], 0.0
-        group, given = tables.groups[record.group], False
+        record, occasion[0, column] = tables.columns[column], 0.0
         constant = column if record.key == CONSTANT else constant
         for i in range(len(values) * (column != constant)):
-            given |= keys[i, 1] == group.key
             if keys[i, 0] == record.key:
-                value = standardised(record, values[i])
+                occasion[0, column], arrays.given[record.group] = standardised(record, values[i]), True
+    for column in range(tables.counts[0].columns):
+        record, value = tables.columns[column], occasion[0, column]
+        given = arrays.given[record.group]
         if given and not record.variance:
-            value -= record.present / (tables.counts[0].clock - group.born)
+            value -= record.present / (tables.counts[0].clock - tables.groups[record.group].born)
         usual = lately = 0.0
         if given and stage >= 0:
             usual = tables.habits[user, USUAL, column] / _FIXED_POINT

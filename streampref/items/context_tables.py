@@ -74,6 +74,7 @@ class ContextArrays(NamedTuple):
 
     tables: Tables
     occasion: np.ndarray  # (1 + HABITS, columns) the standardised context, and the user's habits
+    given: np.ndarray  # (columns,) bool, by group
     z: np.ndarray  # (PARTS, columns) what of that context the user's own filter has not absorbed
     habit: np.ndarray  # (PARTS, columns) the slope of `z` in one absorbed share
     priors: np.ndarray  # (PARTS, columns) each column's prior variance
