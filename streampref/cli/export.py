@@ -61,13 +61,15 @@ def command(
 
 def _export_user(state: Path, user: str, out: Path | None) -> None:
     from streampref.learner.user_export import add_strays
+    from streampref.report.saved import add_posted
     from streampref.report.terminal import printable
     from streampref.snapshot import StateFolder
 
-    checkpoints = StateFolder(state).read()
+    checkpoints = (folder := StateFolder(state)).read()
     learners = [checkpoint.learner for checkpoint in checkpoints]
     exported = learners.pop(checkpoints[0].routing.shard_of(user)).export_user(user)
     add_strays(exported, learners)
+    add_posted(exported, folder)
     if not exported["known"]:
         log.warning("nothing is held about the user %r", user)
     text = json.dumps(exported, indent=1)

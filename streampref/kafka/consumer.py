@@ -44,7 +44,7 @@ class Consumer(Runner[Shard]):
         model: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> None:
         super().__init__(model)
-        self.settings = settings
+        self.settings, self.folder = settings, StateFolder(settings.state)
         self.callback = callback
         self.transform = transform
 

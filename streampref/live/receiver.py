@@ -93,7 +93,7 @@ class Receiver(Runner[JournalShard]):
             raise OptionError("checkpoint_seconds must be above 0, and checkpoint_events at least 1")
         super().__init__(model)
         self.inbox = Inbox()
-        self._folder = StateFolder(state, keep)
+        self.folder = StateFolder(state, keep)
         self._schedule = checkpoint_seconds, checkpoint_events
         self._health = _Health(self.inbox)
         # By CPU time: if the wait for queries counted, the slices would shrink to nothing under many.
@@ -101,9 +101,9 @@ class Receiver(Runner[JournalShard]):
         self._ticked_at = self._retry_at = -math.inf
 
     def __enter__(self) -> Self:
-        self._folder.require_shards(1)
+        self.folder.require_shards(1)
         with ExitStack() as stack:
-            self._journal = stack.enter_context(closing(Journal(self._folder.shard_path())))
+            self._journal = stack.enter_context(closing(Journal(self.folder.shard_path())))
             stack.callback(self._drop_model)
             self._load()
             self._save()  # finds a folder that cannot be written
@@ -126,16 +126,16 @@ class Receiver(Runner[JournalShard]):
         return data_of(shard.sources | shard.position() for shard in self._held.shards.values())
 
     def _load(self) -> None:
-        writer, checkpoint = self._folder.claim(
+        writer, checkpoint = self.folder.claim(
             journal.OWNER, accept=lambda found: found.learner.require_options(self.model)
         )
         if checkpoint:
             log.info("Continuing from %s.", checkpoint.path)
             learner, sources = checkpoint.learner, checkpoint.sources
         else:
-            log.info("%s has no checkpoint, so a new state begins.", self._folder.path)
+            log.info("%s has no checkpoint, so a new state begins.", self.folder.path)
             learner = Learner.from_options(self.model)
-            sources = journal.catch_up(self._folder.shard_path(), learner, {})
+            sources = journal.catch_up(self.folder.shard_path(), learner, {})
         routing = checkpoint.routing if checkpoint else Routing()
         self._shard = JournalShard(0, learner, writer, routing, sources, journal.position(sources))
         self._held.hold({0: self._shard})

@@ -45,7 +45,9 @@ def learning(report: Report) -> dict[str, list[Score]]:
         stretches = min(max(int(report.scores[part]["n"]) // _LEAST_IN_STRETCH, 6), _MOST_STRETCHES)
         whole, curve = report.curve(part, 1), report.curve(part, stretches)
         held_out = report.held_out.get(part, {})
-        parts[part] = [_score(part, name, whole, curve, held_out) for name in curve.measures]
+        # Most pages get no click, so accuracy on them only says how many.
+        names = ["log_loss"] if part == "pages" else curve.measures
+        parts[part] = [_score(part, name, whole, curve, held_out) for name in names]
     return parts
 
 

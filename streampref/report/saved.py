@@ -5,10 +5,11 @@ from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
 
+from streampref import journal
 from streampref.events.ledger import files_of
 from streampref.journal import position
 from streampref.report.report import Report
-from streampref.snapshot import Checkpoint
+from streampref.snapshot import Checkpoint, StateFolder
 
 
 def saved_report(checkpoints: Sequence[Checkpoint], refresh: bool = True, price: str | None = None) -> Report:
@@ -16,6 +17,12 @@ def saved_report(checkpoints: Sequence[Checkpoint], refresh: bool = True, price:
     learners = [checkpoint.learner for checkpoint in checkpoints]
     report = replace(Report.of(learners), data=data_of(one.sources for one in checkpoints))
     return report.with_findings(learners, refresh=refresh, price=price)
+
+
+def add_posted(exported: dict[str, Any], folder: StateFolder | None) -> None:
+    """Give `Learner.export_user`'s data the user's events in the state's journal."""
+    if folder and (posted := journal.events_of(folder.shard_path(), exported["user"])):
+        exported |= {"known": True, "journal": posted}
 
 
 def data_of(sources: Iterable[Mapping[str, Any]]) -> list[str]:

@@ -30,6 +30,10 @@ class Source(Protocol):
     `kafka.Consumer` is a source too. Either call may raise `SourceError` if it has no model to give.
     """
 
+    @property
+    def folder(self) -> StateFolder | None:
+        """Where its state is kept, if anywhere."""
+
     def reading(self, user: Id | None = None) -> AbstractContextManager[Learner]:
         """The learner of the user's shard."""
 
@@ -54,6 +58,8 @@ class InMemory:
 
     `data` is the report's name for what it has learned.
     """
+
+    folder: Any = None
 
     def __init__(self, learner: Learner, data: str | None = None) -> None:
         self._data = [data] if data else []
@@ -91,9 +97,9 @@ class SavedState(InMemory):
     """The newest checkpoint of each shard in a state folder, with its journal, as of the last `reload`."""
 
     def __init__(self, path: str | PathLike[str]) -> None:
-        self._folder = StateFolder(path)
+        self.folder = StateFolder(path)
         self._stamps = self._newest_stamps()
-        self._checkpoints = self._folder.read()
+        self._checkpoints = self.folder.read()
         self._problem: str | None = None
         self._failed_stamps: object = None
         self._retry_at = 0.0
@@ -131,19 +137,19 @@ class SavedState(InMemory):
 
     def _newest_stamps(self) -> list[tuple[Path, int] | None]:
         """With the time, because a state that is built anew uses the same names again."""
-        return [(path, path.stat().st_mtime_ns) if path else None for path in self._folder.newest_paths()]
+        return [(path, path.stat().st_mtime_ns) if path else None for path in self.folder.newest_paths()]
 
     def _read_changed(self, stamps: list[tuple[Path, int] | None]) -> list[Checkpoint]:
         if len(stamps) == len(self._stamps):
             checkpoints = [
-                held if new == old else self._folder.newest(shard, len(stamps))
+                held if new == old else self.folder.newest(shard, len(stamps))
                 for shard, (held, old, new) in enumerate(
                     zip(self._checkpoints, self._stamps, stamps, strict=True)
                 )
             ]
             if all(checkpoints):
                 return list(filter(None, checkpoints))
-        return self._folder.read()
+        return self.folder.read()
 
     def _switch_to(self, checkpoints: list[Checkpoint]) -> None:
         data = data_of(checkpoint.sources for checkpoint in checkpoints)

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 
 from streampref.learner.user_export import add_strays, add_worths, export_user, has_worths
+from streampref.report.saved import add_posted
 from streampref.web import schemas
 from streampref.web.analyst import Analyst
 from streampref.web.queries import as_json
@@ -20,6 +21,7 @@ def router(source: Source, analyst: Analyst) -> APIRouter:
         with source.learners() as learners:
             shards = zip(source.status()["shards"], learners, strict=False)
             add_strays(exported, [learner for shard, learner in shards if shard != home])
+        add_posted(exported, source.folder)
         # Part-worths are a finding, for which learning does not wait.
         if has_worths(exported) and (model := analyst.request().result().models.get(home)):
             add_worths(exported, model, user)

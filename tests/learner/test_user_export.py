@@ -11,6 +11,7 @@ from streampref.cli.main import main
 from streampref.snapshot import Routing, StateFolder
 from streampref.web.service import start
 from streampref.web.sources import SavedState
+from tests.live.conftest import learning
 
 CHEAP = {"id": "tuna", "price": 1.5, "tags": ["raw", "red"]}
 CHOICES = [
@@ -86,6 +87,24 @@ def test_archived_votes_are_given_but_not_to_the_next_holder_of_an_evicted_user_
 
 def run(*line):
     return CliRunner().invoke(main, list(map(str, line)), catch_exceptions=False).stdout
+
+
+def test_the_recommender_s_history_and_the_journal_s_rows_are_given_until_a_forget(tmp_path):
+    seen = {"type": "interaction", "item": "eel", "address": "1 High Street", "context": {"device": "phone"}}
+    own = [
+        seen | {"user": "guest"},
+        {"type": "merge", "old": "guest", "user": "ann"},
+        *by("ann", RATINGS[:1]),
+    ]
+    with learning(tmp_path) as (_, client):
+        client.post("/events", json=[seen | {"user": "bob"}, *own])
+        exported = client.get("/export-user?user=ann").json()
+        assert [(row["offset"], row["event"]) for row in exported["journal"]] == list(enumerate(own, 1))
+        assert [one["item"] for one in exported["recommender"]["met"]] == ["eel", "egg"]
+        assert json.loads(run("export", "--state", tmp_path, "--user", "ann")) == exported
+        assert client.get("/export-user?user=guest").json() == {"user": "guest", "known": False}
+        client.post("/events", json={"type": "forget", "user": "ann"})
+        assert client.get("/export-user?user=ann").json() == {"user": "ann", "known": False}
 
 
 def test_the_command_gives_the_categories(tmp_path):
