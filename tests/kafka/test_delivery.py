@@ -9,6 +9,7 @@ from kafka import TopicPartition
 from streampref import Learner, SourceError, StateError, events
 from streampref.core.limits import MAX_EVENT_BYTES
 from streampref.kafka.letters import TEXT_BYTES
+from streampref.snapshot import Routing
 from tests.kafka.broker import PASSWORD, USER
 from tests.kafka.site import QUICK, learned, mixed, ratings, wait_for
 
@@ -131,6 +132,23 @@ def test_a_transform_gives_none_one_or_several(site):
     letters = site.read(f"{site.topic}.dead-letters")
     assert [letter["offset"] for letter in letters] == [2, 3]
     assert "KeyError('stars')" in letters[0]["reason"]
+
+
+def test_pages_interactions_and_contexts_are_routed_reported_and_refused_like_the_rest(site):
+    seen = {"type": "interaction", "user": "ann", "item": "eel"}
+    page = {"type": "page", "user": "ann", "shown": ["eel", "egg"], "clicked": ["egg"]}
+    good = [seen, page, *(one | {"context": {"device": "phone"}} for one in (seen, page, *ratings(1)))]
+    good[-1]["user"], bad = "ann", [page | {"clicked": ["tuna"]}, seen | {"context": {"device": {}}}]
+    home, called = Routing(2, 2).shard_of("ann"), []
+    site.create(2)
+    site.send_placed([*((home, 0, one) for one in good + bad), *((1 - home, 0, one) for one in good)])
+    options = {"shards": 2, "max_reject_share": 1, "predictions_topic": f"{site.topic}.predictions"}
+    summary = site.consume(callback=lambda _, prediction: called.append(prediction), **options)
+    assert summary == learned(good).summary() | {"rejected": 7}
+    assert called == Learner().process_many(good)
+    sent = [(one["event"], one["prediction"]) for one in site.read(options["predictions_topic"])]
+    assert sent == [(good[at], called[at]) for at in (1, 3, 4)]
+    assert sum("home" in letter for letter in site.read(f"{site.topic}.dead-letters")) == 5
 
 
 def test_topics_and_partitions_can_be_added(site):
