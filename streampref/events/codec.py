@@ -12,7 +12,7 @@ import numpy as np
 from streampref.core.checks import check_id, refuse_misnamed_user
 from streampref.core.errors import EventError
 from streampref.core.limits import MAX_EVENT_BYTES
-from streampref.events.schema import OUTCOMES, Event
+from streampref.events.schema import OUTCOMES, Event, Page
 
 TYPES = {kind.__struct_config__.tag: kind for kind in get_args(Event)}
 _CLASSES = frozenset(TYPES.values())
@@ -21,6 +21,8 @@ _LONGEST_REASON = 200
 _ID_FIELDS = {"user", "old", "item", "a", "b", "chosen", "worst", "among", "items", "shown", "clicked"}
 _USER_ID = re.compile(r"user[ _-]?id|uid", re.IGNORECASE)
 _USER_ID_FIELD = re.compile(rb'"(?:%s)"' % _USER_ID.pattern.encode(), re.IGNORECASE)
+_CLICKS = re.compile(r"clicks?|click(ed)?[ _-]?(items?|ids?)|chosen", re.IGNORECASE)
+_CLICKS_FIELD = re.compile(rb'"(?:%s)"' % _CLICKS.pattern.encode(), re.IGNORECASE)
 
 _decode = msgspec.json.Decoder(Event).decode
 raw_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -51,6 +53,8 @@ def decode(data: bytes) -> Event:
             return _parse_loosely(msgspec.json.decode(data))
         if getattr(event, "user", "") is None and _USER_ID_FIELD.search(data):
             _refuse_user_id(raw_fields(data))
+        if type(event) is Page and not event.clicked and _CLICKS_FIELD.search(data):
+            _refuse_misnamed_clicks(raw_fields(data))
         return event
     except _UNREADABLE as error:
         raise _refusal("not valid JSON", error) from None
@@ -61,6 +65,8 @@ def parse(event: Mapping[str, Any] | Event | bytes) -> Event:
     if type(event) is dict:
         if "user" not in event and event.get("type") != "item":
             _refuse_user_id(event)
+        if "shown" in event and event.get("type") == "page":
+            _refuse_misnamed_clicks(event)
         try:
             # Ten times faster than converting to the union, which msgspec would analyse on every call.
             return msgspec.convert(event, TYPES[event["type"]])
@@ -77,7 +83,8 @@ def parse_each(events: Sequence[Any]) -> list[Event | EventError]:
         if set(map(type, events)) == {bytes} and max(map(len, events)) <= MAX_EVENT_BYTES:
             parsed: list[Event | EventError] = list(map(_decode, events))
             anonymous = None in map(getattr, parsed, repeat("user"), repeat(""))
-            if not (anonymous and _USER_ID_FIELD.search(b"".join(events))):
+            suspects = [_USER_ID_FIELD] * anonymous + [_CLICKS_FIELD] * (Page in map(type, parsed))
+            if not any(field.search(b"".join(events)) for field in suspects):
                 return parsed
     except _UNREADABLE:
         pass
@@ -96,6 +103,13 @@ def _refuse_user_id(names: Iterable[Any]) -> None:
     refuse_misnamed_user([name for name in names if name == "user" or _USER_ID.fullmatch(str(name))])
 
 
+def _refuse_misnamed_clicks(fields: Mapping[Any, Any]) -> None:
+    """The page would be learned as one with no click."""
+    for name in () if "clicked" in fields else fields:
+        if _CLICKS.fullmatch(str(name)):
+            raise EventError(f"there is a {name!r} but no 'clicked'; rename it")
+
+
 def _parse_loosely(fields: Any) -> Event:
     """The slow path: labels in any case, numbers as text, float ids, NumPy values, and the best message."""
     if not isinstance(fields, Mapping):
@@ -109,8 +123,11 @@ def _parse_loosely(fields: Any) -> Event:
         _refuse_user_id(plain)
     if name == "choice":
         plain["choice"] = _label(plain, "choice", OUTCOMES)
-    if plain.get("weight") is None:
-        plain.pop("weight", None)
+    if name == "page":
+        _refuse_misnamed_clicks(plain)
+    for optional in ("weight", "clicked"):
+        if plain.get(optional) is None:
+            plain.pop(optional, None)
     if "features" in plain and plain["features"] is None:
         plain["features"] = {}
     try:

@@ -27,7 +27,7 @@ def read_json_lines(blocks: Iterable[bytes], options: ReadOptions) -> Iterator[B
             texts = list(map(_without_context, texts))
         events = parse_each(texts)
         for name in options.context:
-            _add_to_contexts(events, name, _field(texts, name))
+            _add_to_contexts(events, name.removeprefix(CONTEXT), _field(texts, name))
         batch = Batch.of(events, lines)
         readable = batch.kinds != REJECTED
         if options.stamp:

@@ -1,5 +1,6 @@
 import json
 
+import pyarrow as pa
 import pytest
 
 from streampref import OptionError, SourceError
@@ -69,6 +70,12 @@ def test_the_rows_of_one_answer_share_a_context(events):
 )
 def test_an_object_called_context_is_one(events, content):
     assert [event.context for event in events(content)] == [{"on": "tv", "tags": ["a"]}, None]
+
+
+def test_so_is_a_map(events):
+    contexts = pa.array([{"on": "tv"}, None, {"hour": "9", "on": "pc"}], pa.map_(pa.string(), pa.string()))
+    found = events(parquet(item=["x"] * 3, rating=[4] * 3, context=contexts))
+    assert [event.context for event in found] == [{"on": "tv"}, None, {"hour": 9, "on": "pc"}]
 
 
 def test_the_option_takes_fields_of_typed_events_too(events):

@@ -1,9 +1,11 @@
+import json
 from unittest.mock import patch
 
 import pytest
 
 from streampref import SourceError
 from streampref.events import Page, Pick, Rating, text
+from streampref.events.codec import parse_each
 from tests.events.conftest import advised
 
 HEADER = "request_id,user,item,position,clicked\n"
@@ -67,6 +69,7 @@ def test_pages_with_ratings_are_ambiguous(events):
     [
         ("r1,u1,i2,1,0\n", "same position"),
         ("r1,u1,i2,,0\n", "position is empty"),
+        ("r1,U1,i2,2,0\n", "different users"),
         ("r1,u1,,2,0\n", "item is empty"),
         ("r1,u1,i2\n", "could not be read"),
     ],
@@ -89,6 +92,22 @@ def test_scattered_rows_are_not_pages_of_one(events, columns):
 def test_the_number_of_a_page_may_come_again(events):
     content = HEADER + "1,ann,x,1,0\n1,ann,y,2,0\n1,bob,x,1,0\n1,ann,y,1,1\n1,ann,z,2,0\n"
     assert [page.shown for page in events(content)] == [["x", "y"], ["x"], ["y", "z"]]
+
+
+@pytest.mark.parametrize("columns", [HEADER, HEADER.replace("position", "x")])
+def test_the_user_may_be_in_the_first_row_only(events, columns):
+    assert events(columns + "1,ann,x,1,0\n1,,y,2,1\n") == [Page(user="ann", shown=["x", "y"], clicked=["y"])]
+
+
+@pytest.mark.parametrize("form", [dict, lambda event: json.dumps(event).encode()])
+def test_clicks_under_another_name_are_not_taken_for_none(form):
+    page = {"type": "page", "user": "ann", "shown": ["clicks"]}
+    plain, null, both, misnamed = (
+        parse_each([form(page | more)])[0]
+        for more in ({}, {"clicked": None}, {"clicked": [], "clicks": 0}, {"clicks": ["x"]})
+    )
+    assert plain == null == both == Page(user="ann", shown=["clicks"])
+    assert "'clicks' but no 'clicked'" in str(misnamed)
 
 
 def test_lone_impressions_are_not_joined_into_pages(faults):

@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from streampref.core.errors import SourceError
+from streampref.core.limits import MAX_FEATURES
 from streampref.events.options import ReadOptions
 from streampref.events.tables.header import Line
 from streampref.events.tables.header_line import find_header
@@ -31,10 +33,8 @@ class Parquet:
         index = (schema.pandas_metadata or {}).get("index_columns", [])
         # Evenly spaced ids are not stored, only described.
         self._ranges = {part["name"]: part for part in index if isinstance(part, dict) and part["name"]}
-        # Each field of a struct `context` is a column, under the name that Parquet itself gives it.
-        fields = [
-            part for field in schema for part in (field.flatten() if field.name == "context" else [field])
-        ]
+        fields = [part for field in schema for part in self._parts(field)]
+        self._whole = set(schema.names)
         self._names = [*self._ranges, *sorted((f.name for f in fields), key=lambda name: name not in index)]
         self._lists = {field.name for field in fields if _is_flat_list(field.type)}
         self._readable = self._lists | {field.name for field in fields if not pa.types.is_nested(field.type)}
@@ -42,6 +42,7 @@ class Parquet:
 
     def blocks(self, positions: list[int]) -> Iterator[Rows]:
         stored = [self._names[at] for at in positions if self._names[at] in self._readable]
+        stored = list(dict.fromkeys(name if name in self._whole else "context" for name in stored))
         size, start = (
             1 + _CELLS_AT_ONCE // (len(positions) + _CELLS_A_LIST * len(self._lists.intersection(stored))),
             0,
@@ -55,7 +56,7 @@ class Parquet:
             return Column.of_texts(map(str, span["start"] + span["step"] * rows))
         if name not in self._readable:
             return Column([NESTED], np.zeros(len(rows), np.int32))
-        cells = block[name] if name in block.schema.names else _context_field(block["context"], name)
+        cells = block[name] if name in self._whole else _context_field(block["context"], name)
         if name in self._lists:
             return Column.of_texts(map(cell_text, _lists_in(cells)))
         cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
@@ -71,9 +72,27 @@ class Parquet:
             cells, text = cells.cast(pa.string()), lambda value: (value or "").strip()
         return Column.of(cells.dictionary_encode("encode"), text)
 
+    def _parts(self, field: pa.Field) -> list[pa.Field]:
+        """Each field or key of a `context` is a column."""
+        if field.name != "context":
+            return [field]
+        if not pa.types.is_map(field.type):
+            return field.flatten()
+        keys: set[str] = set()
+        for block in self._file.iter_batches(columns=["context"], use_threads=False):
+            keys.update(map(str, block["context"].keys.unique().to_pylist()))
+            if len(keys) > MAX_FEATURES:
+                raise SourceError(f"the contexts have more than {MAX_FEATURES:,} different keys")
+        return [pa.field(CONTEXT + key, field.type.item_type) for key in sorted(keys)]
 
-def _context_field(contexts: pa.StructArray, name: str) -> pa.Array:
-    return contexts.flatten()[contexts.type.get_field_index(name.removeprefix(CONTEXT))]
+
+def _context_field(contexts: pa.Array, name: str) -> pa.Array:
+    key, kind = name.removeprefix(CONTEXT), contexts.type
+    if pa.types.is_map(kind):
+        from pyarrow.compute import map_lookup
+
+        return map_lookup(contexts, pa.scalar(key).cast(kind.key_type), "last")
+    return contexts.flatten()[kind.get_field_index(key)]
 
 
 def _widened(floats: pa.Array) -> pa.Array:

@@ -14,7 +14,7 @@ CLICK_NAMES = {
     + _with_ids("product sku article movie film video track song artist book game content listing news ad"),
     "weight": "count counts plays playcount listencount views viewcount clicks clickcount",
     "kind": "eventtype eventname event actiontype action interactiontype interaction activity "
-    "behaviortype behaviourtype behavior behaviour",
+    "behaviortype behaviourtype behavior behaviour type",
     "page": _with_ids("request slate search srch serp pageview impression list query") + " qid taskid task",
     "position": "pos slot rank",
     "viewed": "isview isviewed watched played",
@@ -30,7 +30,7 @@ _TIME = "time(stamp)?(ms|utc)?|ts|date(time)?|day|weekday|month|year|hour|when|t
 _FACT = (
     "(sub)?category|genres?|brand|department|title|description|url|referr?er|price|currency|quantity|qty"
     "|session|device|platform|browser|os|agent|ip|country|region|city|locale|language|(sales)?channel"
-    "|source|campaign|store|shop|seller|transaction|invoice"
+    "|source|campaign|store|shop|seller|transaction|invoice|notes?|remarks?|comments?"
 )
 NO_ANSWER = re.compile(
     rf"({_OWNER}|unix|server|local|view|click|purchase)?({_TIME})"

@@ -54,8 +54,16 @@ class Pages(Survey):
         answers = objects(zip(positions.tolist(), clicks.tolist(), strict=True), len(rows))
         return items, answers, np.ones(len(rows), bool)
 
-    def starts_again(self, question: list[Alternative], row: Alternative) -> bool:
-        return row.answer[0] <= question[-1].answer[0]
+    def continues(self, question: list[Alternative], row: Alternative) -> bool:
+        first = question[0]
+        if "page" not in self.roles:
+            return row.user == first.user and row.answer[0] > question[-1].answer[0]
+        if row.task != first.task or row.user == first.user:
+            return row.task == first.task
+        # Each user may have a page 1. But the user may also be in the first row only, or misspelled in one.
+        if "position" in self.roles:
+            return all(row.answer[0] != other.answer[0] for other in question)
+        return row.user is None
 
     def event(self, question: list[Alternative], damaged: bool) -> Event | None:
         if damaged:
@@ -68,6 +76,8 @@ class Pages(Survey):
             raise EventError("two rows of this page have the same position")
         if "page" not in self.roles and (positions[0] > 1 or positions[-1] - positions[0] >= len(rows)):
             raise EventError("a position is missing, so name the pages' column, as in --columns page=request")
+        if not {row.user for row in rows} <= {question[0].user, None}:
+            raise EventError("the rows of this page have different users")
         if len({row.weight for row in rows} - {1.0}) > 1:
             raise EventError("the rows of this page have different weights")
         shown = [row.item for row in rows]

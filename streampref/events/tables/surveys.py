@@ -1,6 +1,6 @@
 """Tables in long form, in which consecutive rows are the alternatives of one pick, ranking or page."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, groupby, islice, pairwise
 from typing import Any, NamedTuple
 
@@ -104,20 +104,24 @@ class Survey(Reader):
         question: list[Alternative] = []
         broken: dict[int, EventError] = {}
         for rows in self.table.blocks():
-            places: dict[int, Alternative | EventError] = {row.line: row for row in self._alternatives(rows)}
-            for line, row in sorted((places | rows.broken).items()):
-                ends = not isinstance(row, EventError) and question and not self._continues(question, row)
-                if ends or len(broken) > MAX_ALTERNATIVES:
+            places: Iterable[tuple[int, Any]] = zip(
+                rows.lines.tolist(), self._alternatives(rows), strict=True
+            )
+            for line, row in sorted([*places, *rows.broken.items()]) if rows.broken else places:
+                sound = type(row) is Alternative
+                if (sound and question and not self.continues(question, row)) or len(
+                    broken
+                ) > MAX_ALTERNATIVES:
                     yield question, broken
                     question, broken = [], {}
-                if isinstance(row, EventError):
+                if not sound:
                     broken[line] = row
                 elif len(question) <= MAX_ALTERNATIVES:
                     question.append(row)
         yield question, broken
 
-    def _continues(self, question: list[Alternative], row: Alternative) -> bool:
-        same = (row.user, row.task) == (question[0].user, question[0].task)
+    def continues(self, question: list[Alternative], row: Alternative) -> bool:
+        same = row.task == question[0].task and row.user == question[0].user
         return same and (self.group in self.roles or not self.starts_again(question, row))
 
     def finish(self, question: list[Alternative], damaged: bool) -> tuple[int, Event | EventError | None]:
@@ -149,7 +153,7 @@ class Survey(Reader):
         columns = [rows.lines, batch.users, tasks, names, *self.answers(batch, rows), batch.weights]
         columns += [batch.stamps, batch.extras, batch.categories, self.contexts(batch, rows)]
         columns += [np.where(batch.kinds == REJECTED, batch.a, None)]  # type: ignore[call-overload]
-        return map(Alternative, *(column.tolist() for column in columns))
+        return map(Alternative._make, zip(*(column.tolist() for column in columns), strict=True))
 
 
 def _shared_context(question: list[Alternative]) -> dict[str, Any] | None:
