@@ -26,6 +26,8 @@ MET = Interaction(user="7", item="eel")
         ("session_id,ts,item_id,category\n7,2014-04-07T10:51:09Z,eel,3\n", {}),
         ("t_dat,customer_id,article_id,price,sales_channel_id\n2018-09-20,7,eel,0.05,2\n", {}),
         ("event_time,event_type,product_id,brand,user_id,user_session\n1,cart,eel,x,7,s\n", {"kind": "cart"}),
+        ("user,item,type\n7,eel,drop\n", {"kind": "drop"}),
+        ("user,item,kind\n7,eel,NA\n", {}),
         ("user,song,plays\n7,eel,3\n7,egg,0\n", {"weight": 3}),
     ],
 )
@@ -120,6 +122,13 @@ def test_tables_of_features_and_of_ratings_stay_what_they_were(events):
     assert events("user,item,clicked,rating\n7,eel,0,4\n") == [Rating(user="7", item="eel", rating=4)]
     with pytest.raises(OptionError, match="--interactions fits no table"):
         events("user,item,rating\n7,eel,4\n", interactions=True)
+
+
+def test_a_log_whose_items_have_an_unknown_name_is_not_the_features_of_users(events):
+    content = parquet(user=[row % 20 for row in range(30)], doc=["x"] * 30)
+    with pytest.raises(SourceError, match="--columns item="):
+        events(content)
+    assert events(content, renames={"doc": "item"})[0] == Interaction(user="0", item="x")
 
 
 def test_anonymous_interactions_must_be_declared(events):

@@ -11,7 +11,8 @@ def _with_ids(nouns: str) -> str:
 CLICK_NAMES = {
     "user": "uid " + _with_ids("customer member visitor client account anonymous session"),
     "item": "asin isbn stockcode "
-    + _with_ids("product sku article movie film video track song artist book game content listing news ad"),
+    + _with_ids("product sku article movie film video track song artist book game listing")
+    + " contentid newsid adid",
     "weight": "count counts plays playcount listencount views viewcount clicks clickcount",
     "kind": "eventtype eventname event actiontype action interactiontype interaction activity "
     "behaviortype behaviourtype behavior behaviour type",
@@ -30,7 +31,7 @@ _TIME = "time(stamp)?(ms|utc)?|ts|date(time)?|day|weekday|month|year|hour|when|t
 _FACT = (
     "(sub)?category|genres?|brand|department|title|description|url|referr?er|price|currency|quantity|qty"
     "|session|device|platform|browser|os|agent|ip|country|region|city|locale|language|(sales)?channel"
-    "|source|campaign|store|shop|seller|transaction|invoice|notes?|remarks?|comments?"
+    "|source|campaign|store|shop|seller|transaction|invoice|notes?|remarks?|comments?|artist|album|author"
 )
 NO_ANSWER = re.compile(
     rf"({_OWNER}|unix|server|local|view|click|purchase)?({_TIME})"

@@ -69,11 +69,14 @@ class Interactions(Reader):
                 f"interactions all the same, give --interactions or, to leave them out, give {advice}"
             )
 
+    def _kind(self, cell: str) -> str | None:
+        return self.kinds.get(key := label(cell), None if key == "blank" else cell.lower())
+
     def read(self, rows: Rows) -> Batch:
         batch = self.start(INTERACTION, rows, ["item"])
         column = rows[self.roles.get("kind")]
-        batch.b = column.spread([self.kinds.get(label(text), text.lower()) or None for text in column.texts])
-        happened = (batch.b != "drop") & (batch.weights != 0)
+        batch.b = column.spread(list(map(self._kind, column.texts)))
+        happened = ~column.where(lambda text: self.kinds.get(label(text)) == "drop") & (batch.weights != 0)
         if self.labels:
             codes = np.array(self.codes(batch, rows))
             for kind, own in zip(self._flag_kinds, codes, strict=True):

@@ -106,6 +106,11 @@ class Descriptions(Reader):
     def study(self) -> None:
         kind, names = self.header.layout, self.header.names
         self.layout = f"the features of {kind}s"
+        if kind == "user" and not self.table.options.describes and self._users_recur():
+            raise SourceError(
+                "many users have several rows, but no column is named item. If these are interactions, name it, "
+                "as in --columns item=url. If they are the features of users, give the table with --users"
+            )
         not_features = {"id", *NAMES["weight"].split()} - {"weight"}
         others = {name: [at] for name, at in self.header.others().items() if plain(name) not in not_features}
         features = study_features(self.table, others)
@@ -116,6 +121,12 @@ class Descriptions(Reader):
             one for one in features if one.asked_for or not one.counts_rows(_ROWS_TO_BE_NUMBERED)
         ]
         self.table.holds_ids(self.roles[kind])
+
+    def _users_recur(self) -> bool:
+        at = self.roles["user"]
+        return self.table.size > _ROWS_TO_BE_NUMBERED and (
+            sum(len(rows[at].present()) for rows in self.table.blocks([at])) < 0.9 * self.table.size
+        )
 
     def _holds_ids(self, first: Feature) -> bool:
         """Whether the column after a data frame's index has the ids, and the index only numbers the rows."""
