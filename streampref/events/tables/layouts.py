@@ -108,8 +108,8 @@ class Descriptions(Reader):
         self.layout = f"the features of {kind}s"
         if kind == "user" and not self.table.options.describes and self._users_recur():
             raise SourceError(
-                "many users have several rows, but no column is named item. If these are interactions, name it, "
-                "as in --columns item=url. If they are the features of users, give the table with --users"
+                "many users have several rows, but no column is named item. If these are interactions, name "
+                "it, as in --columns item=url. If they are the features of users, give the table with --users"
             )
         not_features = {"id", *NAMES["weight"].split()} - {"weight"}
         others = {name: [at] for name, at in self.header.others().items() if plain(name) not in not_features}
