@@ -103,6 +103,8 @@ def command(
             (files, replace(learning, stamp=order_by, by=by)),
         ]
         replay.study([*groups, (test, reading)])
+        if not (state or report or replay.has_clicks):
+            learner.defer_recommending()
         replay.learn(groups, new_lines, doubtful)
         # Saved first: the closing refresh must not make a resumed stream differ from an unbroken one.
         replay.save()

@@ -65,6 +65,7 @@ class Replay:
             )
             if checkpoint:
                 self.learner, self.sources = checkpoint.learner, checkpoint.sources
+        self._models = (self.learner.choices, self.learner.ratings, self.learner.recommender)
         self._resumed = checkpoint is not None
         self._ledger = Ledger(self.sources.get("files"), self.learner.events)
         self._under_way: Plan | None = None
@@ -91,11 +92,15 @@ class Replay:
         """Of this run, over the time spent reading, predicting and learning."""
         return round((self.learner.events - self._events_before) / self._stopwatch.seconds)
 
+    @property
+    def has_clicks(self) -> bool:
+        """Once the files are studied: whether some table holds interactions or pages."""
+        return self._inputs.has_clicks
+
     def study(self, groups: Sequence[tuple[Sequence[str], ReadOptions]]) -> None:
         """Judge all the command's files. A state's own options need not match the files of one run."""
-        choices, ratings = self.learner.choices, self.learner.ratings
-        categorical = [*(choices.categorical or ()), *(ratings.categorical or ())]
-        names = {"--controls": choices.controls or (), "--categorical": categorical}
+        categorical = [name for model in self._models for name in model.categorical or ()]
+        names = {"--controls": self.learner.choices.controls or (), "--categorical": categorical}
         files = [(path, options) for paths, options in groups for path in paths]
         with self._stopwatch.running(), self._task("Reading", None):
             self._inputs = self._held.enter_context(Inputs(files, {} if self._resumed else names))
@@ -237,12 +242,12 @@ class Replay:
 
     def _has_answers(self, user: Id) -> bool:
         try:
-            return any(model.answers_of(user) for model in (self.learner.choices, self.learner.ratings))
+            return any(model.answers_of(user) for model in self._models)
         except EventError:  # A bad id, which is reported with its line when it is learned
             return False
 
     def _count_users(self) -> int:
-        counts = [model.counts() for model in (self.learner.choices, self.learner.ratings)]
+        counts = [model.counts() for model in self._models]
         return sum(count["users"] + count["evicted_users"] for count in counts)
 
     def _erase_again(self, batch: Batch) -> None:

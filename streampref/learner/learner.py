@@ -119,7 +119,7 @@ class Learner(Saved):
     @locked
     def split_by(self, column: str) -> None:
         """Also learn each of `Batch.categories` apart. Raises `StateError` if it is too late to begin."""
-        if self.categories is None and not (self.choices.clock or self.ratings.clock):
+        if self.categories is None and not any(model.clock for model in self._models()):
             self.categories = Categories(column, copy.deepcopy(self))
         elif self.categories is None or self.categories.column.casefold() != column.casefold():
             had = f"with --by {self.categories.column}" if self.categories else "without --by"

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from streampref import kafka
+from streampref.events import Interaction, Page
 from streampref.events.files import read_events
 from tests.cli.conftest import lines, run, write
 
@@ -50,3 +51,14 @@ def test_codes_can_be_sent_as_labels(sent):
     assert "did you mean 'price'" in run(f"{PRODUCE} tasks.csv --categorical prise", status=1).stderr
     run(f"{PRODUCE} tasks.csv --categorical price")
     assert sent[0].chosen["price"] in list("12345")
+
+
+def test_kinds_and_contexts_are_sent(sent):
+    write("views.csv", ["user,item,event,on\n", "7,a,buy,1\n", "7,b,view,\n"])
+    write("pages.csv", ["page,item,clicked,on\n", "1,a,0,2\n", "1,b,1,2\n"])
+    run(f"{PRODUCE} views.csv pages.csv --context on --categorical on")
+    assert sent == [
+        Interaction(user="7", item="a", kind="buy", context={"on": "1"}),
+        Interaction(user="7", item="b", kind="view"),
+        Page(shown=["a", "b"], clicked=["b"], context={"on": "2"}),
+    ]

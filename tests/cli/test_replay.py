@@ -14,6 +14,7 @@ from tests.cli.conftest import answer, lines, run, write
 
 def test_replay_gives_the_learners_own_scores_and_one_json_object():
     learner = Learner()
+    learner.defer_recommending()
     for line in lines("events.jsonl"):
         learner.process(json.loads(line))
     result = run("replay events.jsonl --json")

@@ -23,7 +23,7 @@ def forget(user):
 def test_a_state_learns_each_row_once_however_the_file_grows_or_moves(order):
     name = "ratings.csv" if order else "choices.csv"
     options = f"--items items.csv {order} --state state"
-    whole = answer(f"replay {name} --items items.csv")
+    whole = answer(f"replay {name} --items items.csv --state whole")
     write("part.csv", lines(name)[:400])
     answer(f"replay part.csv {options}")
     assert answer(f"replay {name} {options}") == whole
@@ -33,7 +33,7 @@ def test_a_state_learns_each_row_once_however_the_file_grows_or_moves(order):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, "crash"])
 def test_an_interrupted_replay_carries_on(monkeypatch, stop):
-    whole = answer("replay events.jsonl --test test.csv")
+    whole = answer("replay events.jsonl --test test.csv --state whole")
     process_batch = Learner.process_batch
 
     def interrupted(learner, batch):
@@ -177,7 +177,7 @@ def test_a_concatenation_carries_on_with_the_model_of_one_run(order):
     for name, part in (("1.csv", rows[:1000]), ("2.csv", rows[1000:2000]), ("all.csv", rows)):
         write(name, log.text(part))
     events(f"1.csv 2.csv 1.csv {order}")
-    assert answer(f"replay all.csv {order} --state state") == answer("replay all.csv")
+    assert answer(f"replay all.csv {order} --state state") == answer("replay all.csv --state whole")
 
 
 @pytest.mark.parametrize("row", [1010, 4])
@@ -274,4 +274,4 @@ def test_bad_lines_are_counted_once():
     for size in (101, 101, 200, -1, None, None):
         write("log.csv", rows[:size])
         summary = answer("replay log.csv --state state")
-    assert summary == answer("replay log.csv")
+    assert summary == answer("replay log.csv --state whole")

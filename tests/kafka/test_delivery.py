@@ -17,13 +17,15 @@ from tests.kafka.site import QUICK, learned, mixed, ratings, wait_for
 @pytest.mark.parametrize(
     "files", [["sushi-b/choices.csv", "--items", "sushi-b/items.csv"], ["ml-100k/ratings.csv"]], ids=str
 )
-def test_one_partition_gives_the_scores_of_replay(site, data, files):
+def test_one_partition_gives_the_scores_of_replay(site, data, files, tmp_path):
     files = [name if name.startswith("--") else data / name for name in files]
     site.command(
         "produce", *files, "--bootstrap-servers", site.broker.address, "--topic", site.topic
     ).succeed()
     consumed = json.loads(site.worker("--until-idle", 0, "--json").succeed().output)
-    replayed = json.loads(site.command("replay", *files, "--json").succeed().output)
+    replayed = json.loads(
+        site.command("replay", *files, "--state", tmp_path / "replayed", "--json").succeed().output
+    )
     assert consumed.pop("events_per_second") > 0
     assert consumed["events"] >= 50_000
     assert consumed == {part: replayed[part] for part in consumed}

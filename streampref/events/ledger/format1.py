@@ -22,6 +22,7 @@ from streampref.events.ledger.records import Entry, Mark
 from streampref.events.ledger.scan import ANSWER, ANY_KIND, FORGET, ITEM, MERGE, USER, unknown_to_format_1
 from streampref.events.options import ReadOptions
 from streampref.events.schema import Forget, Interaction, Merge, Page, type_name
+from streampref.events.tables.clicks import CLICK_LAYOUTS
 
 _FAR_IN = 10_000
 # The fields as they then were, in the order in which they were hashed.
@@ -100,7 +101,7 @@ def _places(plan: Plan, file: EventFile) -> np.ndarray:
     """The row of the scan for each event as it was then read, or -1 for one that is now rejected."""
     lines = plan.scan.lines
     if file.reader:
-        return np.arange(0 if file.reader.header.layout in ("interactions", "pages") else len(lines))
+        return np.arange(0 if file.reader.header.layout in CLICK_LAYOUTS else len(lines))
     old = np.concatenate([lines[:0], *(batch.lines for batch in _as_then_read(file))])
     return np.where(np.isin(old, lines), lines.searchsorted(old), -1)
 

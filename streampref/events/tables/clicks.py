@@ -7,6 +7,7 @@ def _with_ids(nouns: str) -> str:
     return " ".join(f"{noun}id {noun}" for noun in nouns.split())
 
 
+CLICK_LAYOUTS = ("interactions", "pages")
 # By role, best first. A session stands for its user only if nothing else does.
 CLICK_NAMES = {
     "user": "uid " + _with_ids("customer member visitor client account anonymous session"),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from streampref.core.errors import SourceError
 from streampref.events.options import ReadOptions
-from streampref.events.tables.clicks import CLICK_NAMES, FLAGS
+from streampref.events.tables.clicks import CLICK_LAYOUTS, CLICK_NAMES, FLAGS
 from streampref.events.tables.names import (
     CONTEXT,
     GUESSES,
@@ -109,7 +109,7 @@ def fit_answers(line: Line, options: ReadOptions, layouts: Sequence[tuple], *loo
 
 
 def _own_names(layout: str) -> list[Names]:
-    if layout in ("pages", "interactions"):
+    if layout in CLICK_LAYOUTS:
         return [CLICK_NAMES]
     return [SURVEY_NAMES] if layout in ("tasks", "rankings") else []
 

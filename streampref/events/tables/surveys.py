@@ -104,14 +104,13 @@ class Survey(Reader):
         question: list[Alternative] = []
         broken: dict[int, EventError] = {}
         for rows in self.table.blocks():
-            places: Iterable[tuple[int, Any]] = zip(
-                rows.lines.tolist(), self._alternatives(rows), strict=True
-            )
-            for line, row in sorted([*places, *rows.broken.items()]) if rows.broken else places:
+            places: Iterable[Any] = zip(rows.lines.tolist(), self._alternatives(rows), strict=True)
+            if rows.broken:
+                places = sorted([*places, *rows.broken.items()])
+            for line, row in places:
                 sound = type(row) is Alternative
-                if (sound and question and not self.continues(question, row)) or len(
-                    broken
-                ) > MAX_ALTERNATIVES:
+                ends = sound and question and not self.continues(question, row)
+                if ends or len(broken) > MAX_ALTERNATIVES:
                     yield question, broken
                     question, broken = [], {}
                 if not sound:

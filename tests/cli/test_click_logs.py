@@ -1,0 +1,59 @@
+import random
+
+from streampref import Learner
+from streampref.events.files import ReadOptions, read_events
+from tests.cli.conftest import answer, write
+from tests.cli.resuming import checkpoint, events, said
+
+
+def impressions(start, stop):
+    """On a phone people click a, and elsewhere b."""
+    rows = ["request,user,position,item,clicked,device\n"]
+    for page in range(start, stop):
+        draw = random.Random(page)
+        user, (device, liked) = draw.randrange(50), draw.choice([("phone", "a"), ("pc", "b")])
+        for at, item in enumerate(draw.sample("abc", 3), 1):
+            rows.append(f"r{page},{user},{at},{item},{int(item == liked)},{device}\n")
+    return rows
+
+
+def views(start, stop):
+    draws = map(random.Random, range(start, stop))
+    rows = (f"{d.randrange(50)},{d.randrange(30)},{d.choice(['view', 'buy'])}\n" for d in draws)
+    return ["user,item,event\n", *rows]
+
+
+def test_logs_that_are_read_as_they_grow_give_the_model_of_one_run():
+    write("views.csv", views(0, 300))
+    write("pages.csv", impressions(0, 150))
+    whole = Learner()
+    whole.process_many(event for _, event in read_events("views.csv"))
+    whole.process_many(event for _, event in read_events("pages.csv", ReadOptions(context=("device",))))
+    write("views.csv", views(0, 100))
+    assert events("views.csv") == 100
+    write("views.csv", views(0, 300))
+    write("pages.csv", impressions(0, 100)[:-1])
+    assert "waits for the rest" in said("views.csv pages.csv --context device")
+    write("pages.csv", impressions(0, 150))
+    assert events("views.csv pages.csv --context device") == 450
+    resumed = checkpoint().learner
+    for device, best in (("phone", "a"), ("pc", "b")):
+        query = {"items": [*"abc"], "context": {"device": device}, "scores": True, "explore": False}
+        assert resumed.recommend("new", **query) == whole.recommend("new", **query)
+        assert resumed.recommend("new", **query)[0][0] == best
+
+
+def test_a_state_of_interactions_cannot_gain_categories():
+    write("views.csv", views(0, 100))
+    events("views.csv")
+    assert "without --by" in said("views.csv --by event", status=1)
+
+
+def test_ratings_pay_for_lists_only_if_something_will_show_them():
+    saved = answer("replay ratings.csv --scores-only --state ratings")
+    assert saved.pop("lists")["n"]
+    assert answer("replay ratings.csv --scores-only") == saved
+    write("views.csv", views(0, 100))
+    kept = answer("replay ratings.csv views.csv --scores-only --state state")
+    assert answer("replay ratings.csv views.csv --scores-only") == kept
+    assert kept["lists"]["n"]
