@@ -1,8 +1,11 @@
 """Each peer's best setting for a stream, chosen in hindsight and kept on disk."""
 
 import hashlib
+import json
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -37,3 +40,14 @@ def _fingerprint(stream: Stream, delay: int) -> str:
     events = pd.util.hash_pandas_object(stream.table()).to_numpy().tobytes()
     rest = repr((stream.catalogue, delay, version("river"), version("vowpalwabbit")))
     return hashlib.sha256(events + rest.encode()).hexdigest()[:12]
+
+
+def remembered(cache: Path | None, key: object, measure: Callable[..., Any], *arguments: Any) -> Any:
+    """`measure(*arguments)`, which must be JSON data, kept in the folder `cache` under `repr(key)`."""
+    if cache is None:
+        return measure(*arguments)
+    path = cache / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}.json"
+    if not path.exists():
+        cache.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(measure(*arguments)))
+    return json.loads(path.read_text())

@@ -11,13 +11,13 @@ import click
 from threadpoolctl import threadpool_limits
 
 from simulate import online
-from simulate.speed import learning, queries, replay, service, startup
+from simulate.speed import learning, queries, recommending, replay, service, startup
 from simulate.streams import Stream, read_streams, simulated
 from simulate.tables import DATA_FOLDER
 from streampref import HPref, PolynomialRater
 from streampref.simulation import simulate
 
-SECTIONS = ["choices", "ratings", "replay", "queries", "http", "start-up"]
+SECTIONS = ["choices", "ratings", "clicks", "recommending", "replay", "queries", "http", "start-up"]
 
 
 def _simulated_streams(events: int, seed: int) -> list[Stream]:
@@ -52,6 +52,8 @@ def main(data: Path, names: tuple[str, ...], only: tuple[str, ...], events: int,
     sections: dict[str, Callable[[], None]] = {
         "choices": lambda: learning.print_choices(streams),
         "ratings": lambda: learning.print_ratings(streams),
+        "clicks": lambda: recommending.print_learning(streams, events, seed),
+        "recommending": lambda: recommending.print_cost(events, seed),
         "replay": lambda: replay.print_replay(streams),
         "queries": lambda: queries.print_queries(events, seed),
         "http": lambda: service.print_service(events, seed),

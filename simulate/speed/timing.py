@@ -1,22 +1,27 @@
 """CPU time, and tables of ratios. This loads no peer, so the scale benchmark's memory holds none."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator, Mapping
 from statistics import geometric_mean
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol, TypeVar
 
 import click
 
 from simulate.tables import print_table, verdict
 
-if TYPE_CHECKING:
-    from simulate.streams import Stream
-
 LONG_STREAM = 30_000
 """Speed bars are over streams of this many events and more."""
 RANK_BAR = 1e-3
+
+
+class Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def __len__(self) -> int: ...
+
+
+Stream = TypeVar("Stream", bound=Named)
 
 
 def cpu_seconds(work: Callable[[], Any], repeats: int = 3, budget: float = 1.0) -> float:
