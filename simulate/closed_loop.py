@@ -84,7 +84,7 @@ PEERS: dict[str, Grid] = {
     "thompson": {f"prior Beta(1, {misses})": partial(Thompson, misses=misses) for misses in (5, 20, 80)},
     "squarecb": {
         f"rate {rate}, {drawn:.0%} drawn": partial(SquareCB, rate=rate, drawn=drawn)
-        for rate, drawn in [*product((0.02, 0.05, 0.2), (0.1, 1.0)), (0.01, 0.1), (0.5, 0.1)]
+        for rate, drawn in product((0.02, 0.05, 0.2), (0.1, 1.0))
     },
 }
 

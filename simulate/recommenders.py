@@ -173,7 +173,7 @@ def grid_scores(task: Task, name: str) -> dict[str, tuple[float, float]]:
     peer, trending, on_offer = PEERS[name](len(rows)), Trending(len(rows)), np.zeros(len(rows), bool)
     users: dict[str, int] = {}
     histories: dict[str, list[int]] = defaultdict(list)
-    places = defaultdict(list)
+    places: dict[str, list[Any]] = defaultdict(list)
     for events, target in task.stretches():
         for event in events:
             row = rows[event["item"]]

@@ -8,7 +8,6 @@ for each stream, chosen in hindsight. The arm `als` needs `pip install ".[als]"`
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -106,7 +105,7 @@ def main(data: Path, names: tuple[str, ...], arms: tuple[str, ...], cache: Path 
     chosen = list(arms or [*OURS, *PEERS])
     if "als" in chosen and not cache and not find_spec("implicit"):
         raise click.UsageError('the arm als needs `pip install ".[als]"`; or choose others with --arm')
-    tasks = list(map(partial(_task, data, **sizes), names or STREAMS))
+    tasks = [_task(data, name, **sizes) for name in names or STREAMS]
     header = ["Stream: arm", "Setting", "Lists", "Hit rate", "NDCG", "Bar"]
     with threadpool_limits(1):
         print_table("Top 10", header, (row for task in tasks for row in _rows(task, chosen, cache)))

@@ -91,7 +91,7 @@ def _pages(log: Log) -> dict[str, float]:
 
 
 def print_learning(streams: list[Stream], events: int, seed: int) -> None:
-    _load_kernels()
+    _load_kernels(events)
     logs = [
         Log(one.name, one.table()[["user", "item"]].assign(type="interaction").to_dict("records"))
         for one in streams
@@ -144,8 +144,8 @@ def _cost_rows(log: Log) -> Iterator[list[str]]:
 
 
 def print_cost(events: int, seed: int) -> None:
-    _load_kernels()
-    stream = partial(simulate, answers=events, seed=seed, users=max(2, events // 20))
+    _load_kernels(events)
+    stream: Callable[..., Any] = partial(simulate, answers=events, seed=seed, users=max(2, events // 20))
     logs = [
         Log("ratings", list(stream("ratings"))),
         Log("pairs", list(stream("heavy-tailed"))),
@@ -158,9 +158,9 @@ def print_cost(events: int, seed: int) -> None:
     )
 
 
-def _load_kernels() -> None:
+def _load_kernels(events: int) -> None:
     """That is start-up, which is timed on its own."""
     for scenario in ("shop", "interactions", "mixed"):
-        log = Log(scenario, list(simulate(scenario, 3000)))
+        log = Log(scenario, list(simulate(scenario, min(events, 3000))))
         Learner().process_many(log.events)
         list(map(Learner().process, log.events))

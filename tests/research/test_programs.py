@@ -6,6 +6,7 @@ from importlib import import_module
 import pytest
 from click.testing import CliRunner
 
+from simulate.scale import recommending
 from simulate.scale.cases import CASES
 from simulate.scale.feeding import Subject
 
@@ -55,6 +56,22 @@ def test_late_labels_cost_accuracy(streams):
     assert number(losses[0]) < number(losses[1])
 
 
+def test_the_closed_loop():
+    rows = run("simulate.closed_loop", "small", "--visits", 150, "--seeds", 1)
+    for arm in ("streampref", "thompson", "squarecb"):
+        assert number(rows[f"small: {arm}"][1]) < number(rows["small: random"][1])
+
+
+def test_top_10(streams, tmp_path):
+    arms = [f"--arm={arm}" for arm in ("streampref", "bare", "rank", "popular", "neighbours", "ease")]
+    options = "--visits", 250, "--warm-up", 100, "--cache", tmp_path
+    rows = run("simulate.top10", streams, "ml-100k", "simulated", *arms, *options)
+    assert len(rows) == 1 + 6 + 4
+    # With ten items in all, any list that leaves out none of them holds the right one.
+    assert {number(cells[2]) for name, cells in rows.items() if name.startswith("ml-100k")} == {1}
+    assert rows == run("simulate.top10", streams, "ml-100k", "simulated", *arms, *options)
+
+
 def test_every_claim_gets_a_verdict(streams):
     rows = run("simulate.claims.__main__", streams, "--seeds", 1)
     del rows["Claim"]
@@ -67,6 +84,8 @@ def test_every_claim_gets_a_verdict(streams):
     [
         ("choices", "llmfao"),
         ("ratings", "ml-100k"),
+        ("clicks", "pages of 20"),
+        ("recommending", "picks of 5, `process`"),
         ("replay", "simulated choices"),
         ("queries", "`load` of `HPref`"),
         ("http", "`/rank?k=10`"),
@@ -84,6 +103,11 @@ def test_speed(streams, section, row, monkeypatch):
 def test_each_scale_case(case, rates):
     rows = list(case(Subject(rates, 0.0005)))
     assert "events a second" in rows[0][1]
+
+
+@pytest.mark.parametrize("case", recommending.CASES.values(), ids=recommending.CASES)
+def test_each_scale_case_of_recommending(case):
+    assert "events a second" in next(case(Subject(True, 0.0002)))[1]
 
 
 def test_scale_runs_a_case_in_its_own_process():
