@@ -17,6 +17,7 @@ from streampref.core.types import Described, State, Value
 from streampref.items import context_kernels as kernels
 from streampref.items import context_tables as layout
 from streampref.items.catalogue import Catalogue, Shown
+from streampref.items.context_columns import FIXED_POINT
 from streampref.items.context_tables import CHOICES, HABITS, PARTS, USUAL, ContextArrays, Tables
 from streampref.items.names import Name, key_of
 from streampref.items.store import Sparse, sparse_of
@@ -179,6 +180,26 @@ class ContextEffects:
                 )
             )
         return self._bound
+
+    def unknown(self, context: Described) -> list[str]:
+        """The names that have no effect to look up, since their values have not come often enough."""
+        known = self._column_keys()
+        keyed = {name: _Context({name: value}).hashed[0][:-1, 0].tolist() for name, value in context.items()}
+        return [name for name, keys in keyed.items() if set(keys).isdisjoint(known)]
+
+    def habits_of(self, user: int) -> dict[str, Any]:
+        """A user's mean context and their recent one, standardised, by the hash of each name or label."""
+        if not ((tables := self._tables) and user < len(tables.answers) and tables.answers[user]):
+            return {}
+        names = [f"{key % 2**64:016x}" for key in self._column_keys()]
+        usual, lately = (
+            dict(zip(names, one, strict=False)) for one in (tables.habits[user] / FIXED_POINT).tolist()
+        )
+        return {"answers": tables.answers.item(user), "usual": usual, "lately": lately}
+
+    def _column_keys(self) -> list[int]:
+        tables = self._tables
+        return tables.columns["key"][: tables.counts["columns"].item()].tolist() if tables else []
 
     def drop_items(self, item_rows: np.ndarray) -> None:
         if tables := self._tables:

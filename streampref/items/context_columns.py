@@ -33,7 +33,7 @@ _ON_TRIAL = 16
 _HALF_LIFE = 16_384
 """Answers after which a key's credit has halved."""
 _RECENCY = 0.35
-_FIXED_POINT = 32_000 / CLIP
+FIXED_POINT = 32_000 / CLIP
 
 
 @subkernel
@@ -63,8 +63,8 @@ def encode(arrays: ContextArrays, keys: np.ndarray, values: np.ndarray, user: in
             value -= record.present / (tables.counts[0].clock - tables.groups[record.group].born)
         usual = lately = 0.0
         if given and stage >= 0:
-            usual = tables.habits[user, USUAL, column] / _FIXED_POINT
-            lately = tables.habits[user, LATELY, column] / _FIXED_POINT - usual
+            usual = tables.habits[user, USUAL, column] / FIXED_POINT
+            lately = tables.habits[user, LATELY, column] / FIXED_POINT - usual
         occasion[0, column], occasion[1 + USUAL, column], occasion[1 + LATELY, column] = value, usual, lately
         for part in range(PARTS):
             shares = tables.absorbed[max(stage, 0), :, part, 0]
@@ -164,7 +164,7 @@ def remember(
             for column in range(counts.columns):
                 held = tables.habits[user, habit, column]
                 tables.habits[user, habit, column] += round(
-                    rate * (arrays.occasion[0, column] * _FIXED_POINT - held)
+                    rate * (arrays.occasion[0, column] * FIXED_POINT - held)
                 )
     counts.taught, counts.clock = counts.taught + 1, stop
     if counts.taught % _HALF_LIFE == 0:

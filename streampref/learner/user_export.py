@@ -102,7 +102,7 @@ def _choices(model: GPPref | HPref, user: Id) -> Data:
         segments = {str(label): chance for label, chance in model.membership(user).items()}
         found |= {"segment": int(max(segments, key=segments.__getitem__)), "segments": segments}
         found |= {"favourites": _favourites(model, user)}
-    return found | {"statistics": _fields(registry.history.log.users[row])}
+    return found | {"statistics": _fields(registry.history.log.users[row])} | _habits(model, row)
 
 
 def _as_events(
@@ -157,7 +157,9 @@ def _ratings(model: PolynomialRater, user: Id) -> Data:
             items.tolist(), events[["time", "rating", "weight"]].tolist(), strict=True
         )
     ]
-    return {"answers": answers, "favourites": _favourites(model, user), "statistics": record}
+    return {"answers": answers, "favourites": _favourites(model, user), "statistics": record} | _habits(
+        model, row
+    )
 
 
 def _ratings_by(log: Log, subject: int, born: int) -> tuple[np.ndarray, np.ndarray]:
@@ -199,6 +201,11 @@ def _described(catalogue: Catalogue, item_row: int, features: Data) -> Any:
 
 def _favourites(model: Estimator, user: Id) -> list[Data]:
     return [{"item": item, "score": score} for item, score in model.rank(user, k=FAVOURITES, scores=True)]
+
+
+def _habits(model: Estimator, row: int) -> Data:
+    habits = model._model.registry.context.habits_of(row)
+    return {"contexts": habits} if habits else {}
 
 
 def _fields(record: Any) -> Data:

@@ -111,6 +111,11 @@ class Estimator(Saved, base.Estimator):
         return {name.feature for store in stores for name in store.names.values()}
 
     @locked
+    def unknown_context(self, context: Features | None) -> list[str]:
+        """The names in a context that count as average, since answers have not had them or their labels."""
+        return self._model.registry.context.unknown(check_context(context, self._catalogue))
+
+    @locked
     def answers_of(self, user: Id | None) -> int:
         """How many of a user's answers are held."""
         row = self._user_row(user)

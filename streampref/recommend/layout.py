@@ -11,7 +11,6 @@ from streampref.core.jit.simd import aligned_zeros
 from streampref.core.limits import MAX_ALTERNATIVES
 from streampref.core.refresher import RESERVE
 from streampref.core.types import State
-from streampref.items.context import ContextEffects
 from streampref.items.features import Encoder, empty_encoder
 from streampref.items.watch import Scaled
 from streampref.online.registry import Registry
@@ -76,7 +75,7 @@ class Layout:
         none = np.zeros((1, WIDTH), np.float32)
         factors = Factors(np.zeros(1, np.int32), none, np.ones(WIDTH, np.float32), none)
         self.fitted = Fitted(np.zeros(1, np.float32), factors, 0, empty_encoder(), 0, none[0])
-        self.blend, self.pages, self.effects = first_blend(), Pages(), ContextEffects(self.catalogue)
+        self.blend, self.pages, self.effects = first_blend(), Pages(), registry.context
         touched = priors.PAST * priors.LIST_SIZES[-1] + 1
         arrays = RecommendArrays(
             log=self.history.log,
@@ -161,7 +160,6 @@ class Layout:
         gone[rows[arrays.items["size"][rows] > 0]] = True
         self.redescribe_items(rows)
         self.pages.drop_items(rows)
-        self.effects.drop_items(rows)
         arrays.latest[np.isin(arrays.latest, rows)] = 0
         places = self.fitted.factors.places
         places[rows[rows < len(places)]] = 0

@@ -7,7 +7,7 @@ import numpy as np
 
 from streampref.core.checks import check_user
 from streampref.core.refresher import next_refresh
-from streampref.core.types import Described, Id, State
+from streampref.core.types import Described, Id
 from streampref.items.catalogue import Catalogue, Shown
 from streampref.online.guard import changes
 from streampref.online.model import Model, item_key, user_key
@@ -190,10 +190,3 @@ class RecommendModel(Model):
         return self.layout.pages.scores(
             user, self.lister.slots_of(Query(self.registry.users.ids[user], 0, {}), list(items)), 0.0, 0
         )
-
-    def to_state(self) -> State:
-        return super().to_state() | {"effects": self.layout.effects.to_state()}
-
-    def restore(self, state: State) -> None:
-        super().restore(state)
-        self.layout.effects.restore(state["effects"])

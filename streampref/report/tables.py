@@ -155,7 +155,7 @@ def recommendations_of(learners: Sequence[Learner], top: int) -> _Table:
 
 def _users_of(learner: Learner) -> Iterator[Any]:
     """Each once, whichever models know them."""
-    tables = [one._model.registry.users for one in (learner.recommender, learner.choices, learner.ratings)]
+    tables = [one._model.registry.users for one in reversed(learner._models())]
     for at, table in enumerate(tables):
         for user in table.ids:
             if user is not None and not any(earlier.find(user) for earlier in tables[:at]):

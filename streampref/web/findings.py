@@ -51,7 +51,7 @@ def willingness_to_pay(source: Source, analysis: Analysis, query: schemas.PriceQ
 
 def shares(source: Source, analysis: Analysis, query: schemas.SharesQuery) -> Answer:
     model, user = _model_for(source, analysis, query.user)
-    by_item = queries.calling_them_items(model.shares, query.items, user, True)
+    by_item = queries.calling_them_items(model.shares, query.items, user, True, query.context)
     none = by_item.pop(None, Worth(0.0, 0.0, 0.0))
     return {"shares": list(map(vars, by_item.values())), "none": vars(none), "events": analysis.report.events}
 

@@ -12,6 +12,7 @@ from streampref.choices import HPref
 from streampref.choices.estimator import ChoiceEstimator
 from streampref.core.errors import EventError, SourceError
 from streampref.learner import Learner
+from streampref.online.estimator import Estimator
 from streampref.report import lists
 from streampref.web import schemas
 from streampref.web.sources import Source
@@ -24,20 +25,25 @@ def predict(source: Source, query: schemas.PredictQuery) -> Answer:
     given = {name: value for name in ("a", "b", "item") if (value := getattr(query, name)) is not None}
     if list(given) not in (["a", "b"], ["item"]):
         raise EventError("give a and b for a choice, or item for a rating")
-    with source.reading(query.user) as learner:
+    user, context = query.user, query.context
+    with source.reading(user) as learner:
         if "item" in given:
-            return {"rating": learner.predict_rating(query.user, query.item)}
-        probability = learner.predict_choice(query.user, query.a, query.b)
-        a_wins = learner.choices.decide({"user": query.user, **given}, query.confidence)
-    return {"probability": probability, "decision": {True: "a", False: "b", None: None}[a_wins]}
+            rating = learner.predict_rating(user, query.item, context)
+            return {"rating": rating} | _unknown(context, learner.ratings)
+        probability = learner.predict_choice(user, query.a, query.b, context)
+        a_wins = learner.choices.decide({"user": user, "context": context, **given}, query.confidence)
+        decision = {True: "a", False: "b", None: None}[a_wins]
+        return {"probability": probability, "decision": decision} | _unknown(context, learner.choices)
 
 
 def rank(source: Source, query: schemas.RankQuery) -> Answer:
     """The available items that a user would like most."""
     k = schemas.DEFAULT_TOP if query.k is None and query.items is None else query.k
     with source.reading(query.user) as learner:
-        best = learner.rank(query.user, query.items, k=k, exclude=query.exclude, scores=True)
-    return _listed(best)
+        best = learner.rank(
+            query.user, query.items, k=k, exclude=query.exclude, scores=True, context=query.context
+        )
+        return _listed(best) | _unknown(query.context, learner._ranker_for(query.user))
 
 
 def recommend(source: Source, query: schemas.RecommendQuery) -> Answer:
@@ -46,9 +52,12 @@ def recommend(source: Source, query: schemas.RecommendQuery) -> Answer:
     rest = {name: value for name, value in vars(query).items() if name not in ("user", "k", "scores")}
     with source.reading(user) as learner:
         if source.shard_of(user) is None or _knows(learner, user):
-            return _listed(learner.recommend(user, k, scores=True, **rest), query.scores)
+            best = learner.recommend(user, k, scores=True, **rest)
+            return _listed(best, query.scores) | _unknown(query.context, *learner._models())
     with _held(source) as learners:
-        return _listed(lists.for_stranger(learners, user, k, **rest), query.scores)
+        best = lists.for_stranger(learners, user, k, **rest)
+        models = [model for learner in learners for model in learner._models()]
+        return _listed(best, query.scores) | _unknown(query.context, *models)
 
 
 def similar(source: Source, query: schemas.SimilarQuery) -> Answer:
@@ -58,7 +67,7 @@ def similar(source: Source, query: schemas.SimilarQuery) -> Answer:
 
 
 def _knows(learner: Learner, user: Any) -> bool:
-    return any(model.answers_of(user) for model in (learner.recommender, learner.choices, learner.ratings))
+    return any(model.answers_of(user) for model in learner._models())
 
 
 @contextmanager
@@ -67,6 +76,14 @@ def _held(source: Source) -> Iterator[list[Learner]]:
         if not learners:
             raise SourceError("this worker holds no model now: it is starting, or a standby")
         yield learners
+
+
+def _unknown(context: Any, *models: Estimator) -> Answer:
+    """It is not refused, since a site may well send a context before any answer has had it."""
+    names = list(context or ())
+    for model in models:
+        names = names and model.unknown_context({name: context[name] for name in names})
+    return {"unknown_context": names} if names else {}
 
 
 def _listed(scored: lists.Scored, scores: bool = True) -> Answer:
@@ -102,9 +119,10 @@ def segments_of(model: ChoiceEstimator, user: Any) -> dict[int, float]:
 def shares(source: Source, query: schemas.SharesQuery) -> Answer:
     """How likely each of several items is to be picked."""
     with source.reading(query.user) as learner:
-        by_item = calling_them_items(learner.shares, query.items, query.user)
+        by_item = calling_them_items(learner.shares, query.items, query.user, False, query.context)
+        unknown = _unknown(query.context, learner.choices)
     none = by_item.pop(None, 0.0)
-    return {"shares": list(by_item.values()), "none": none}
+    return {"shares": list(by_item.values()), "none": none} | unknown
 
 
 def calling_them_items(call: Callable[..., Any], *arguments: Any) -> Any:

@@ -56,6 +56,7 @@ class PredictQuery(UserQuery):
     b: AnyItem = Field(None, description="The other side.")
     confidence: float = Field(0.8, description="The probability that a decision needs, from 0.5 to 1.")
     item: AnyItem = Field(None, description="In place of a and b: the item whose rating is wanted.")
+    context: Context = None
 
 
 class CandidatesQuery(UserQuery):
@@ -72,6 +73,7 @@ class RankQuery(CandidatesQuery):
         description=f"How many. Left out: all of items, or {DEFAULT_TOP} of the catalogue.",
     )
     exclude: Excluded = []
+    context: Context = None
 
 
 class RecommendQuery(CandidatesQuery):
@@ -98,6 +100,7 @@ class SharesQuery(UserQuery):
         min_length=1, max_length=MAX_SHARED_ITEMS, description="The items on offer together."
     )
     intervals: Flag = Field(False, description="Give each share with its 95% interval, as a finding.")
+    context: Context = None
 
 
 class PairsQuery(CandidatesQuery):

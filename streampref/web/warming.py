@@ -15,6 +15,7 @@ def warm_up() -> None:
     for item in (0, _SHOWN):
         learner.choices.predict_proba_one({"a": item, "b": 1})
         learner.ratings.predict_one({"item": item})
+        learner.ratings.predict_one({"item": item, "context": _CONTEXT})
         learner.choices.shares([0, 1])
         for model in (learner.choices, learner.ratings):
             model.rank(None, [item, 1])

@@ -177,7 +177,9 @@ def test_unreadable_json_is_refused(client, body):
 
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.sampled_from(["i1", "i2", "u1", ""])
 ITEMS = SCALARS | st.dictionaries(st.sampled_from(["id", "f0", "f1"]), SCALARS)
-FIELDS = st.sampled_from(["user", "a", "b", "item", "items", "k", "exclude", "confidence"])
+FIELDS = st.sampled_from(
+    ["user", "a", "b", "item", "items", "k", "exclude", "confidence", "where", "context"]
+)
 
 
 @given(body=st.dictionaries(FIELDS, ITEMS, max_size=3) | st.fixed_dictionaries({"items": st.lists(ITEMS)}))
@@ -283,7 +285,13 @@ def test_the_openapi_description_has_every_route(client):
     paths = client.get("/openapi.json").json()["paths"]
     others = ["/export-user", "/health", "/live", "/ready", "/metrics", "/findings"]
     assert list(paths) == [*ROUTES, *FINDINGS, *others]
-    assert [one["name"] for one in paths["/rank"]["get"]["parameters"]] == ["user", "items", "k", "exclude"]
+    assert [one["name"] for one in paths["/rank"]["get"]["parameters"]] == [
+        "user",
+        "items",
+        "k",
+        "exclude",
+        "context",
+    ]
 
 
 def test_a_costly_report_is_not_taken_again_at_once(serve, monkeypatch):

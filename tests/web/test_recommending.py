@@ -72,6 +72,42 @@ def test_recommend_and_similar_take_every_argument_by_get_and_by_post(serve, sho
     assert scored(client.post("/similar", json={"item": new})) == shop.similar(new, scores=True)
 
 
+def in_contexts(answer):
+    """Phones want tuna, and desktops eel."""
+    tastes = [("phone", "tuna", "eel"), ("desktop", "eel", "tuna")] * 200
+    return [
+        answer(liked, other) | {"user": f"u{at}", "context": {"device": device}}
+        for at, (device, liked, other) in enumerate(tastes)
+    ]
+
+
+def test_a_context_counts_in_every_query_and_one_that_is_unknown_is_named(serve):
+    def ask(client, path, context, **query):
+        return client.get(path, params={"context": json.dumps(context), **query}).json()
+
+    def page(liked, other):
+        return {"type": "page", "shown": ["eel", "tuna"], "clicked": [liked]}
+
+    learner = of(in_contexts(lambda liked, other: choice(None, liked, other)))
+    learner.process_many(
+        one | {"item": "tuna", "rating": 5 if one["item"] == "tuna" else 1}
+        for one in in_contexts(lambda liked, other: {"type": "rating", "item": liked})
+    )
+    answers, pages, pair = serve(learner), serve(of(in_contexts(page))), {"a": "tuna", "b": "eel"}
+    for context, liked, side in ((PHONE, "tuna", "a"), ({"device": "desktop"}, "eel", "b")):
+        assert ask(answers, "/predict", context, **pair)["decision"] == side
+        assert (ask(answers, "/predict", context, item="tuna")["rating"] > 3) == (liked == "tuna")
+        assert ask(answers, "/shares", context, items=[liked, *{"tuna", "eel"} - {liked}])["shares"][0] > 0.8
+        for client, path in ((answers, "/rank"), (pages, "/rank"), (pages, "/recommend")):
+            found = ask(client, path, context, user="u1" if client is answers else "new")
+            assert (found["items"][0]["item"], list(found)) == (liked, ["items"]), path
+    for path, query in {"/predict": pair, "/rank": {}, "/recommend": {}, "/shares": {"items": "eel"}}.items():
+        assert ask(answers, path, PHONE | {"devise": "phone"}, **query)["unknown_context"] == ["devise"]
+    assert ask(pages, "/recommend", {"device": "watch"})["unknown_context"] == ["device"]
+    assert "average context" in ask(answers, "/shares", PHONE, items="eel", intervals=True)["detail"]
+    assert learner.export_user("u1")["choices"]["contexts"]["answers"] == 1
+
+
 def test_a_filter_or_a_context_that_cannot_be_used_is_refused(serve, shop):
     client = serve(shop)
     for answer, cause in [
@@ -172,14 +208,18 @@ warm_up()
 before = loaded()
 for query in ({}, {"where": {"price": 3}}, {"context": {"device": "phone"}}, {"k": 2000}, {"items": ["i1"]}):
     learner.recommend("u1", **query)
+context = {"device": "phone"}
+learner.predict_rating("u1", "i1", context), learner.predict_choice("u1", "i1", "i2", context)
+learner.rank("u1", context=context), learner.shares(["i1", "i2"], "u1", context=context)
 learner.similar("i1"), learner.similar({"price": 3})
 print(*sorted(name for name, _ in loaded() - before))
 """
 
 
-def test_no_first_list_waits_for_a_kernel(visits, tmp_path):
+def test_no_first_query_waits_for_a_kernel(visits, tmp_path):
     items = [{"type": "item", "item": n, "features": {"price": n % 90}} for n in range(600)]
     answers = [choice("u1", "i1", "i2"), {"type": "rating", "user": "u1", "item": "i1", "rating": 4}]
+    answers = [answer | {"context": PHONE} for answer in answers] * 4
     save(of([*items, *visits[:300], *answers]), tmp_path / "model")
     result = subprocess.run([sys.executable, "-c", FIRST_QUERIES, tmp_path / "model"], capture_output=True)
     assert (result.stdout.strip(), result.returncode) == (b"", 0), result.stderr
