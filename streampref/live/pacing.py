@@ -38,13 +38,14 @@ class Pace:
         self._clock = clock
         self.seconds = seconds
         self._least = self.size = least
-        self._most = most
+        self._most = self.cap = most
+        """`cap` limits the next of `slices`."""
 
     def slices(self, count: int) -> Iterator[slice]:
         """Cut `count` things into parts, timing what the caller does with each."""
         done = 0
         while done < count:
-            part, started = slice(done, min(done + self.size, count)), self._clock()
+            part, started = slice(done, min(done + self.size, done + self.cap, count)), self._clock()
             yield part
             self.note(part.stop - done, started)
             done = part.stop

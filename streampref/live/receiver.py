@@ -26,6 +26,8 @@ from streampref.snapshot import Routing, StateFolder, SupersededError
 _TICK_SECONDS = 0.25
 _RETRY_SECONDS = 10.0
 _LARGEST_SLICE = 16_384
+_BETWEEN_BURSTS = 15
+"""Events that usually lie between two bursts of a refresh, at the least."""
 
 log = logging.getLogger(__name__)
 
@@ -211,15 +213,22 @@ class Receiver(Runner[JournalShard]):
             shard.unsaved += len(batch)
 
     def _learn(self, batch: Batch) -> None:
-        held = self._held
+        held, learner = self._held, self._shard.learner
+        models = learner.choices, learner.ratings, learner.recommender
         for part in self._learning.slices(len(batch)):
             events = batch[part]
+            clocks = [model.clock for model in models]
             with held.lock:
-                self._shard.learner.process_batch(events)
+                learner.process_batch(events)
             posts.require_sound(events)
             held.messages += len(events)
             self._health.beat()
             self._learning.seconds = held.slice_seconds()
+            # A refresh works in bursts of a few milliseconds, which the pace cannot foresee: one to a slice.
+            busy = [
+                one.until_refresh for one, clock in zip(models, clocks, strict=True) if one.clock != clock
+            ]
+            self._learning.cap = min(busy, default=_LARGEST_SLICE) + _BETWEEN_BURSTS
 
     def _undo(self, post: Post, error: Exception) -> None:
         """The model failed on a request that passed the checks, and may hold a part of it."""

@@ -70,6 +70,11 @@ class Estimator(Saved, base.Estimator):
         return self._model.registry.clock
 
     @property
+    def until_refresh(self) -> int:
+        """How far `clock` is from the next work on a refresh. Until then `refreshes` cannot rise."""
+        return self._model.refresher.due - self.clock
+
+    @property
     def refreshes(self) -> int:
         return self._model.refresher.count
 

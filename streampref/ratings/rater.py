@@ -138,11 +138,6 @@ class PolynomialRater(Estimator, base.Regressor):
         self._attach(RatingModel(registry, layout, schedule, means=decision == "mean"))
 
     @property
-    def until_refresh(self) -> int:
-        """At least this many more ratings are learned before `refreshes` rises."""
-        return self._model.refresher.due - self.clock
-
-    @property
     def sorted_ratings(self) -> int:
         """How many ratings came sorted by their value, so that the ones before each gave it away."""
         return sorted_ratings(self._model.layout.arrays)
