@@ -31,6 +31,7 @@ class Process:
         arguments = (list(map(str, arguments)), self._out, self._err, prepare)
         self._process = _CONTEXT.Process(target=_main, args=arguments)
         self._process.start()
+        self.pid = self._process.pid
 
     @property
     def output(self):

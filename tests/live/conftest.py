@@ -1,6 +1,6 @@
 import copy
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
 import numpy as np
@@ -44,6 +44,18 @@ def learning(state, token=None, write_token=None, crash=False, **options):
         service = stack.enter_context(start(receiver, port=0, token=token, write_token=write_token))
         with httpx.Client(base_url=service.url, trust_env=False, timeout=120, verify=False) as client:
             yield receiver, client
+
+
+def post(state, *requests, **options):
+    with learning(state, **options) as (_, client):
+        for events in requests:
+            client.post("/events", json=events).raise_for_status()
+
+
+def on_disk(state, user):
+    with suppress(FileNotFoundError):
+        return any(user.encode() in path.read_bytes() for path in state.glob("*/*"))
+    return on_disk(state, user)  # a file was replaced meanwhile
 
 
 @pytest.fixture(autouse=True)

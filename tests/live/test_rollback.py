@@ -8,20 +8,10 @@ import pytest
 from streampref import journal
 from streampref.web.sources import SavedState
 from tests.cli.conftest import answer, run
-from tests.live.conftest import assert_same, learning, rating, saved
+from tests.live.conftest import assert_same, learning, on_disk, post, rating, saved
 
 ANN, GUEST = "ann@example", "guest-17"
 FORGET, MERGE = {"type": "forget", "user": ANN}, {"type": "merge", "old": GUEST, "user": ANN}
-
-
-def post(state, *requests, **options):
-    with learning(state, **options) as (_, client):
-        for events in requests:
-            client.post("/events", json=events).raise_for_status()
-
-
-def on_disk(state, user):
-    return any(user.encode() in path.read_bytes() for path in state.glob("*/*"))
 
 
 @pytest.mark.parametrize("by_time", [False, True])
