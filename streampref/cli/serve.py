@@ -55,8 +55,11 @@ def load_kernels() -> None:
 
     learner, events = Learner(), list(simulate("mixed", events=600, users=20, items=20))
     learner.process_many(events)
-    for event in events[-20:]:
+    visits = list(simulate("shop", events=100, users=20, items=20))
+    learner.process_many(visits)
+    for event in [*events[-20:], *visits[-20:]]:
         learner.process(event)
+    learner.recommend(visits[-1].get("user"))
 
 
 def require_http() -> None:

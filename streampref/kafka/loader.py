@@ -109,8 +109,8 @@ class Loader:
         checkpoint.learner.require_options(self._model)
         if "kafka" not in checkpoint.sources and self._settings.start_from is None:
             raise StateError(
-                f"the state in {self._folder.path} was built from files, and the topic may hold the same "
-                "events. Say where the files end with --start-from: a time, earliest or latest."
+                f"the state in {self._folder.path} was built from files or POST /events, and the topic may "
+                "hold the same events. Say where those end with --start-from: a time, earliest or latest."
             )
         return self._plan(number, checkpoint.sources.get("kafka", {}), checkpoint.routing)
 

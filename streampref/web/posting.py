@@ -1,6 +1,8 @@
 """`POST /events`."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, HTTPException, Request, Response
@@ -57,17 +59,17 @@ def router(inbox: Inbox | None) -> APIRouter:
         """
         if inbox is None:
             raise HTTPException(404, "this service takes no events; `streampref serve --learn` does")
-        declared = (
-            None if "transfer-encoding" in request.headers else request.headers.get("content-length", 0)
-        )
+        key = digest(idempotency_key.encode()) if idempotency_key else None
         try:
-            with inbox.room_for(MAX_BODY_BYTES if declared is None else int(declared)):
-                post = Post(
-                    await _body(request), digest(idempotency_key.encode()) if idempotency_key else None
-                )
+            with inbox.room_for(_largest_size(request)):
+                async with _uploading():
+                    post = Post(await request.body(), key)
                 inbox.put(post)
                 receipt, repeated = await asyncio.wrap_future(post.answer)
         except OverloadedError as error:
+            async with _uploading():  # many clients hear no answer until they have sent it all
+                async for _ in request.stream():
+                    pass
             raise HTTPException(429, str(error), {"Retry-After": "1"}) from None
         except RefusedError as error:
             return as_json({"detail": str(error), "index": error.index}, 422)
@@ -79,9 +81,15 @@ def router(inbox: Inbox | None) -> APIRouter:
     return routes
 
 
-async def _body(request: Request) -> bytes:
+def _largest_size(request: Request) -> int:
+    headers = request.headers
+    return MAX_BODY_BYTES if "transfer-encoding" in headers else int(headers.get("content-length", 0))
+
+
+@asynccontextmanager
+async def _uploading() -> AsyncIterator[None]:
     try:
         async with asyncio.timeout(_UPLOAD_SECONDS):
-            return await request.body()
+            yield
     except (TimeoutError, ClientDisconnect):
         raise HTTPException(408, f"the body did not arrive within {_UPLOAD_SECONDS:g} s") from None

@@ -122,7 +122,7 @@ def test_under_overload_it_answers_429_at_once_and_learns_only_what_it_took(stat
         with receiver.reading():
             taken = [pool.submit(client.post, "/events", json=rating("ann")) for _ in range(3)]
             wait_for(lambda: client.get("/health").json()["lag"] == 3, pause=0.005)
-            refused = client.post("/events", json=rating("bob"))
+            refused = client.post("/events", json=[rating("bob")] * 50_000, headers={"Connection": "close"})
             assert (refused.status_code, refused.headers["retry-after"]) == (429, "1")
         assert all(post.result().is_success for post in taken)
         assert client.post("/events", json=rating("cy")).is_success

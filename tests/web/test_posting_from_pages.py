@@ -54,9 +54,7 @@ def test_only_the_service_s_own_pages_can_post(browser, tmp_path):
                     page.evaluate(_SUBMIT_A_FORM, [events, body])
                 assert navigation.value.status == 403
         # A page whose name has been rebound is of the same origin as what it posts to.
-        rebound = f"http://{REBOUND_NAME}:{port}"
-        page.route(f"{rebound}/page", lambda route: route.fulfill(content_type="text/html", body="<p>"))
-        page.goto(f"{rebound}/page")
+        page.goto(f"http://{REBOUND_NAME}:{port}/live")
         before = refused()
         page.evaluate(_TRY_EVERY_WAY, ["/events", body])
         assert refused() >= before + 4
