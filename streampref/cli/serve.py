@@ -59,7 +59,6 @@ def load_kernels() -> None:
     learner.process_many(visits)
     for event in [*events[-20:], *visits[-20:]]:
         learner.process(event)
-    learner.recommend(visits[-1].get("user"))
 
 
 def require_http() -> None:

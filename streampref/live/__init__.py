@@ -1,1 +1,1 @@
-"""Learning while queries are answered: all that does not depend on where the events come from."""
+"""Learning while queries are answered: what all sources share, and the receiver of posted events."""

@@ -14,8 +14,8 @@ from streampref.web.totals import LiveTotals
 
 _STATUS = {
     "healthy": ("healthy", "1 if /health answers 200."),
-    "lag": ("lag_messages", "Kafka messages yet to be read."),
-    "events_per_second": ("events_per_second", "Kafka messages read, over the last few seconds."),
+    "lag": ("lag_messages", "Kafka messages, or posted requests, that wait."),
+    "events_per_second": ("events_per_second", "Messages or posted events, in the last few seconds."),
     "checkpoint_age_seconds": ("checkpoint_age_seconds", "Of the shard that was saved longest ago."),
 }
 _COUNTERS: dict[str, tuple[str, list[str]]] = {

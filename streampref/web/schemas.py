@@ -208,8 +208,8 @@ class UserExport(BaseModel):
 class Health(BaseModel):
     healthy: bool = Field(description="If false, the status is 503.")
     problem: str | None = Field(description="What is wrong.")
-    lag: int | None = Field(description="Kafka messages yet to be read.")
-    events_per_second: float | None = Field(description="Kafka messages read, over the last few seconds.")
+    lag: int | None = Field(description="Kafka messages, or posted requests, that wait.")
+    events_per_second: float | None = Field(description="Messages or posted events, in the last few seconds.")
     checkpoint_age_seconds: float | None = Field(description="Of the shard that was saved longest ago.")
     shards: list[int] = Field(description="The shards that this process answers for.")
 
