@@ -3,11 +3,12 @@
 from typing import Any
 
 from streampref.core.errors import EventError
-from streampref.events import Choice, Pick, Ranking, Rating, type_name
-from streampref.events.batch import OTHER, PAIR, RATING, Batch
+from streampref.events import Choice, Interaction, Page, Pick, Ranking, Rating, type_name
+from streampref.events.batch import INTERACTION, OTHER, PAIR, RATING, Batch
 from streampref.events.schema import OUTCOMES
 from streampref.learner.learner import Learner
 from streampref.learner.scores import Scores, summarise
+from streampref.learner.steps import score_list, score_page
 from streampref.learner.validation import reject_invalid
 
 
@@ -35,6 +36,8 @@ class HeldOut:
             users, items, given, _ = batch.ratings(rows)
             predictions = ratings.predict_ratings(users, items)
             self._scores.add_ratings(predictions, predictions, given)
+        for event in batch[batch.rows(INTERACTION)].entries():
+            self._score_click(event)
         for row in batch.rows(OTHER).tolist():
             event = batch.a[row]
             if isinstance(event, Choice):
@@ -51,8 +54,22 @@ class HeldOut:
             elif isinstance(event, Ranking):
                 forecast = choices.process_ranking(event.user, event.items, event.among, 0, event.context)
                 self._scores.add_first_place("rankings", *forecast)
+            elif isinstance(event, Interaction | Page):
+                self._score_click(event)
             else:
                 batch.reject(row, EventError(f"an event of type {type_name(event)} has nothing to predict"))
+
+    def _score_click(self, event: Any) -> None:
+        """A page by its clicks, and an interaction by the list that its user would be shown."""
+        recommender = self._learner.recommender
+        self._learner._start_recommending()
+        if isinstance(event, Page):
+            page = recommender.check_page(event.user, event.shown, event.clicked, 0.0, event.context)
+            score_page(self._scores, page, *recommender.process_page(page))
+        else:
+            self._scores.interactions += 1
+            if recommender.worth_of(event.kind):
+                score_list(self._scores, recommender, event.user, event.item, event.context, learns=False)
 
     def summary(self) -> dict[str, Any]:
         parts = summarise([self._scores])

@@ -1,7 +1,7 @@
 """The report as tables for a terminal. Users' text stays text."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.table import Table
@@ -53,7 +53,8 @@ def sections(report: "Report") -> Iterator[Table | str]:
     """The scores, and whichever findings the report has. A table may have no rows."""
     found = report.findings
     yield score_table(report)
-    yield _list_scores(report)
+    yield _list_scores(report.scores, "on a sample of")
+    yield _list_scores(report.held_out, "held out:")
     if report.unscored:
         yield report.unscored
     yield from _board(found)
@@ -74,7 +75,7 @@ def sections(report: "Report") -> Iterator[Table | str]:
 
 def score_table(report: "Report") -> Table:
     parts = {part: one for part, one in report.scores.items() if part != "lists"} | {
-        f"held-out {part}": one for part, one in report.held_out.items() if part != "rejected"
+        f"held-out {part}": one for part, one in report.held_out.items() if part not in ("rejected", "lists")
     }
     counts = ["n", *(["ties"] if any(scores.get("ties") for scores in parts.values()) else [])]
     measures = [name for name in _MEASURES if any(name in scores for scores in parts.values())]
@@ -88,14 +89,14 @@ def score_table(report: "Report") -> Table:
     return table("Scores, each predicted before it was learned", header, rows)
 
 
-def _list_scores(report: "Report") -> Table:
-    scores = report.scores.get("lists", {"n": 0})
+def _list_scores(parts: dict[str, Any], which: str) -> Table:
+    scores = parts.get("lists", {"n": 0})
     rows = [
         [name, f"{scores[f'{prefix}hit_rate']:.4f}", f"{scores[f'{prefix}ndcg']:.4f}"]
         for name, prefix in (("recommended", ""), ("most popular", "popular_"))
         if scores["n"]
     ]
-    title = f"Top 10, on a sample of {figures.counted(int(scores['n']), 'list')}"
+    title = f"Top 10, {which} {figures.counted(int(scores['n']), 'list')}"
     return table(title, ["", ">hit rate", ">NDCG"], rows)
 
 

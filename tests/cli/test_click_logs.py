@@ -43,6 +43,18 @@ def test_logs_that_are_read_as_they_grow_give_the_model_of_one_run():
         assert resumed.recommend("new", **query)[0][0] == best
 
 
+def test_held_out_clicks_are_scored_and_never_learned():
+    write("pages.csv", impressions(0, 150))
+    write("later.csv", impressions(150, 200))
+    write("views.csv", ["user,item,event\n", "new,a,view\n", "new,unknown,view\n", "new,b,dislike\n"])
+    line = "replay pages.csv --test later.csv --test views.csv --interactions --scores-only"
+    summary, blind = answer(f"{line} --context device"), answer(line)
+    held_out = summary["held_out"]
+    assert (summary["events"], held_out["pages"]["n"], held_out["interactions"]["n"]) == (150, 50, 3)
+    assert held_out["pages"]["accuracy"] == 1 > 0.7 > blind["held_out"]["pages"]["accuracy"]
+    assert (held_out["lists"]["n"], held_out["lists"]["hit_rate"]) == (2, 0.5)
+
+
 def test_a_state_of_interactions_cannot_gain_categories():
     write("views.csv", views(0, 100))
     events("views.csv")

@@ -179,7 +179,7 @@ def no_header(line: Line, options: ReadOptions) -> SourceError:
         f"{problem}. Tables have the columns user,a,b,choice or winner,loser or user,item,rating or "
         "user,task,item,chosen or user,rank,item or user,page,position,item,clicked or user,item. "
         "Name those of a file without a header with --columns user,item,rating, or rename some with "
-        "--columns rating=stars"
+        "--columns item=url,rating=stars"
     )
 
 

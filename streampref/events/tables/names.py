@@ -33,7 +33,7 @@ GUESSES = {
     "chosen": "mode depvar decision response value y",
     "rating": "stars score grade value",
     "rank": "ranking place position",
-    "clicked": "clicks purchased bought booked converted",
+    "clicked": "clicks opened tapped purchased bought booked converted",
 }
 CONTEXT = "context."
 BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "-"}
