@@ -60,6 +60,7 @@ def test_ratings_under_another_name_are_never_interactions(events, ids, title):
     "content",
     [
         "user,item,\n7,eel,4\n",
+        ",user,item\n4,7,eel\n4,7,egg\n5,8,eel\n5,8,egg\n",
         "user,item,Unnamed: 2\n7,eel,4\n",
         "user,product_id,rating\n7,eel,4\n",
         "user,item,other,preferred\n7,eel,egg,eel\n",

@@ -78,9 +78,8 @@ class Header:
         return [at for at, name in enumerate(self.names) if at not in taken and name != "_"]
 
     def untitled(self) -> list[int]:
-        """Those of them that have no name and come too late to be a data frame's index."""
-        first = min(self.roles.values())
-        return [at for at in self.unclaimed() if at > first and is_index(self.names[at], at)]
+        """Those of them that have no name, or that of an index."""
+        return [at for at in self.unclaimed() if is_index(self.names[at], at)]
 
     def others(self) -> dict[str, int]:
         """The columns that could be features, by name."""

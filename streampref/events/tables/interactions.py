@@ -12,6 +12,7 @@ from streampref.events.tables.labels import DROP, YES_NO, Labels
 from streampref.events.tables.names import label, listed, option, quoted
 from streampref.events.tables.reader import Reader, fill
 from streampref.events.tables.rows import Rows
+from streampref.events.tables.table import MOST_DISTINCT
 
 _MOST_KINDS = 100
 _NOT_TAKEN_UP = re.compile(
@@ -30,7 +31,7 @@ class Interactions(Reader):
         self.require_named_user()
         table.holds_ids(roles["item"])
         untitled = [] if table.options.interactions else header.untitled()
-        if untitled := [at for at in untitled if any(table.tally(at))]:
+        if untitled := list(filter(self._could_be_answer, untitled)):
             raise perhaps_answers(header, untitled, table.options)
         flags = [role for role in FLAGS if role in roles]
         self._flag_kinds = [FLAGS[role] for role in flags]
@@ -43,6 +44,12 @@ class Interactions(Reader):
             raise SourceError(f"both {quoted(titles)} say what happened; to drop one, give {advice}")
         if "kind" in roles:
             self._study_kinds(roles["kind"])
+
+    def _could_be_answer(self, at: int) -> bool:
+        """Of a column with no title: unless it is empty or, like an index, comes first and seldom repeats."""
+        counts = self.table.tally(at)
+        repeats = len(counts) <= min(MOST_DISTINCT, self.table.size / 2)
+        return any(counts) and (repeats or at > min(self.roles.values()))
 
     def _study_kinds(self, at: int) -> None:
         """A column called `action` may hold ratings too, or items that were shown and passed over."""
