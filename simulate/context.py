@@ -32,7 +32,7 @@ class World:
     design: str
     kind: str
     seed: int
-    answers: int = 20_000
+    answers: int
 
     def __post_init__(self) -> None:
         random, count = np.random.default_rng(self.seed), self.answers
@@ -116,7 +116,9 @@ class World:
         return self.utilities[:, 0] if self.kind == "ratings" else softmax(self.utilities, 1)
 
     def learned(self, with_context: bool) -> list[Any]:
-        return Learner().process_many(self.events(with_context))[-self.answers :]
+        learner = Learner()
+        learner.defer_recommending()
+        return learner.process_many(self.events(with_context))[-self.answers :]
 
 
 def _vw_lines(world: World) -> Iterator[str]:
@@ -194,9 +196,9 @@ def _row(design: str, kind: str, seeds: range, answers: int, peers: bool) -> lis
 
 
 @click.command()
-@click.option("--seeds", default=3, show_default=True)
+@click.option("--seeds", default=2, show_default=True)
 @click.option("--first-seed", default=FIRST_SEED, show_default=True)
-@click.option("--answers", default=20_000, show_default=True)
+@click.option("--answers", default=10_000, show_default=True)
 @click.option("--kind", "kinds", type=click.Choice(list(KINDS)), multiple=True)
 @click.option("--design", "designs", type=click.Choice(DESIGNS), multiple=True)
 @click.option("--peers/--no-peers", default=True, help="Run Vowpal Wabbit.")

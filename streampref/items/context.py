@@ -219,6 +219,10 @@ class ContextEffects:
             tables.habits[target] = np.average(tables.habits[both], 0, answers)
             tables.answers[target] = min(answers.sum(), layout.MOST_ANSWERS)
 
+    def knows(self, feature: str) -> bool:
+        """Whether contexts have had a feature of this name, with a value that came back."""
+        return bool((tables := self._tables) and key_of(Name(feature)) in tables.groups["key"])
+
     def restatement(self, feature: str) -> list[Write]:
         """For a change in the unit of an item's number. Standardised anew, it has the same effects."""
         if not (tables := self._tables):

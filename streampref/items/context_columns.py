@@ -17,6 +17,7 @@ from streampref.items.context_tables import (
     LATELY,
     MOST_ANSWERS,
     PARTS,
+    SLIGHT,
     STAGES,
     USUAL,
     VARIANCES,
@@ -70,7 +71,7 @@ def encode(arrays: ContextArrays, keys: np.ndarray, values: np.ndarray, user: in
             shares = tables.absorbed[max(stage, 0), :, part, 0]
             arrays.z[part, column] = value - shares[USUAL] * usual - shares[LATELY] * lately
             arrays.priors[part, column] = VARIANCES[tables.choices[record.group, part]]
-            matters |= value != 0 and tables.choices[record.group, part] > 1
+            matters |= value != 0 and tables.choices[record.group, part] > SLIGHT
     for part in range(PARTS * (matters and constant >= 0)):
         arrays.z[part, constant] = 1
 
@@ -87,7 +88,7 @@ def _column_to_take(tables: Tables, feature: int, credit: float) -> int:
         if tables.groups[group].key == feature:
             own += 1
             for part in range(PARTS):
-                matters |= tables.choices[group, part] > 1
+                matters |= tables.choices[group, part] > SLIGHT
             if weakest_own < 0 or columns[column].credit < columns[weakest_own].credit:
                 weakest_own = column
     if own >= _ON_TRIAL and not matters:

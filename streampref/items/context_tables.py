@@ -12,7 +12,8 @@ ALONE, BY_FEATURE, BY_ITEM = range(PARTS := 3)
 """A context shifts all items alike, each by its features, and each by itself."""
 VARIANCES = np.array([0.0, 0.0002, 0.001, 0.005, 0.025, 0.12, 0.6])
 """The prior variances that one part of a context feature's effects may have."""
-CHOICES = len(VARIANCES)
+CHOICES, SLIGHT = len(VARIANCES), 1
+"""Chance alone may lead to the choice `SLIGHT`."""
 USUAL, LATELY = range(HABITS := 2)
 """A user's mean context, and how their last few differ from it."""
 STAGES = 8

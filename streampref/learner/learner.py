@@ -216,13 +216,16 @@ class Learner(Saved):
         return [*self._models(), *self._dependants()]
 
     def unmatched_options(self) -> list[str]:
-        """The names in `controls` and `categorical` that are no feature of any item or user so far."""
+        """The names in `controls` and `categorical` that are no feature of any item, user or context yet."""
         models = self._models()
         given = {
             *(self.choices.controls or ()),
             *(name for one in models for name in one.options["categorical"] or ()),
         }
-        return sorted(given.difference(*(model.feature_names() for model in models)))
+        given = given.difference(*(model.feature_names() for model in models))
+        return sorted(
+            name for name in given if not any(one._model.registry.context.knows(name) for one in models)
+        )
 
     def _ranker_for(self, user: Id | None) -> Estimator:
         if self.recommender.clock and not (self.choices.clock or self.ratings.clock):

@@ -144,6 +144,29 @@ def test_batches_saves_and_queries_change_nothing():
     assert flattened(cut.choices.to_state()) == flattened(whole.choices.to_state())
 
 
+def test_a_learner_of_interactions_ranks_in_a_context():
+    picks = meals(500, ["pick"])
+    learner = learned(
+        {"type": "interaction", "item": one["chosen"], "context": one["context"]} for one in picks
+    )
+    assert [learner.rank(None, k=1, context=one) for one in (HOT, COLD)] == [["ice"], ["soup"]]
+
+
+def test_a_context_s_number_may_be_a_label():
+    learner = Learner(ratings=PolynomialRater(categorical=["hour", "unused"]))
+    learned(
+        (
+            {"type": "rating", "item": 1, "rating": 1 + 4 * (hour == 1), "context": {"hour": hour}}
+            for hour in random.Random(0).choices(range(3), k=300)
+        ),
+        learner,
+    )
+    assert [learner.predict_rating(None, 1, {"hour": hour}) for hour in range(3)] == pytest.approx(
+        [1, 5, 1], abs=0.6
+    )
+    assert learner.unmatched_options() == ["unused"]
+
+
 def test_a_constant_context_changes_no_prediction():
     events = list(meals(600))
     constant = Learner().process_many([one | {"context": {"site": "a", "version": 2}} for one in events])
