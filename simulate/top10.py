@@ -9,6 +9,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 
 import click
@@ -23,12 +24,40 @@ from simulate.streams import read_ratings
 from simulate.tables import DATA_FOLDER, print_table, verdict
 from simulate.tuning import remembered
 from streampref import Learner
+from streampref.kafka.biases import Exchange
+from streampref.simulation.shop import Event
+from streampref.snapshot import Routing
 
 STREAMS = ("ml-100k", "movietweetings", "netflix-sample", "simulated")
 BARS = {"ml-100k": 0.225, "movietweetings": 0.245}
+SHARDS, SHARDS_KEEP = 4, 0.9
 
 
-def _places(task: Task, model: Learner, top: Callable[[str, set[str]], list[str]]) -> list[float]:
+class Shards:
+    """Learners that each hold some of the users, as `consume --shards` does, without the broker.
+
+    Items reach all of them. If they share, each message is heard before the next list is asked for.
+    """
+
+    def __init__(self, share: bool) -> None:
+        self.routing = Routing.of_topic(SHARDS, SHARDS)
+        self.learners = [Learner() for _ in range(SHARDS)]
+        self.exchanges = [Exchange() for _ in self.learners] if share else []
+
+    def process_many(self, events: list[Event]) -> None:
+        for event in events:
+            for learner in [self.of(event["user"])] if "user" in event else self.learners:
+                learner.process(event)
+        for sender, exchange in enumerate(self.exchanges):
+            for value, hearer in product(exchange.tell(self.learners[sender]), range(SHARDS)):
+                if hearer != sender:
+                    self.exchanges[hearer].hear(str(sender), value, self.learners[hearer])
+
+    def of(self, user: str) -> Learner:
+        return self.learners[self.routing.shard_of(user)]
+
+
+def _places(task: Task, model: Learner | Shards, top: Callable[[str, set[str]], list[str]]) -> list[float]:
     """The right item's place in each list. `top` gets the user and what they have met."""
     met, anyone_met, places = defaultdict(set), set(), []
     for events, target in task.stretches():
@@ -49,6 +78,11 @@ def _recommend(task: Task) -> list[float]:
     return _places(task, learner, lambda user, met: learner.recommend(user, TOP))
 
 
+def _sharded(task: Task, share: bool) -> list[float]:
+    shards = Shards(share)
+    return _places(task, shards, lambda user, met: shards.of(user).recommend(user, TOP))
+
+
 def _rank(task: Task) -> list[float]:
     learner = Learner()
     return _places(task, learner, lambda user, met: learner.rank(user, k=TOP, exclude=met))
@@ -58,6 +92,8 @@ OURS: dict[str, tuple[str, Callable[[Task], list[float]]]] = {
     "streampref": ("`recommend`", _recommend),
     "bare": ("`recommend`, ratings sent as interactions", lambda task: _recommend(task.bare())),
     "rank": ("`rank`", _rank),
+    "shards": (f"{SHARDS} shards", lambda task: _sharded(task, share=True)),
+    "apart": (f"{SHARDS} independent shards", lambda task: _sharded(task, share=False)),
 }
 NEED_RATINGS = ("bare", "rank")
 
@@ -65,6 +101,7 @@ NEED_RATINGS = ("bare", "rank")
 def _rows(task: Task, arms: list[str], cache: Path | None) -> Iterator[list[str]]:
     fingerprint = hashlib.sha256(msgspec.json.encode(task)).hexdigest()
     rated = any(event["type"] == "rating" for event in task.events)
+    hit_rates = {}
     for arm in arms:
         if arm in PEERS:
             constants = [getattr(PEERS[arm], name) for name in dir(PEERS[arm]) if name.isupper()]
@@ -75,7 +112,11 @@ def _rows(task: Task, arms: list[str], cache: Path | None) -> Iterator[list[str]
         else:
             continue
         bar = BARS.get(task.name) if arm in ("streampref", "bare") else None
-        mark = verdict(bar, hit_rate >= bar) if bar else ""
+        mark, hit_rates[arm] = verdict(bar, hit_rate >= bar) if bar else "", hit_rate
+        if arm in ("shards", "apart") and hit_rates.get("streampref"):
+            kept = hit_rate / hit_rates["streampref"]
+            setting += f", {kept:.0%} of one model"
+            mark = verdict(f"{SHARDS_KEEP:.0%}", kept >= SHARDS_KEEP) if arm == "shards" else ""
         yield [f"{task.name}: {arm}", setting, f"{len(task.asked):,}", f"{hit_rate:.4f}", f"{ndcg:.4f}", mark]
 
 

@@ -71,7 +71,7 @@ class Intake:
                 part.note_if_forget(rows[index], entries[index])
         if self._reports:
             self._report(messages, rows, entries, results)
-        if (exchange := shard.notes.exchange) and exchange.due(shard.learner):
+        if exchange := shard.notes.exchange:
             self._report_biases(shard, exchange)
         return True
 
@@ -109,18 +109,17 @@ class Intake:
 
     def _report_biases(self, shard: Shard, exchange: biases.Exchange) -> None:
         with self._lock:
-            report = exchange.report(shard.learner)
-        if report.items:
+            values = exchange.tell(shard.learner)
+        for value in values:
             key = biases.key(self._settings.group, shard.number)
-            self._sender.send(str(self._settings.catalogue_topic), key, biases.encode(report))
+            self._sender.send(str(self._settings.catalogue_topic), key, value)
 
     def _hear_biases(self, shard: Shard, key: bytes, offset: int, value: bytes) -> None:
         exchange, sender = shard.notes.exchange, biases.sender_of(key, self._settings.group)
         if exchange is None or offset < exchange.since or sender is None or sender == str(shard.number):
             return
-        if report := biases.decode(value):
-            with self._lock:
-                exchange.hear(sender, report, shard.learner)
+        with self._lock:
+            exchange.hear(sender, value, shard.learner)
 
     def _process(self, shard: Shard, part: Slice, rows: Sequence[int], entries: list[Any]) -> np.ndarray:
         """Gives each entry's prediction, or the error for which it was rejected."""

@@ -77,7 +77,7 @@ class Loader:
             shard.notes.exchange = None
         elif shard.notes.exchange is None or former.ids != shard.catalogue.ids:
             (end,) = shard.catalogue_ends.values()
-            shard.notes.exchange = Exchange(since=end, sent=shard.learner.events)
+            shard.notes.exchange = Exchange.starting(end, shard.learner)
 
     def rehearse(self, committed: Committed) -> None:
         """Let a standby find out now, not at the takeover, that it could not continue the state."""

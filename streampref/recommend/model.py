@@ -12,7 +12,7 @@ from streampref.items.catalogue import Catalogue, Shown
 from streampref.online.guard import changes
 from streampref.online.model import Model, item_key, user_key
 from streampref.online.registry import Registry
-from streampref.recommend import priors
+from streampref.recommend import priors, sharing
 from streampref.recommend.kernels import learn
 from streampref.recommend.layout import Layout
 from streampref.recommend.lists import Lister, Query
@@ -176,6 +176,11 @@ class RecommendModel(Model):
         refresher.running, refresher.next_start = self._schedule.begin(refresher.count)
         refresher.finish()
         refresher.plan()
+
+    @changes
+    def add_digest(self, digest: sharing.Digest, share: float) -> None:
+        if sharing.add_digest(self.layout, self.registry, digest, share):
+            self.refresh()
 
     @changes
     def forget(self, user: int) -> None:

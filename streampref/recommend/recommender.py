@@ -20,7 +20,7 @@ from streampref.online.estimator import Estimator
 from streampref.online.guard import locked
 from streampref.online.model import Columns
 from streampref.online.registry import Registry
-from streampref.recommend import priors
+from streampref.recommend import priors, sharing
 from streampref.recommend.kernels.arrays import EVENT_FIELDS
 from streampref.recommend.liking import Liking
 from streampref.recommend.lists import Query
@@ -222,6 +222,19 @@ class Recommender(Estimator):
     ) -> tuple[int, int] | None:
         """Call just before a checked event is learned. See `Lister.judge`."""
         return self._model.sample(Query(user, priors.TOP, context), item, learns)
+
+    # Sharing with models that learn from other users
+
+    @locked
+    def take_digest(self, since: int) -> sharing.Digest:
+        """Sums of popularity and of links, from this model's own events after `clock` stood at `since`."""
+        return sharing.take_digest(self._model.layout, since)
+
+    @locked
+    def add_digest(self, digest: sharing.Digest, share: float = 1.0) -> None:
+        """Learn a share of another model's `take_digest`."""
+        checked_ids(digest.items, "item")
+        self._model.add_digest(digest, share)
 
     # Queries
 

@@ -134,6 +134,30 @@ def test_shared_biases_help_and_a_repeated_report_counts_once(site):
         assert (predictions() != before) == changes
 
 
+def test_shards_learn_clicks_and_recommend_what_only_another_has_seen(site):
+    routing, catalogue = Routing.of_topic(2, 2), f"{site.group}.catalogue"
+    names = [f"user-{n}" for n in range(400)]
+    (ann, *_), others = ([name for name in names if routing.shard_of(name) == shard] for shard in (0, 1))
+    stream = [{"type": "interaction", "user": ann, "item": "gin"}]
+    for user in others:
+        stream.append({"type": "interaction", "user": user, "item": "gin", "kind": "purchase"})
+        stream.append({"type": "page", "user": user, "shown": ["tea", "lime"], "clicked": ["lime"]})
+    site.send(stream, partitions=2, catalogue_topic=catalogue)
+    apart = {"group": f"{site.group}-apart", "state": site.folder / "apart", "independent_shards": True}
+    site.consume(shards=2, catalogue_topic=catalogue, **apart)
+    assert site.read(catalogue) == []
+
+    def heard():
+        summary = site.consume(shards=2, until_idle=0.3)
+        assert (summary["interactions"]["n"], summary["pages"]["n"]) == (len(others) + 1, len(others))
+        return site.state.read()[0].learner.recommend(ann, scores=True)
+
+    before = heard()
+    assert [name for name, _ in before] == ["lime"]
+    site.send_raw(site.read(catalogue), biases.key(site.group, 1), topic=catalogue)
+    assert heard() == before
+
+
 def test_forget_reaches_the_user_s_shard_and_a_merge_across_shards_is_refused(site):
     routing = Routing.of_topic(2, 3)
     names = [f"user-{n}!" for n in range(30)]
