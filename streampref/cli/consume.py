@@ -32,7 +32,7 @@ from streampref.core.errors import OptionError
 )
 @click.option("--accept-gap", is_flag=True, help="Go on although a position, or the state, is lost.")
 @click.option("--shards", type=int, help="Divide the users among this many models.  [default: 1]")
-@click.option("--independent-shards", is_flag=True, help="Do not share item biases between them.")
+@click.option("--independent-shards", is_flag=True, help="Share nothing that they learn.")
 @checkpoint_options
 @click.option("--dead-letter-topic", metavar="NAME", help="[default: <first topic>.dead-letters]")
 @click.option("--predictions-topic", metavar="NAME", help="Send each event's prediction here.")

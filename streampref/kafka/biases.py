@@ -130,6 +130,7 @@ def _encode(message: Report | Bulletin) -> bytes:
 
 
 def _decode(value: bytes) -> Report | Bulletin | None:
+    kind: type[Report | Bulletin]
     for kind in (Bulletin, Report):
         with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
             return msgspec.json.decode(value, type=kind)

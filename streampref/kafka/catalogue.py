@@ -2,7 +2,7 @@
 
 Producers may write to it directly. An item event that comes in a stream topic reaches only one
 shard, which learns it and forwards it here with its origin.
-The shards' reports of biases come here too.
+The shards' reports of biases, popularity and neighbours come here too.
 """
 
 import zlib

@@ -118,7 +118,7 @@ class Settings(Connection):
     shards
         How many separate models divide the users.
     independent_shards
-        Do not share item biases between shards. Less accurate, but a shard's result is repeatable.
+        Shards share no biases, popularity or neighbours. Less accurate, but a shard's result is repeatable.
     start_from
         Where to begin a topic that the state has no position in: "earliest", "latest", a `datetime`,
         an ISO time (UTC unless it says otherwise) or Unix seconds.
