@@ -85,7 +85,7 @@ def _requests(seed: int) -> Iterator[list[Any]]:
 
 def _post_until(served: Served, seed: int, done: Callable[[], bool]) -> list[tuple[int, list[Any], bool]]:
     """Each request's offset and events, and whether a kill had swallowed its first answer."""
-    answered = []
+    answered: list[tuple[int, list[Any], bool]] = []
     for number, events in enumerate(takewhile(lambda _: not done(), _requests(seed))):
         while len(answered) == number and served.alive:
             with suppress(OSError, HTTPException):
@@ -114,7 +114,7 @@ def survive_kills(folder: Path, kills: int, seed: int) -> list[str]:
     wanted.process_many(events)
     learner = StateFolder(folder / "state").read()[0].learner
     try:
-        np.testing.assert_equal(*(copy.deepcopy(one).to_state() for one in (learner, wanted)))
+        np.testing.assert_equal(copy.deepcopy(learner).to_state(), copy.deepcopy(wanted).to_state())
         same = True
     except AssertionError:
         same = False

@@ -60,6 +60,11 @@ class Runner(Generic[Shard]):
         shards = self._held.shards
         return _shard_of(user, shards) if any(one.routing.shards > 1 for one in shards.values()) else None
 
+    def is_ready(self) -> bool:
+        """Whether it is running, and holds a model that no other process has taken over."""
+        running = self._health is not None and not self._held.stopping
+        return running and any(shard.is_current() for shard in self._held.shards.values())
+
     def status(self) -> dict[str, Any]:
         """Health, lag in messages, the recent rate, the oldest checkpoint's age and the shards held."""
         health, shards, progress = self._health, self._held.shards, list(self._progress)

@@ -14,6 +14,7 @@ from streampref import __version__
 from streampref.core.checks import brief
 from streampref.core.errors import SourceError, StreamprefError
 from streampref.live.receiver import Receiver
+from streampref.live.runner import Runner
 from streampref.web import description, pages, posting, routes, schemas, user_export
 from streampref.web.analyst import Analyst
 from streampref.web.guard import Guard
@@ -83,9 +84,11 @@ def _monitoring(source: Source, registry: CollectorRegistry) -> APIRouter:
 
     @router.head("/ready", include_in_schema=False)
     @router.get("/ready", response_class=PlainTextResponse, responses={503: {"description": "Not ready"}})
-    async def ready() -> Response:
+    def ready() -> Response:
         """For a load balancer: whether it holds a model, as a standby does not. It needs no token."""
-        return PlainTextResponse("ok") if source.status()["shards"] else PlainTextResponse("not ready", 503)
+        if isinstance(source, Runner) and not source.is_ready():
+            return PlainTextResponse("not ready", 503)
+        return PlainTextResponse("ok")
 
     @router.get("/metrics", response_class=PlainTextResponse)
     def metrics() -> Response:

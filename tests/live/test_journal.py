@@ -76,6 +76,13 @@ def test_a_second_process_is_refused_and_the_first_goes_on(state, tmp_path):
     assert_same(saved(state), [rating("ann"), rating("cy")])
 
 
+def test_it_is_not_ready_once_it_is_stopping(state):
+    with learning(state) as (receiver, client):
+        receiver.stop()
+        assert [client.get(path).text for path in ("/live", "/ready")] == ["ok", "not ready"]
+        wait_for(lambda: client.post("/events", json=[]).status_code == 503, pause=0.005)
+
+
 def test_on_a_full_disk_it_refuses_events_answers_queries_and_goes_on_when_there_is_room(tmp_path):
     def limit_files_to(size):
         resource.prlimit(served.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
