@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 import msgspec
 from kafka import KafkaProducer, errors
 
+from streampref.core.errors import SourceError
 from streampref.kafka import clients
-from streampref.kafka.cluster import SILENCE_SECONDS, Cluster, Topic
+from streampref.kafka.cluster import SILENCE_SECONDS, Cluster, MissingTopicError, Topic
 from streampref.kafka.letters import Letter, Mark, Origin, Original
 from streampref.kafka.messages import RESENT
 from streampref.kafka.settings import Connection, require_topic_name
@@ -57,8 +58,13 @@ def resend(
     """
     require_topic_name(receipts := f"{topic}.resent")
     with closing(Cluster(connection)) as cluster, clients.explained(f"send the letters of {topic} again"):
-        post = _Post(connection, cluster, cluster.describe([topic])[0], receipts)
-        with closing(post):
+        try:
+            (letters,) = cluster.describe([topic])
+        except MissingTopicError:
+            raise SourceError(
+                f"there is no topic {topic!r}: either no message has been refused yet, or the name is wrong."
+            ) from None
+        with closing(post := _Post(connection, cluster, letters, receipts)):
             sent = post.receipts(dry_run)
             copies = post.copies(sent, group, reason, again)
             for chunk in _chunks(copies):

@@ -89,10 +89,20 @@ def test_letters_that_a_restart_repeats_or_makes_void_teach_nothing_twice(site):
 
     stream = ratings(60)
     site.send_raw(stream)
+    with pytest.raises(SourceError, match="no message has been refused"):
+        send_again(site)
     with pytest.raises(SourceError, match="were rejected"):  # and no checkpoint covers its 60 letters
         site.consume(transform=failing)
     assert site.consume(transform=half_mended)["events"] == 30
-    site.send_raw([{"topic": site.topic, "partition": 0, "offset": 0}], topic=f"{site.topic}.dead-letters")
+    released = {
+        "topic": site.topic,
+        "partition": 0,
+        "offset": 0,
+        "reason": "",
+        "value": "",
+        "truncated": False,
+    }
+    site.send_raw([released], topic=f"{site.topic}.dead-letters")
     assert send_again(site, group="another") == send_again(site, reason="other") == {"unusable": 1}
     assert send_again(site) == {"sent": 60, "unusable": 1}
     assert site.consume() == learned(stream[1::2] + stream[::2]).summary() | {"rejected": 30}
