@@ -6,6 +6,7 @@ Each design is learned with its context and without, beside the truth and Vowpal
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -14,15 +15,22 @@ import click
 import numpy as np
 from scipy.special import softmax
 
+from simulate.peers import vw_file
 from simulate.tables import print_table
 from streampref import Learner
 
 FIRST_SEED = 1000
-"""Of the benchmark. The method was developed on lower ones, whose designs have other sizes."""
-DESIGNS = ("features", "items", "numeric", "fixed per user", "sessions", "irrelevant", "id-like")
+"""Of the benchmark. The method was developed on lower ones."""
+_USELESS = ("irrelevant", "id-like")
+DESIGNS = ("features", "items", "numeric", "fixed per user", "sessions", *_USELESS)
 KINDS = {"pairs": 2, "picks": 5, "ratings": 1}
 """With the items that an answer is about."""
 _RATING_NOISE = 0.8
+_VW_FLAGS = {
+    "pairs": "--loss_function logistic --link logistic --noconstant --ignore_linear u --ignore_linear c",
+    "picks": "--csoaa_ldf mc --loss_function logistic",
+    "ratings": "",
+}
 
 
 @dataclass
@@ -78,7 +86,7 @@ class World:
             contexts = [
                 {"visit": f"v{one}", "time": 1.8e9 + 7 * now} for now, one in enumerate(visits.tolist())
             ]
-        if self.design in ("irrelevant", "id-like"):
+        if self.design in _USELESS:
             return contexts, np.zeros((count, 1))
         return contexts, number[:, None] if self.design == "numeric" else np.eye(labels)[label]
 
@@ -155,28 +163,32 @@ def _vw_lines(world: World) -> Iterator[str]:
             yield ""
 
 
-def vw_runs(world: World) -> Iterator[np.ndarray]:
-    """Prequential predictions under each setting of a grid."""
-    from simulate.peers import vw_file
-
-    base = {
-        "ratings": "",
-        "pairs": "--loss_function logistic --link logistic --noconstant --ignore_linear u --ignore_linear c",
-        "picks": "--csoaa_ldf mc --loss_function logistic",
-    }[world.kind]
+def vw_loss(world: World) -> float:
+    """The least prequential loss over its crosses, update rules and learning rates."""
     side = "i" if world.design == "items" else "d"
-    crosses = [f"-q c{side}", f"-q c{side} -q u{side}", f"-q u{side}"]
+    # Where the context is useless, VW may also leave it out.
+    other = f"--ignore c -q u{side}" if world.design in _USELESS else f"-q c{side}"
     with tempfile.TemporaryDirectory() as folder:
         source, output, raw = (Path(folder, name) for name in ("stream.vw", "predictions", "raw"))
         source.write_text("\n".join(_vw_lines(world)) + "\n", encoding="utf-8")
-        for cross, rate in product(crosses, (0.1, 0.25, 0.5, 1, 2)):
-            vw_file(f"--quiet -b 20 {base} {cross} -l {rate} -r {raw}", source, output)
+
+        @cache
+        def loss(flags: str, rate: float) -> float:
+            vw_file(f"--quiet -b 20 {_VW_FLAGS[world.kind]} {flags} -l {rate} -r {raw}", source, output)
             if world.kind != "picks":
-                yield np.loadtxt(output)
-                continue
+                return world.loss(np.loadtxt(output))
             costs = np.array([term.split(":")[1] for term in raw.read_text().split()], float)
             # Its scores are for one item against the rest, so their temperature is tuned too.
-            yield from (softmax(-heat * costs.reshape(world.shown.shape), 1) for heat in (0.6, 0.8, 1, 1.25))
+            scores = -costs.reshape(world.shown.shape)
+            return min(world.loss(softmax(heat * scores, 1)) for heat in np.arange(0.5, 2, 0.1))
+
+        losses = []
+        for cross, update in product((f"-q c{side} -q u{side}", other), ("", "--adaptive")):
+            rate, run = 0.25 if update else 0.5, partial(loss, f"{cross} {update}")
+            while run(best := min((rate / 2, rate * 2), key=run)) < run(rate):
+                rate = best
+            losses.append(run(rate))
+    return min(losses)
 
 
 def _row(design: str, kind: str, seeds: range, answers: int, peers: bool) -> list[str]:
@@ -184,7 +196,7 @@ def _row(design: str, kind: str, seeds: range, answers: int, peers: bool) -> lis
     for seed in seeds:
         world = World(design, kind, seed, answers)
         plain, ours = world.learned(False), world.learned(True)
-        peer = min(map(world.loss, vw_runs(world))) if peers else np.nan
+        peer = vw_loss(world) if peers else np.nan
         losses.append([world.loss(plain), world.loss(ours), peer, world.loss(world.truth())])
         first = np.unique(world.users, return_index=True)[1]
         changes.append(

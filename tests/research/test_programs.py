@@ -56,6 +56,12 @@ def test_late_labels_cost_accuracy(streams):
     assert number(losses[0]) < number(losses[1])
 
 
+def test_context_beside_its_peer():
+    rows = run("simulate.context", "--seeds", 1, "--answers", 600, "--kind", "ratings", "--design", "numeric")
+    without, ours, peer, truth = map(number, rows["numeric"][:4])
+    assert truth < ours < without and truth < peer < without
+
+
 def test_the_closed_loop():
     rows = run("simulate.closed_loop", "small", "--visits", 150, "--seeds", 1)
     for arm in ("streampref", "thompson", "squarecb"):

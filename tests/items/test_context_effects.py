@@ -1,0 +1,35 @@
+"""The tables of a context's effects stay bounded, and keep what matters when they are full."""
+
+import numpy as np
+import pytest
+
+from streampref.items.catalogue import Catalogue
+from streampref.items.context import ContextEffects
+from streampref.items.context_tables import MOST_COLUMNS, SETS
+from streampref.items.names import entries_of
+from streampref.items.store import sparse_of
+
+
+def test_a_flood_of_items_and_names_leaves_a_common_effect_and_lets_a_new_one_in():
+    draw, effects, sparse = (
+        np.random.default_rng(0),
+        ContextEffects(Catalogue(2)),
+        sparse_of([entries_of({})]),
+    )
+
+    def shift(context, item_row):
+        return effects.shifts(context, sparse, np.zeros(1, int), np.array([item_row]))[0, 0]
+
+    for now in range(4000):
+        # All these rows fall in one set. The common item, and the name that matters, both come late.
+        late, sign = now >= 1000, draw.choice([-1, 1])
+        item_row = 1 if late and now % 2 else 1 + SETS * int(draw.integers(1, 500))
+        context = {f"n{now // 4}": "x"} | ({"side": "lr"[int(sign > 0)]} if late else {})
+        error = sign * (item_row == 1) + draw.normal() - shift(context, item_row)
+        effects.teach(context, sparse, np.zeros(1, int), np.array([item_row]), [error], [1.0], user=now % 7)
+    assert [shift({"side": side}, 1) for side in "lr"] == pytest.approx([-1, 1], abs=0.15)
+    state = effects.to_state()
+    assert state["sites"].shape == (5, 2, MOST_COLUMNS)
+    state["lookup"] = state["lookup"] * 9
+    with pytest.raises(ValueError, match="context"):
+        effects.restore(state)
