@@ -222,7 +222,9 @@ def main(
     drawn = range(first_seed, first_seed + seeds)
     for kind in kinds or KINDS:
         rows = (_row(design, kind, drawn, answers, peers) for design in designs or DESIGNS)
-        print_table(f"{kind.title()}: {'RMSE' if kind == 'ratings' else 'log loss'}", header, rows)
+        print_table(
+            f"{kind.title()} in a context: {'RMSE' if kind == 'ratings' else 'log loss'}", header, rows
+        )
 
 
 if __name__ == "__main__":

@@ -57,7 +57,9 @@ def test_late_labels_cost_accuracy(streams):
 
 
 def test_context_beside_its_peer():
-    rows = run("simulate.context", "--seeds", 1, "--answers", 600, "--kind", "ratings", "--design", "numeric")
+    rows = run(
+        "simulate.context", "--seeds", 1, "--answers", 2000, "--kind", "ratings", "--design", "numeric"
+    )
     without, ours, peer, truth = map(number, rows["numeric"][:4])
     assert truth < ours < without and truth < peer < without
 
