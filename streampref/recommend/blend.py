@@ -1,4 +1,4 @@
-"""The weights of the cues: the next item is a draw from `softmax(cues · weights)` over the catalogue."""
+"""The weights of the cues: the next item is a draw from `softmax(cues · weights)` over the contenders."""
 
 from typing import Annotated, NamedTuple
 

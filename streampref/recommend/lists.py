@@ -39,7 +39,6 @@ class Query(NamedTuple):
 class Shortlist(NamedTuple):
     rows: np.ndarray  # those that only the choice model knows come first, as NOBODY
     outsiders: list[Id]
-    drawn: int  # the last so many are a random sample of the rest of the catalogue
 
 
 class Lister:
@@ -91,25 +90,14 @@ class Lister:
         found = self._shortlist(query, user)
         listed = len(found.rows)
         # The blend also learns how often people come back to an item.
-        others = [
-            row
-            for row in dict.fromkeys([*own.tolist(), target])
-            if row and (row != target or row not in found.rows)
-        ]
-        rows = np.append(found.rows, np.array(others, np.int64))
+        rows = np.append(found.rows, np.array([row for row in dict.fromkeys(own.tolist()) if row], np.int64))
         slots, cues = self._slots(query, rows, self._ids(found._replace(rows=rows)))
-        places = (
-            np.flatnonzero(rows == target).tolist()
-            if target
-            else [at for at, id_ in enumerate(found.outsiders) if str(id_) == str(item)]
-        )
-        best = best_first(self._scores(query, user, slots)[:listed], query.k).tolist()
-        blend, place = layout.blend, best.index(places[0]) if places and places[0] in best else query.k
-        if learns and places:
-            offsets = slots.shifts[:, MEAN].copy()
-            offsets[listed - found.drawn : listed] += np.log(max(len(self._catalogue) / priors.DRAWN, 1))
-            offsets[places[0]] = slots.shifts[places[0], MEAN]
-            blend = blend.taught(cues, offsets, places[0])
+        is_target = rows == (target or -1)
+        is_target[: len(found.outsiders)] = [str(id_) == str(item) for id_ in found.outsiders]
+        scores, blend = self._scores(query, user, slots), layout.blend
+        place = [*is_target[best_first(scores[:listed], query.k)].nonzero()[0].tolist(), query.k][0]
+        if learns and is_target[best := best_first(scores, priors.CONTENDERS)].any():
+            blend = blend.taught(cues[best], slots.shifts[best, MEAN], int(is_target[best].argmax()))
         return None if is_met else (place, popular), blend
 
     def _popular_place(self, target: int, k: int) -> int:
@@ -163,8 +151,8 @@ class Lister:
                 chosen = np.append(chosen, known)
         out = np.zeros(len(outsiders) + len(chosen) + priors.NEIGHBOURS + priors.DRAWN, np.int64)
         arguments = query.conditions, chosen, len(catalogue), self._seed_for(query), out[len(outsiders) :]
-        sure, count = layout.bound.call(shortlist.gather, *arguments)
-        return Shortlist(out[: len(outsiders) + count], outsiders, count - sure)
+        count = layout.bound.call(shortlist.gather, *arguments)
+        return Shortlist(out[: len(outsiders) + count], outsiders)
 
     def _ranked(self, query: Query, user: int) -> np.ndarray:
         """The allowed items that a rough score puts first."""

@@ -20,8 +20,8 @@ RESCALE_EVERY = 32_768
 
 NEAR = 10
 """An item is linked to this many that the user met before it."""
-BACKWARD = 0.5
-"""The weight of the link from an item to an earlier one."""
+YOUNG_STREAM = 10_000.0
+"""A link made at time t weighs (1 + t / this)², so most of the weight is from the last third of the stream."""
 LIST_SIZES, LIST_AFTER = (16, 64, 256), (1, 2, 8)
 """An item has room for so many neighbours once it has been met so many times."""
 MOST_LINKS = 50_000.0
@@ -29,9 +29,11 @@ MOST_LINKS = 50_000.0
 
 # Cues
 
-PAST, FADES = 64, (0.5, 0.9, 0.98)
+PAST, FADES = 64, (0.5, 0.85, 0.97)
 """A user's last so many items have a say in their next, which falls by each factor with each later item."""
-UNSEEN_POPULARITY = 0.3
+UNSEEN_POPULARITY = 0.5
+NEW_FOR = 100.0
+"""An item is as good as new for this long after it is first met."""
 FEW_LINKS = 20.0
 """The neighbours of an item with links of this total weight are trusted halfway."""
 USUAL_SHARE = 1 / 2000
@@ -42,15 +44,17 @@ FEW_ITEMS = 2.0
 # The blend
 
 BLEND = {
-    "popularity": ((0.15, 0.2, 0.1, 0.1, 0.1, 0.0, 0.0), 0.2),
-    "neighbours": ((0.3, 0.3, 0.2), 0.2),
-    "factors": ((0.2, 0.2, 0.2), 0.25),
+    "popularity": ((0.2, 0.5, 0.1, 0.0, 0.0, 0.2, -0.2, -0.1), 0.25),
+    "neighbours": ((0.8, 0.8, 0.0, 1.0), 0.5),
+    "factors": ((0.15, 0.15, 0.1), 0.2),
     "features": ((0.5, 1.0), 1.0),
     "repeats": ((0.0, 1.0), 1.5),
     "ratings": ((0.5,), 0.3),
     "choices": ((1.0,), 0.4),
 }
 """For each group of cues: the prior means of their weights, and the standard deviation of each."""
+CONTENDERS = 128
+"""The blend learns to order the best so many, since only the top of a list is seen."""
 BLEND_MEMORY = 1000
 """In sampled events."""
 SAMPLE_GROWTH, LEAST_SAMPLE_GAP, MOST_SAMPLE_GAP = 1 + 1 / 64, 4, 1000

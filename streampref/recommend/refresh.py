@@ -142,6 +142,8 @@ def _encoder(layout: Layout, random: np.random.Generator) -> Encoder:
     sample = take(catalogue.features.sparse, catalogue.variants["current"][rows])
     names = {key: catalogue.features.names[key] for key in np.unique(sample.entries["key"]).tolist()}
     new = fit_encoder(sample, WIDTH - 1, owners_of(names))
+    # A label that is absent is left at zero, so that a user's tastes for labels are all but independent.
+    new = new._replace(base=0 * new.base)
     if not len(old.base) or not len(new.base):
         return new if len(new.base) else old
     width = max(len(old.base), len(new.base))

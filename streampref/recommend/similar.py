@@ -15,6 +15,7 @@ from streampref.items.catalogue import Catalogue, Shown
 from streampref.items.names import Name, key_of, names_of
 from streampref.items.store import Sparse, in_full, next_entry
 from streampref.recommend import priors
+from streampref.recommend.kernels.arrays import link_unit
 from streampref.recommend.layout import Layout
 from streampref.recommend.where import Conditions, passing
 
@@ -57,6 +58,7 @@ def most_like(
 def _likeness_of_behaviour(layout: Layout, item: int) -> np.ndarray:
     """(rows,) up to one: the mean of the factors' cosine and the links' share of the strongest link."""
     arrays, likeness = layout.arrays, np.zeros(len(layout.catalogue))
+    few = priors.FEW_LINKS * link_unit(layout.history.clock)
     places, vectors = arrays.factors.places, arrays.factors.vectors
     if item < len(places) and places[item]:
         likeness[: len(places)] = (vectors @ vectors[places[item]])[places] / 2
@@ -64,10 +66,8 @@ def _likeness_of_behaviour(layout: Layout, item: int) -> np.ndarray:
     links = arrays.links[owner["start"] : owner["start"] + owner["size"]]
     if len(links := links[links["item"] > 0]):
         # As a cosine, or the most popular items would be like everything.
-        cosines = links["weight"] / np.sqrt(arrays.items["total"][links["item"]] + priors.FEW_LINKS)
-        likeness[links["item"]] += (
-            cosines / cosines.max() * owner["total"] / (owner["total"] + priors.FEW_LINKS) / 2
-        )
+        cosines = links["weight"] / np.sqrt(arrays.items["total"][links["item"]] + few)
+        likeness[links["item"]] += cosines / cosines.max() * owner["total"] / (owner["total"] + few) / 2
     return likeness
 
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from streampref.core.codec import Float32, Int32, require_within
 from streampref.core.history import Log
-from streampref.core.jit import subkernel
+from streampref.core.jit import inlined_kernel, subkernel
 from streampref.items.features import Encoder, encode_row
 from streampref.items.store import Sparse
-from streampref.recommend.priors import BLEND
+from streampref.recommend.priors import BLEND, YOUNG_STREAM
 
 WIDTH = 32
 """Of an item's factors, and of its vector of features, whose last coordinate is one."""
@@ -25,6 +25,7 @@ EVENT_FIELDS = [("item", "i4"), ("worth", "f4"), ("times", "u2"), ("on_page", "?
 ITEM = np.dtype(
     [
         ("count", "f8"),  # the worth of all its interactions and clicks
+        ("first_met", "i8"),  # other than on a page; 0 until then
         ("meetings", "i4"),  # their number, until its list is as long as it can be
         ("size", "i4"),  # its neighbours are links[start : start + size]
         ("start", "i8"),
@@ -42,7 +43,7 @@ TOTALS = np.dtype(
 MARK = np.dtype(
     [
         ("query", "i8"),  # the rest is left from an earlier query unless this is the present one
-        ("quick", "f4"),  # its share of the links of the user's last items, at each fade
+        ("quick", "f4"),  # the mean root of its share of the links of the user's last items, at each fade
         ("middle", "f4"),
         ("slow", "f4"),
         ("met", "f4"),  # the say of the user's own meetings with it
@@ -110,6 +111,12 @@ def item_of(arrays: RecommendArrays, event: int) -> int:
     record = arrays.log.events[event]
     variant = arrays.variants[record.item]
     return record.item if variant.named and record.time > variant.born else 0
+
+
+@inlined_kernel
+def link_unit(time: int) -> float:
+    """What a link of weight one adds at that time. Older links fade, as later ones add more."""
+    return (1 + time / YOUNG_STREAM) ** 2
 
 
 @subkernel

@@ -18,6 +18,7 @@ from streampref.recommend.kernels.arrays import (
     Scratch,
     ensure_vector,
     item_of,
+    link_unit,
     write_vector,
 )
 from streampref.recommend.priors import (
@@ -25,6 +26,7 @@ from streampref.recommend.priors import (
     FEW_ITEMS,
     FEW_LINKS,
     HALF_LIVES,
+    NEW_FOR,
     PAST,
     UNSEEN_POPULARITY,
     USUAL_SHARE,
@@ -51,14 +53,17 @@ def _place(arrays: RecommendArrays, item: int) -> int:
 
 @subkernel
 def _spread(arrays: RecommendArrays, item: int, quick: float, middle: float, slow: float) -> None:
-    """Pass an item's say on to its neighbours, in proportion to their links."""
+    """Pass an item's say on to its neighbours, by the root of their share, which favours those of many items."""
     scratch, owner = arrays.scratch, arrays.items[item]
-    touched, trust = scratch.query[0].touched, 1 / (owner.total + FEW_LINKS)
+    touched, trust = (
+        scratch.query[0].touched,
+        1 / (owner.total + FEW_LINKS * link_unit(arrays.log.pool[0].clock)),
+    )
     for at in range(owner.start, owner.start + owner.size):
         link = arrays.links[at]
         if link.item:
             freshen(scratch, link.item)
-            mark, share = scratch.marks[link.item], link.weight * trust
+            mark, share = scratch.marks[link.item], math.sqrt(link.weight * trust / USUAL_SHARE)
             scratch.touched[touched] = link.item
             touched += mark.slow == 0
             mark.quick += quick * share
@@ -138,6 +143,7 @@ def write_cues(
     items (n,) are item rows. An item has the features of its row of `shown`, if that has any rows.
     """
     scratch, tastes, depth = arrays.scratch, arrays.scratch.tastes, arrays.scratch.query[0].depth
+    clock = arrays.log.pool[0].clock
     for at in range(len(items)):
         item, row = items[at], cues[at]
         row[:] = 0
@@ -151,6 +157,10 @@ def write_cues(
             row[POPULARITY + h] = math.log(
                 1 + arrays.popularity[item, h] / (arrays.units[h] * UNSEEN_POPULARITY)
             )
+        if arrays.items[item].first_met:
+            row[NEIGHBOURS - 3] = math.log(
+                (clock + NEW_FOR) / (clock - arrays.items[item].first_met + NEW_FOR)
+            )
         # Those who have met much have met what is popular.
         row[NEIGHBOURS - 2], row[NEIGHBOURS - 1] = depth * row[POPULARITY + 1], depth * row[POPULARITY + 3]
         row[FEATURES] = dot(tastes, QUICK_TASTE * WIDTH, vectors, at * WIDTH, WIDTH)
@@ -161,9 +171,10 @@ def write_cues(
             row[REPEATS], row[REPEATS + 1] = 1, math.log(1 + mark.met)
             continue
         if mark.slow:
-            row[NEIGHBOURS] = math.log(1 + mark.quick / USUAL_SHARE)
-            row[NEIGHBOURS + 1] = math.log(1 + mark.middle / USUAL_SHARE)
-            row[NEIGHBOURS + 2] = math.log(1 + mark.slow / USUAL_SHARE)
+            row[NEIGHBOURS] = math.log(1 + mark.quick)
+            row[NEIGHBOURS + 1] = math.log(1 + mark.middle)
+            row[NEIGHBOURS + 2] = math.log(1 + mark.slow)
+            row[NEIGHBOURS + 3] = depth * row[NEIGHBOURS + 1]
         for fade in range(len(FADES) if place else 0):
             fit = dot(tastes, fade * WIDTH, arrays.factors.vectors, place, WIDTH)
             row[FACTORS + fade] = fit / math.sqrt(math.sqrt(1 + fit * fit / 2))  # much as asinh, but quick

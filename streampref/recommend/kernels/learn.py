@@ -11,9 +11,8 @@ import numpy as np
 from streampref.core.history import append, trim_user
 from streampref.core.jit import inlined_kernel, kernel, subkernel
 from streampref.core.jit.simd import prefetch
-from streampref.recommend.kernels.arrays import RecommendArrays, item_of
+from streampref.recommend.kernels.arrays import RecommendArrays, item_of, link_unit
 from streampref.recommend.priors import (
-    BACKWARD,
     HALF_LIVES,
     HISTORY,
     HISTORY_SLACK,
@@ -53,7 +52,7 @@ def _add(links: np.ndarray, bucket: int, item: int, weight: float) -> None:
             return
         weight = -weight
     links[found].weight += weight
-    if links[found].weight < _NOTHING:
+    if links[found].weight < -weight * _NOTHING:
         links[found].item, links[found].weight = 0, 0
 
 
@@ -66,7 +65,7 @@ def _link(arrays: RecommendArrays, source: int, target: int, weight: float) -> N
 
 
 @kernel
-def _tend_list(owner: Any, links: np.ndarray, totals: Any) -> None:
+def _tend_list(owner: Any, links: np.ndarray, totals: Any, unit: float) -> None:
     """Count a meeting. Give the item a longer list if it has earned one, and halve a heavy one."""
     owner.meetings = min(owner.meetings + 1, LIST_AFTER[-1])
     for step in range(len(LIST_SIZES)):
@@ -78,7 +77,7 @@ def _tend_list(owner: Any, links: np.ndarray, totals: Any) -> None:
                     _add(links, _bucket(totals.links, size, link.item), link.item, link.weight)
             owner.start, owner.size = totals.links, size
             totals.links += size
-    if owner.total > MOST_LINKS:
+    if owner.total > MOST_LINKS * unit:
         owner.total /= 2
         for at in range(owner.start, owner.start + owner.size):
             links[at].weight /= 2
@@ -126,7 +125,7 @@ def _link_back(arrays: RecommendArrays, item: int, event: int, worth: float) -> 
     for gap in range(count):
         if chain[gap]:
             _link(arrays, chain[gap], item, worth * _CLOSENESS[gap])
-            _link(arrays, item, chain[gap], worth * _CLOSENESS[gap] * BACKWARD)
+            _link(arrays, item, chain[gap], worth * _CLOSENESS[gap])
 
 
 @subkernel
@@ -175,11 +174,14 @@ def meet(arrays: RecommendArrays, user: int, item: int, worth: float, on_page: b
     if worth > 0:
         arrays.latest[arrays.totals[0].latest % len(arrays.latest)] = item
         arrays.totals[0].latest += 1
+    if worth > 0 and not (on_page or arrays.items[item].first_met):
+        arrays.items[item].first_met = record.time
     for h in range(0 if on_page else len(HALF_LIVES)):
         arrays.popularity[item, h] += record.worth * arrays.units[h]
     if user and worth > had:
-        _tend_list(arrays.items[item], arrays.links, arrays.totals[0])
-        _link_back(arrays, item, before, worth - had)
+        unit = link_unit(record.time)
+        _tend_list(arrays.items[item], arrays.links, arrays.totals[0], unit)
+        _link_back(arrays, item, before, (worth - had) * unit)
     if log.users[user].count > HISTORY + HISTORY_SLACK:
         trim_user(log, user, record.time, HISTORY)
 
@@ -210,6 +212,8 @@ def unlearn(arrays: RecommendArrays, user: int) -> None:
         item = item_of(arrays, event)
         if item and events[event].worth > 0:
             _take_back(arrays, event)
-            _link_back(arrays, item, events[event].older, -events[event].worth)
+            _link_back(
+                arrays, item, events[event].older, -events[event].worth * link_unit(events[event].time)
+            )
         events[event].worth = 0
         event = events[event].older

@@ -9,7 +9,7 @@ from streampref.recommend.kernels.cues import freshen
 from streampref.recommend.priors import DRAWN, MOST_TRIED, NEIGHBOURS
 from streampref.recommend.where import Conditions, may_pass, passes, signature_of
 
-_LOWER = 0.7
+_LOWER = 0.8
 
 
 @subkernel
@@ -79,10 +79,10 @@ def _take(arrays: RecommendArrays, conditions: Conditions, item: int, out: np.nd
 @kernel
 def gather(
     arrays: RecommendArrays, conditions: Conditions, chosen: np.ndarray, rows: int, seed: int, out: np.ndarray
-) -> tuple[int, int]:
+) -> int:
     """Fill `out` with the allowed ones of `chosen`, and the strongest neighbours.
 
-    Random ones of the other `rows` come last. Returns how many there are without those, and with them.
+    Random ones of the other `rows` come last. Returns how many there are.
     """
     scratch, count = arrays.scratch, 0
     for item in chosen:
@@ -94,12 +94,11 @@ def gather(
         strongest = max(strongest, scratch.strengths[at])
     # Band by band, since an exact order would cost more than it is worth.
     high, low, most = np.inf, strongest * _LOWER**4, count + NEIGHBOURS
-    while count < most and high > strongest * 1e-4:
+    while count < most and high > strongest * 1e-2:
         for at in range(touched):
             if low < scratch.strengths[at] <= high and count < most:
                 count = _take(arrays, conditions, scratch.touched[at], out, count)
         high, low = low, low * _LOWER
-    sure = count
     for draw in range(DRAWN):
         count = _take(arrays, conditions, mixed(seed, draw) % rows, out, count)
-    return sure, count
+    return count
