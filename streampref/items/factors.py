@@ -40,6 +40,11 @@ def ridge(design: np.ndarray, weights: np.ndarray, targets: np.ndarray, penalty:
     return np.linalg.solve(gram, weighted @ targets).astype(np.float32)
 
 
+def damping_of(counts: np.ndarray) -> np.ndarray:
+    """(items, 1) factors on the columns of the matrix. The next basis comes with them."""
+    return (counts + _FEW_RATINGS)[:, None] ** -0.25
+
+
 def rated_factors(
     products: np.ndarray, counts: np.ndarray, rank: int, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -48,7 +53,7 @@ def rated_factors(
     `products` is AᵀA times the last basis, and `counts` holds the ratings of each item in A. Popular items
     are scaled down on both sides, or they would be all that the leading factors describe.
     """
-    damping = (counts + _FEW_RATINGS)[:, None] ** -0.25
+    damping = damping_of(counts)
     grown = products * damping
     # Items whose users rated nothing else in the basis would stay at zero for ever.
     unreached = np.flatnonzero((counts > 0) & (products[:, 0] == 0))

@@ -9,8 +9,10 @@ from streampref.recommend import priors
 from streampref.recommend.kernels.arrays import CUES, GROUP_OF_CUE, GROUPS
 
 _MEANS = np.concatenate([means for means, _ in priors.BLEND.values()])
-_PRECISION = np.diag(np.array([spread for _, spread in priors.BLEND.values()])[GROUP_OF_CUE] ** -2.0)
 _GROUPING = np.eye(GROUPS)[GROUP_OF_CUE]
+_SPREADS = _GROUPING @ [spread for _, spread in priors.BLEND.values()]
+_TOGETHER = priors.GROUP_DOUBT * _MEANS[:, None] * _GROUPING
+_PRECISION = np.linalg.inv(np.diag(_SPREADS**2) + _TOGETHER @ _TOGETHER.T)
 
 
 class Blend(NamedTuple):
@@ -18,9 +20,9 @@ class Blend(NamedTuple):
     information: Annotated[Float64, f"{CUES}, {CUES}"]  # from the sampled events, fading
     next_sample: int  # the clock at which the next event is sampled
 
-    def groups(self, cues: np.ndarray) -> np.ndarray:
-        """(n, GROUPS): each group's part of the score."""
-        return cues @ (self.weights[:, None] * _GROUPING)
+    def by_group(self) -> np.ndarray:
+        """(CUES, GROUPS): times the cues, each group's part of the score."""
+        return self.weights[:, None] * _GROUPING
 
     def taught(self, cues: np.ndarray, offsets: np.ndarray, target: int) -> "Blend":
         """After one online Newton step. cues (n, CUES); offsets (n,) are added to the scores."""

@@ -73,9 +73,10 @@ class Layout:
     def __init__(self, registry: Registry) -> None:
         self.history, self.catalogue = registry.history, registry.catalogue
         none = np.zeros((1, WIDTH), np.float32)
-        factors = Factors(np.zeros(1, np.int32), none, np.ones(WIDTH, np.float32), none)
+        factors = Factors(np.zeros(1, np.int32), none, np.ones(WIDTH, np.float32))
         self.fitted = Fitted(np.zeros(1, np.float32), factors, 0, empty_encoder(), 0, none[0])
         self.blend, self.pages, self.effects = first_blend(), Pages(), registry.context
+        self._grouping = self.blend, self.blend.by_group()
         touched = priors.PAST * priors.LIST_SIZES[-1] + 1
         arrays = RecommendArrays(
             log=self.history.log,
@@ -101,6 +102,13 @@ class Layout:
             ),
         )
         self.bound = BoundArrays(self._grown(arrays))
+
+    @property
+    def grouping(self) -> np.ndarray:
+        """`blend.by_group()`."""
+        if self._grouping[0] is not self.blend:
+            self._grouping = self.blend, self.blend.by_group()
+        return self._grouping[1]
 
     @property
     def arrays(self) -> RecommendArrays:

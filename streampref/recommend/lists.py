@@ -10,6 +10,7 @@ from streampref.core.arrays import best_first
 from streampref.core.ids import NOBODY
 from streampref.core.types import Described, Id
 from streampref.items.catalogue import Shown
+from streampref.items.context import locate, locate_rows
 from streampref.items.store import Sparse, sparse_of
 from streampref.recommend import priors
 from streampref.recommend.blend import Blend
@@ -57,8 +58,8 @@ class Lister:
 
     def best_of(self, query: Query, items: list[Shown]) -> tuple[np.ndarray, np.ndarray]:
         """The places of the best of some available items, and their scores."""
-        user, arrays = self._begin(query), self._layout.arrays
         rows, sparse = self._peek(items)
+        user, arrays = self._begin(query, rows), self._layout.arrays
         marks = arrays.scratch.marks[rows]
         barred = marks["is_barred"] | (marks["is_met"] & (not query.repeats))
         barred &= (marks["query"] == arrays.scratch.query["number"]) & (rows > 0)
@@ -67,15 +68,17 @@ class Lister:
         best = best_first(scores, query.k)
         return places[best], scores[best]
 
-    def slots_of(self, query: Query, items: list[Shown], admitted: Sequence[np.ndarray] = ()) -> Slots:
-        """Of a page. `admitted` are its item rows and variants, if it has them all."""
-        self._begin(query)
-        if not admitted:
-            rows, sparse = self._peek(items)
-            return self._slots(query, rows, items, sparse)[0]
-        if any(item.features for item in items):
-            return self._slots(query, admitted[0], items, self._catalogue.features.sparse.of(admitted[1]))[0]
-        return self._slots(query, admitted[0], [item.id for item in items])[0]
+    def slots_of(self, query: Query, items: Sequence[Shown]) -> Slots:
+        """Of any items, known or not."""
+        rows, sparse = self._peek(items)
+        return self.slots_at(query, rows, items, sparse)
+
+    def slots_at(
+        self, query: Query, rows: np.ndarray, items: Sequence[Any], shown: Sparse = _AS_KNOWN
+    ) -> Slots:
+        """`items` are the rows' ids, or all `Shown`. `shown` has their features, if not the catalogue's."""
+        self._begin(query, rows)
+        return self._slots(query, rows, items, shown)[0]
 
     def judge(self, query: Query, item: Id, learns: bool) -> tuple[tuple[int, int] | None, Blend]:
         """The places, from 0, of an item about to be taken up: in the user's list, and by popularity.
@@ -118,13 +121,14 @@ class Lister:
         scratch = self._layout.arrays.scratch
         return scratch.marks["is_met"][rows] & (scratch.marks["query"][rows] == scratch.query.item(0)[0])
 
-    def _begin(self, query: Query) -> int:
-        """Returns the user's row."""
+    def _begin(self, query: Query, rows: np.ndarray = _NO_ROWS) -> int:
+        """Returns the user's row. Give `rows` if no others will be scored."""
         user = self._layout.history.ids.find(query.user)
         excluded = (
             self._catalogue.ids.find_many(query.excluded).astype(np.int64) if query.excluded else _NO_ROWS
         )
-        self._layout.bound.call(read_user, user, excluded, query.repeats)
+        only = rows if len(set(rows.tolist())) == len(rows) else _NO_ROWS
+        self._layout.bound.call(read_user, user, only, excluded, query.repeats)
         return user
 
     def _seed_for(self, query: Query) -> int:
@@ -203,22 +207,17 @@ class Lister:
             *map(self._catalogue.ids.ids.__getitem__, found.rows[len(found.outsiders) :].tolist()),
         ]
 
-    def _peek(self, items: list[Shown]) -> tuple[np.ndarray, Sparse]:
-        catalogue = self._catalogue
-        rows = catalogue.ids.find_many([item.id for item in items]).astype(np.int64)
-        if any(item.features for item in items):
-            return rows, sparse_of([catalogue.peek(item)[2] for item in items])
-        return rows, catalogue.features.sparse.of(catalogue.variants["current"][rows])
+    def _peek(self, items: Sequence[Shown]) -> tuple[np.ndarray, Sparse]:
+        sparse, places, rows = locate(self._catalogue, items)
+        return rows, sparse.of(places)
 
     def _shifts(self, context: Described, rows: np.ndarray, shown: Sparse = _AS_KNOWN) -> np.ndarray:
-        catalogue, effects = self._catalogue, self._layout.effects
         if not context:
             return np.zeros((len(rows), 2))
-        if shown is _AS_KNOWN:
-            return effects.shifts(
-                context, catalogue.features.sparse, catalogue.variants["current"][rows], rows
-            )
-        return effects.shifts(context, shown, np.arange(len(rows)), rows)
+        items = (
+            locate_rows(self._catalogue, rows) if shown is _AS_KNOWN else (shown, np.arange(len(rows)), rows)
+        )
+        return self._layout.effects.shifts(context, *items)
 
     def _slots(
         self, query: Query, rows: np.ndarray, items: Sequence[Any], shown: Sparse = _AS_KNOWN
@@ -226,10 +225,10 @@ class Lister:
         """Also returns the cues (n, CUES). `items` are the rows' ids, or all `Shown`."""
         vectors, cues = np.empty((len(rows), WIDTH), np.float32), np.empty((len(rows), CUES))
         self._layout.bound.call(write_cues, rows, shown, vectors, cues)
-        if self.liking and len(items):
+        if self.liking and len(items) and self.liking.has_answers():
             self.liking.write_cues(query.user, items, query.context, cues)
         return Slots(
-            rows, vectors, self._layout.blend.groups(cues), self._shifts(query.context, rows, shown)
+            rows, vectors, cues.dot(self._layout.grouping), self._shifts(query.context, rows, shown)
         ), cues
 
     def _scores(self, query: Query, user: int, slots: Slots) -> np.ndarray:

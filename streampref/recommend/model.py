@@ -10,7 +10,7 @@ from streampref.core.refresher import next_refresh
 from streampref.core.types import Described, Id
 from streampref.items.catalogue import Catalogue, Shown
 from streampref.online.guard import changes
-from streampref.online.model import Model, item_key, user_key
+from streampref.online.model import Model, are_ids, as_shown, item_key, user_key
 from streampref.online.registry import Registry
 from streampref.recommend import priors, sharing
 from streampref.recommend.kernels import learn
@@ -23,7 +23,7 @@ class ShownPage(NamedTuple):
     """A page, checked."""
 
     user: Id | None
-    shown: list[Shown]
+    shown: Sequence[Any]  # all bare ids, or all `Shown`
     clicked: np.ndarray  # (shown,) 0.0 or 1.0
     weight: float
     context: Described
@@ -67,14 +67,13 @@ class RecommendModel(Model):
     def _learn_rows(self, *columns: np.ndarray) -> None:
         self.layout.bound.call(learn.meet_many, *columns[:3])
 
-    def _admit(self, items: Sequence[Shown]) -> tuple[np.ndarray, np.ndarray]:
-        """Their item rows and their variants."""
+    def _admit(self, items: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+        """The item rows and the variants of bare ids, or of `Shown`."""
         catalogue = self.registry.catalogue
-        if not any(item.features for item in items):
-            rows = self.registry.items.find_many([item.id for item in items]).astype(np.int64)
-            if rows.all():
-                return rows, catalogue.variants["current"][rows].astype(np.int64)
-        variants = np.array(self.registry.admit_items(items), np.int64)
+        if are_ids(items) and all(found := list(map(self._item_rows.get, map(str, items)))):
+            rows = np.array(found, np.int64)
+            return rows, catalogue.variants["current"].take(rows)
+        variants = np.array(self.registry.admit_items(list(map(as_shown, items))), np.int64)
         rows = catalogue.variants["item_row"][variants].astype(np.int64)
         catalogue.variants["last_seen"][variants] = self.registry.clock
         self.layout.redescribe_items(rows)
@@ -87,7 +86,7 @@ class RecommendModel(Model):
         To tell it from those is to learn `log P(item | context) / P(item)`.
         """
         catalogue, latest = self.registry.catalogue, self.layout.arrays.latest
-        (row,), (variant,) = self._admit([item])
+        (row,), (variant,) = self._admit([item if item.features else item.id])
         others = latest[
             (self.registry.clock + np.arange(priors.CONTRASTS) * priors.CONTRAST_STEP) % len(latest)
         ]
@@ -103,18 +102,19 @@ class RecommendModel(Model):
         """Returns the `out` of the kernel `learn_page`."""
         layout, registry, query = self.layout, self.registry, Query(page.user, 0, page.context)
         if not page.weight:
-            slots = self.lister.slots_of(query, page.shown)
+            slots = self.lister.slots_of(query, list(map(as_shown, page.shown)))
             return layout.pages.learn(
                 registry.users.find(page.user), slots, page.clicked, 0.0, registry.clock
             )
         (rows, variants), user = self._admit(page.shown), registry.admit_user(page.user)
         if not self.refresher.count:  # so that the first page finds the features encoded
             self.refresh()
-        slots = self.lister.slots_of(query, page.shown, (rows, variants))
+        sparse = registry.catalogue.features.sparse
+        shown = () if are_ids(page.shown) else (sparse.of(variants),)
+        slots = self.lister.slots_at(query, rows, page.shown, *shown)
         out = layout.pages.learn(user, slots, page.clicked, page.weight, registry.clock)
-        self.layout.effects.teach(
-            page.context, registry.catalogue.features.sparse, variants, rows, out[2], out[3]
-        )
+        if page.context:
+            layout.effects.teach(page.context, sparse, variants, rows, out[2], out[3])
         layout.bound.call(learn.see_page, user, rows)
         for row in (clicked := rows[page.clicked > 0].tolist()):
             layout.bound.call(learn.meet, user, row, worth, True)
@@ -193,5 +193,5 @@ class RecommendModel(Model):
 
     def score_shown(self, user: int, items: Sequence[Shown]) -> np.ndarray:
         return self.layout.pages.scores(
-            user, self.lister.slots_of(Query(self.registry.users.ids[user], 0, {}), list(items)), 0.0, 0
+            user, self.lister.slots_of(Query(self.registry.users.ids[user], 0, {}), items), 0.0, 0
         )

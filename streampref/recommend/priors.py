@@ -21,7 +21,7 @@ RESCALE_EVERY = 32_768
 NEAR = 10
 """An item is linked to this many that the user met before it."""
 YOUNG_STREAM = 10_000.0
-"""A link made at time t weighs (1 + t / this)², so most of the weight is from the last third of the stream."""
+"""A link made at time t weighs (1 + t / this)², so most weight is from the last third of the stream."""
 LIST_SIZES, LIST_AFTER = (16, 64, 256), (1, 2, 8)
 """An item has room for so many neighbours once it has been met so many times."""
 MOST_LINKS = 50_000.0
@@ -44,8 +44,8 @@ FEW_ITEMS = 2.0
 # The blend
 
 BLEND = {
-    "popularity": ((0.2, 0.5, 0.1, 0.0, 0.0, 0.2, -0.2, -0.1), 0.25),
-    "neighbours": ((0.8, 0.8, 0.0, 1.0), 0.5),
+    "popularity": ((0.2, 0.4, 0.0, 0.0, 0.1, 0.3, -0.2, -0.2), 0.25),
+    "neighbours": ((0.8, 1.0, 0.0, 0.6), 0.5),
     "factors": ((0.15, 0.15, 0.1), 0.2),
     "features": ((0.5, 1.0), 1.0),
     "repeats": ((0.0, 1.0), 1.5),
@@ -53,6 +53,8 @@ BLEND = {
     "choices": ((1.0,), 0.4),
 }
 """For each group of cues: the prior means of their weights, and the standard deviation of each."""
+GROUP_DOUBT = 0.5
+"""The weights of a group may also be larger or smaller all together, by about this share."""
 CONTENDERS = 128
 """The blend learns to order the best so many, since only the top of a list is seen."""
 BLEND_MEMORY = 1000
@@ -79,7 +81,7 @@ QUICK_CATALOGUE = 20_000
 # Refreshes
 
 GROWTH, LEAST_GAP, MOST_GAP, LONGEST_PAUSE = 1.2, 16, 8192, 2048
-FACTOR_GROWTH, FACTOR_WINDOW, FACTOR_GAP = 1.4, 300_000, 250_000
+FACTOR_GROWTH, FACTOR_WINDOW, FACTOR_GAP = 1.3, 300_000, 250_000
 """The factors take a step as the stream grows, or after the gap, on the histories of the latest users."""
 MOST_FACTORED = 30_000
 ENCODER_SAMPLE, ENCODER_GROWTH = 2048, 1.25

@@ -18,7 +18,7 @@ from streampref.items.catalogue import Catalogue, Shown
 from streampref.items.context import check_context
 from streampref.online.estimator import Estimator
 from streampref.online.guard import locked
-from streampref.online.model import Columns
+from streampref.online.model import Columns, are_ids
 from streampref.online.registry import Registry
 from streampref.recommend import priors, sharing
 from streampref.recommend.kernels.arrays import EVENT_FIELDS
@@ -88,10 +88,7 @@ class Recommender(Estimator):
     def check_interactions(self, users: Any, items: Any, kinds: Any = None, weights: Any = None) -> Columns:
         """Raise what `learn_interactions` would, changing nothing."""
         users, weights = checked_ids(users, "user", optional=True), checks.check_weights(weights, len(items))
-        if any(issubclass(kind, Mapping) for kind in set(map(type, items))):
-            items = list(map(self._check_named, items))
-        else:
-            items = checked_ids(items, "item")
+        items = self._check_items(items)
         worths = (
             np.ones(len(items))
             if kinds is None
@@ -154,6 +151,12 @@ class Recommender(Estimator):
     def check_context(self, context: Any) -> Described:
         return check_context(context, self._catalogue)
 
+    def _check_items(self, items: Sequence[Any]) -> Sequence[Any]:
+        """A column of ids, or of `Shown` if any item has features."""
+        if (kinds := set(map(type, items))) != {str} and any(issubclass(kind, Mapping) for kind in kinds):
+            return list(map(self._check_named, items))
+        return checked_ids(items, "item")
+
     def _check_named(self, item: Any) -> Shown:
         shown = self._catalogue.check(item)
         if shown.id is None:
@@ -173,16 +176,13 @@ class Recommender(Estimator):
             raise EventError(
                 f"a page shows from 1 to {MAX_ALTERNATIVES} items, not {max(len(shown), len(clicked))}"
             )
-        items = list(map(self._check_named, shown))
+        items = self._check_items(shown)
         # An item may be on a page twice, in two widgets. Its click goes to the first.
-        places, clicks = (
-            {str(item.id): at for at, item in reversed(list(enumerate(items)))},
-            np.zeros(len(items)),
-        )
-        for item in map(self._check_named, clicked):
-            if (place := places.get(str(item.id))) is None:
-                raise EventError(f"the clicked item {brief(item.id)} is not among those shown")
-            clicks[place] = 1
+        keys, clicks = _keys_of(items) if clicked else [], np.zeros(len(items))
+        for key in _keys_of(self._check_items(clicked)) if clicked else ():
+            if key not in keys:
+                raise EventError(f"the clicked item {brief(key)} is not among those shown")
+            clicks[keys.index(key)] = 1
         return ShownPage(
             check_user(user), items, clicks, checks.check_weight(weight), self.check_context(context)
         )
@@ -303,6 +303,10 @@ class Recommender(Estimator):
             "taste": taste[: len(model.layout.fitted.encoder.base)].tolist(),
             "keenness": taste.item(-1),
         }
+
+
+def _keys_of(items: Sequence[Any]) -> list[str]:
+    return list(map(str, items)) if are_ids(items) else [str(item.id) for item in items]
 
 
 def _times(user: Any, weight: float) -> float:

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from streampref.core.arrays import best_first
 from streampref.core.refresher import next_refresh
 from streampref.core.types import State
-from streampref.items.factors import rated_factors
+from streampref.items.factors import damping_of, rated_factors
 from streampref.items.features import Encoder, encode, fit_encoder, owners_of
 from streampref.items.store import take
 from streampref.recommend import priors
@@ -126,11 +126,12 @@ def _factors(layout: Layout, random: np.random.Generator) -> Factors:
     columns, counts = places.take(items), np.append(0, counts[rows]).astype(np.float32)
     ones = (sound & (columns > 0)).astype(np.float32)
     matrix = csr_array((ones, columns, held.starts.astype(np.int32)), (len(held.users), len(counts)))
-    basis = old.basis[np.append(0, old.places.take(rows, mode="clip") * (rows < len(old.places)))]
+    damping = damping_of(counts)
+    basis = damping * old.vectors[np.append(0, old.places.take(rows, mode="clip") * (rows < len(old.places)))]
     for _ in range(_POWER_STEPS):
-        basis, vectors = rated_factors(matrix.T @ (matrix @ basis), counts, WIDTH, random)
-    vectors = np.ascontiguousarray(vectors, np.float32)
-    return Factors(places, vectors, np.square(vectors[1:]).mean(0), np.ascontiguousarray(basis, np.float32))
+        basis = rated_factors(matrix.T @ (matrix @ basis), counts, 0, random)[0]
+    vectors = np.ascontiguousarray(basis / damping, np.float32)
+    return Factors(places, vectors, np.square(vectors[1:]).mean(0))
 
 
 def _encoder(layout: Layout, random: np.random.Generator) -> Encoder:

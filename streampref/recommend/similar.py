@@ -61,7 +61,12 @@ def _likeness_of_behaviour(layout: Layout, item: int) -> np.ndarray:
     few = priors.FEW_LINKS * link_unit(layout.history.clock)
     places, vectors = arrays.factors.places, arrays.factors.vectors
     if item < len(places) and places[item]:
-        likeness[: len(places)] = (vectors @ vectors[places[item]])[places] / 2
+        # The vector of an item that few have met is short, and its direction is chance.
+        squares = np.einsum("ij,ij->i", vectors, vectors)
+        lengths = np.sqrt(squares + np.median(squares) + 1e-12)
+        likeness[: len(places)] = (
+            (vectors @ vectors[places[item]] / lengths)[places] / lengths[places[item]] / 2
+        )
     owner = arrays.items[item]
     links = arrays.links[owner["start"] : owner["start"] + owner["size"]]
     if len(links := links[links["item"] > 0]):

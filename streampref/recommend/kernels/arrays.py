@@ -61,7 +61,6 @@ class Factors(NamedTuple):
     places: Annotated[Int32, "rows"]
     vectors: Annotated[Float32, "places, 32"]
     spreads: Annotated[Float32, "32"]  # the mean square of each factor
-    basis: Annotated[Float32, "places, rank"]  # where the next power step starts
 
     def validate(self) -> None:
         require_within("places of items", self.places, len(self.vectors) - 1)

@@ -21,6 +21,7 @@ from streampref.recommend.kernels.arrays import (
     link_unit,
     write_vector,
 )
+from streampref.recommend.kernels.learn import BUCKET, bucket_of
 from streampref.recommend.priors import (
     FADES,
     FEW_ITEMS,
@@ -52,29 +53,37 @@ def _place(arrays: RecommendArrays, item: int) -> int:
 
 
 @subkernel
-def _spread(arrays: RecommendArrays, item: int, quick: float, middle: float, slow: float) -> None:
-    """Pass an item's say on to its neighbours, by the root of their share, which favours those of many items."""
+def _spread(
+    arrays: RecommendArrays, item: int, only: np.ndarray, quick: float, middle: float, slow: float
+) -> None:
+    """Pass an item's say on to its neighbours, by the root of their share, so that agreement counts."""
     scratch, owner = arrays.scratch, arrays.items[item]
-    touched, trust = (
-        scratch.query[0].touched,
-        1 / (owner.total + FEW_LINKS * link_unit(arrays.log.pool[0].clock)),
-    )
-    for at in range(owner.start, owner.start + owner.size):
-        link = arrays.links[at]
-        if link.item:
-            freshen(scratch, link.item)
-            mark, share = scratch.marks[link.item], math.sqrt(link.weight * trust / USUAL_SHARE)
-            scratch.touched[touched] = link.item
-            touched += mark.slow == 0
-            mark.quick += quick * share
-            mark.middle += middle * share
-            mark.slow += slow * share
+    touched = scratch.query[0].touched
+    trust = 1 / ((owner.total + FEW_LINKS * link_unit(arrays.log.pool[0].clock)) * USUAL_SHARE)
+    looks_up = 0 < len(only) * BUCKET < owner.size
+    for turn in range(len(only) if looks_up else 1):
+        start = bucket_of(owner.start, owner.size, only[turn]) if looks_up else owner.start
+        for at in range(start, start + (BUCKET if looks_up else owner.size)):
+            link = arrays.links[at]
+            if link.item and (not looks_up or link.item == only[turn]):
+                freshen(scratch, link.item)
+                mark, share = scratch.marks[link.item], math.sqrt(link.weight * trust)
+                scratch.touched[touched] = link.item
+                touched += mark.slow == 0
+                mark.quick += quick * share
+                mark.middle += middle * share
+                mark.slow += slow * share
     scratch.query[0].touched = touched
 
 
 @kernel
-def read_user(arrays: RecommendArrays, user: int, excluded: np.ndarray, repeats: bool) -> None:
-    """Begin a query. The n-th last item has the say `√worth · fadeⁿ`, as a share of all of them."""
+def read_user(
+    arrays: RecommendArrays, user: int, only: np.ndarray, excluded: np.ndarray, repeats: bool
+) -> None:
+    """Begin a query. The n-th last item has the say `√worth · fadeⁿ`, as a share of all of them.
+
+    `only` are the distinct rows whose cues will be asked for, or empty if any may be.
+    """
     scratch, events, described = arrays.scratch, arrays.log.events, arrays.described
     query, tastes = scratch.query[0], scratch.tastes
     query.number, query.touched, query.repeats = query.number + 1, 0, repeats
@@ -105,7 +114,7 @@ def read_user(arrays: RecommendArrays, user: int, excluded: np.ndarray, repeats:
         if item and size:
             if n < len(scratch.own):
                 scratch.own[n] = item
-            _spread(arrays, item, size * quick, size * middle, size * slow)
+            _spread(arrays, item, only, size * quick, size * middle, size * slow)
             place = _place(arrays, item) * WIDTH
             add_scaled(tastes, 0, size * quick, arrays.factors.vectors, place, WIDTH)
             add_scaled(tastes, WIDTH, size * middle, arrays.factors.vectors, place, WIDTH)

@@ -30,7 +30,7 @@ _NOTHING, _MOST_TIMES = 1e-4, 65_535
 
 
 @subkernel
-def _bucket(start: int, size: int, item: int) -> int:
+def bucket_of(start: int, size: int, item: int) -> int:
     return start + ((item * 0x9E3779B1 >> 16) & (size - BUCKET))
 
 
@@ -60,7 +60,7 @@ def _add(links: np.ndarray, bucket: int, item: int, weight: float) -> None:
 def _link(arrays: RecommendArrays, source: int, target: int, weight: float) -> None:
     owner = arrays.items[source]
     if owner.size:
-        _add(arrays.links, _bucket(owner.start, owner.size, target), target, weight)
+        _add(arrays.links, bucket_of(owner.start, owner.size, target), target, weight)
         owner.total = max(owner.total + weight, 0.0)
 
 
@@ -74,7 +74,7 @@ def _tend_list(owner: Any, links: np.ndarray, totals: Any, unit: float) -> None:
             for at in range(owner.start, owner.start + owner.size):
                 link = links[at]
                 if link.item:
-                    _add(links, _bucket(totals.links, size, link.item), link.item, link.weight)
+                    _add(links, bucket_of(totals.links, size, link.item), link.item, link.weight)
             owner.start, owner.size = totals.links, size
             totals.links += size
     if owner.total > MOST_LINKS * unit:
@@ -118,9 +118,9 @@ def _link_back(arrays: RecommendArrays, item: int, event: int, worth: float) -> 
         other = item_of(arrays, event) if events[event].worth > 0 else 0
         chain[count] = other = 0 if other == item else other
         prefetch(
-            arrays.links, _bucket(arrays.items[other].start, max(arrays.items[other].size, BUCKET), item)
+            arrays.links, bucket_of(arrays.items[other].start, max(arrays.items[other].size, BUCKET), item)
         )
-        prefetch(arrays.links, _bucket(arrays.items[item].start, arrays.items[item].size, other))
+        prefetch(arrays.links, bucket_of(arrays.items[item].start, arrays.items[item].size, other))
         event, count = events[event].older, count + 1
     for gap in range(count):
         if chain[gap]:

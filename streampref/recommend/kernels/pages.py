@@ -192,9 +192,9 @@ def learn_page(
     clicks = 0.0
     for at in range(count):
         mean, own, others = _moments(arrays, slots, at)
-        out[0, at] = math.exp(min(max(mean + (own + others) / 4, -_FURTHEST), _FURTHEST))
+        out[0, at] = math.exp(min(max(mean + (own + others) / 2, -_FURTHEST), _FURTHEST))
         out[1, at] = math.exp(min(max(arrays.shared.mean[arrays.positions[at]], -_FURTHEST), _FURTHEST))
-        out[2, at] = (own + others) / 4
+        out[2, at] = (own + others) / 2
         total, by_position, clicks = total + out[0, at], by_position + out[1, at], clicks + clicked[at]
     # The slope in zᵢ is clickedᵢ - eᵢ·rate, which is a Poisson count's, so the slots can be learned in turn.
     rate = max(clicks - 1, 0.0) / total + 1 / (1 + total)
