@@ -133,6 +133,8 @@ def add_digest(layout: Layout, registry: Registry, digest: Digest, share: float)
     had = float(arrays.items["count"].sum())
     arrays.items["count"][known] += counts
     arrays.popularity[known] += popularity * arrays.units
+    is_new = (arrays.items["first_met"][known] == 0) & (popularity[:, -1] > 0)
+    arrays.items["first_met"][known[is_new]] = max(registry.clock, 1)
     # So that what is suddenly popular is shortlisted before the next refresh.
     hottest = best_first(popularity[:, 0], _HOTTEST)
     for row in known[hottest[counts[hottest] > 0]].tolist():

@@ -48,7 +48,11 @@ def test_a_hearer_holds_what_the_sender_learned():
     events += met(None, "0", "1") + met(40, "2", kind="purchase") + met(40, "3", kind="hide") + met(40, "4")
     events.append({"type": "page", "user": 40, "shown": ["5", "6"], "clicked": ["6"]})
     sender = taught(events)
-    assert held(told(sender, Learner())) == pytest.approx(held(sender), rel=1e-4)
+    hearer = held(told(sender, Learner()))
+    # The sender's later links weigh up to (1 + 127 / 10,000)² as much as its first.
+    assert hearer == pytest.approx(held(sender), rel=0.026)
+    popularity = {key: value for key, value in held(sender).items() if not isinstance(key[-1], str)}
+    assert {key: hearer[key] for key in popularity} == pytest.approx(popularity, rel=1e-4)
 
 
 def test_stretches_add_up_and_what_was_heard_is_not_passed_on():

@@ -57,7 +57,7 @@ def _add(links: np.ndarray, bucket: int, item: int, weight: float) -> None:
 
 
 @subkernel
-def _link(arrays: RecommendArrays, source: int, target: int, weight: float) -> None:
+def add_link(arrays: RecommendArrays, source: int, target: int, weight: float) -> None:
     owner = arrays.items[source]
     if owner.size:
         _add(arrays.links, bucket_of(owner.start, owner.size, target), target, weight)
@@ -65,7 +65,7 @@ def _link(arrays: RecommendArrays, source: int, target: int, weight: float) -> N
 
 
 @kernel
-def _tend_list(owner: Any, links: np.ndarray, totals: Any, unit: float) -> None:
+def tend_list(owner: Any, links: np.ndarray, totals: Any, unit: float) -> None:
     """Count a meeting. Give the item a longer list if it has earned one, and halve a heavy one."""
     owner.meetings = min(owner.meetings + 1, LIST_AFTER[-1])
     for step in range(len(LIST_SIZES)):
@@ -124,8 +124,8 @@ def _link_back(arrays: RecommendArrays, item: int, event: int, worth: float) -> 
         event, count = events[event].older, count + 1
     for gap in range(count):
         if chain[gap]:
-            _link(arrays, chain[gap], item, worth * _CLOSENESS[gap])
-            _link(arrays, item, chain[gap], worth * _CLOSENESS[gap])
+            add_link(arrays, chain[gap], item, worth * _CLOSENESS[gap])
+            add_link(arrays, item, chain[gap], worth * _CLOSENESS[gap])
 
 
 @subkernel
@@ -180,7 +180,7 @@ def meet(arrays: RecommendArrays, user: int, item: int, worth: float, on_page: b
         arrays.popularity[item, h] += record.worth * arrays.units[h]
     if user and worth > had:
         unit = link_unit(record.time)
-        _tend_list(arrays.items[item], arrays.links, arrays.totals[0], unit)
+        tend_list(arrays.items[item], arrays.links, arrays.totals[0], unit)
         _link_back(arrays, item, before, (worth - had) * unit)
     if log.users[user].count > HISTORY + HISTORY_SLACK:
         trim_user(log, user, record.time, HISTORY)

@@ -3,9 +3,8 @@
 import numpy as np
 
 from streampref.core.jit import kernel
-from streampref.recommend.kernels.arrays import RecommendArrays
-from streampref.recommend.kernels.learn import _link, _tend_list
-from streampref.recommend.priors import BACKWARD
+from streampref.recommend.kernels.arrays import RecommendArrays, link_unit
+from streampref.recommend.kernels.learn import add_link, tend_list
 
 
 @kernel
@@ -13,12 +12,15 @@ def add_meetings(arrays: RecommendArrays, items: np.ndarray, times: np.ndarray) 
     """items (n,) were each met times (n,), which may earn them longer lists."""
     for at in range(len(items)):
         for _ in range(times[at]):
-            _tend_list(arrays.items[items[at]], arrays.links, arrays.totals[0])
+            tend_list(
+                arrays.items[items[at]], arrays.links, arrays.totals[0], link_unit(arrays.log.pool[0].clock)
+            )
 
 
 @kernel
 def add_links(arrays: RecommendArrays, earlier: np.ndarray, later: np.ndarray, weights: np.ndarray) -> None:
     """All are (n,), and the items have lists."""
+    unit = link_unit(arrays.log.pool[0].clock)
     for at in range(len(weights)):
-        _link(arrays, earlier[at], later[at], weights[at])
-        _link(arrays, later[at], earlier[at], weights[at] * BACKWARD)
+        add_link(arrays, earlier[at], later[at], weights[at] * unit)
+        add_link(arrays, later[at], earlier[at], weights[at] * unit)
