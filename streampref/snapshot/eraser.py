@@ -97,7 +97,7 @@ class Eraser:
 
 def erased(old: Checkpoint, erasures: Erasures, serial: int, sources: Mapping[str, Any]) -> Checkpoint:
     """`old`, which is used up, without those forgotten by the checkpoint with this serial and sources."""
-    forgotten, _ = erasures.after(layout.serial_of(old.path)).trace()
+    forgotten, _ = erasures.after(layout.serial_of(old.path)).trace(old.recovery.detour.undone_merges)
     learner, own = old.learner, old.sources
     if forgotten:
         learner.witness = None

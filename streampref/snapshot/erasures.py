@@ -5,17 +5,19 @@ import secrets
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from streampref.core.ids import IdTable
 from streampref.core.types import Id
 
 NOBODY = 0
-SERIAL, USER, INTO, REPEAT = range(4)
-"""The columns of a row: the first checkpoint to cover it; the user; whom they were merged into, or `NOBODY`
-for a forget; and whether a rollback made it be learned a second time."""
+SERIAL, USER, INTO = range(3)
+"""The columns of a row: the first checkpoint to cover it, the user, and whom they were merged into. That is
+`NOBODY` for a forget."""
+Merges: TypeAlias = set[tuple[int, int]]
 
 
 @dataclass(frozen=True)
@@ -23,47 +25,61 @@ class Erasures:
     """The rows are in the order learned. A user is a salted 64-bit hash."""
 
     salt: bytes = field(default_factory=lambda: secrets.token_bytes(16))
-    rows: np.ndarray = field(default_factory=lambda: np.zeros((0, 4), np.uint64))
+    rows: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), np.uint64))
+
+    @cached_property
+    def _hasher(self) -> hashlib.blake2b:
+        return hashlib.blake2b(digest_size=8, salt=self.salt)
 
     def digest(self, user: Id) -> int:
-        text = str(user).encode("utf-8", "surrogatepass")
-        return int.from_bytes(hashlib.blake2b(text, digest_size=8, salt=self.salt).digest())
+        (hasher := self._hasher.copy()).update(str(user).encode("utf-8", "surrogatepass"))
+        return int.from_bytes(hasher.digest())
 
     def ids_in(self, state: Any, digests: Container[int]) -> list[Id]:
         """Those of the ids in a learner's state that have these digests, in a repeatable order."""
-        ids = dict.fromkeys(id_ for table in _id_tables(state) for id_ in table.rows)
-        return [id_ for id_ in ids if self.digest(id_) in digests]
+        return list(dict.fromkeys(id_ for id_ in _ids(state) if self.digest(id_) in digests))
 
-    def plus(self, serial: int, rows: Iterable[tuple[int, int, bool]]) -> Self:
-        added = np.array([(serial, *row) for row in rows], np.uint64).reshape(-1, 4)
+    def plus(self, serial: int, rows: Iterable[tuple[int, int]]) -> Self:
+        added = np.array([(serial, *row) for row in rows], np.uint64).reshape(-1, 3)
         return replace(self, rows=np.concatenate([self.rows, added]))
 
     def after(self, serial: int) -> Self:
         """What has happened since that checkpoint."""
         return replace(self, rows=self.rows[self.rows[:, SERIAL] > serial])
 
-    def without_repeats(self) -> Self:
-        return replace(self, rows=self.rows[self.rows[:, REPEAT] == 0])
-
     def has_forgets(self) -> bool:
         return bool((self.rows[:, INTO] == NOBODY).any())
 
-    def trace(self) -> tuple[Counter[int], list[tuple[int, int]]]:
-        """How often each user was forgotten, or merged into one who then was; and the other merges."""
-        forgotten, merges = Counter[int](), []
+    def trace(self, earlier: Merges) -> tuple[Counter[int], Merges]:
+        """How often each user was forgotten, or merged into one who then was; and the other merges.
+
+        The `earlier` merges came before all the rows.
+        """
+        forgotten, merges, earlier = Counter[int](), set(), set(earlier)
         for user, into in self.rows[::-1, [USER, INTO]].tolist():
             if into == NOBODY or into in forgotten:
                 forgotten[user] += 1
             else:
-                merges.append((user, into))
-        return forgotten, merges
+                merges.add((user, into))
+        forgotten.update(take_guests(set(forgotten), [earlier]))
+        return forgotten, merges | earlier
 
 
-def _id_tables(state: Any) -> Iterator[IdTable]:
-    """Of every model, wherever it is. An item's id does no harm, since only users are forgotten."""
+def take_guests(hosts: set[int], merges: list[Merges]) -> set[int]:
+    """All who were merged into these users, also through others. Those merges are removed."""
+    guests = set[int]()
+    while links := {link for some in merges for link in some if link[1] in hosts}:
+        for some in merges:
+            some -= links
+        guests |= (hosts := {guest for guest, _ in links})
+    return guests
+
+
+def _ids(state: Any) -> Iterator[str]:
+    """Of every saved `IdTable`, in any model. An item's does no harm, since only users are forgotten."""
     if isinstance(state, dict) and "is_integer" in state and "lengths" in state:
-        (table := IdTable(0)).restore(state)
-        yield table
+        text = state["text"].tobytes().decode("utf-8", "surrogatepass")
+        yield from (text[start:stop] for start, stop in pairwise([0, *state["lengths"].cumsum().tolist()]))
     elif isinstance(state, dict | list):
         for part in state.values() if isinstance(state, dict) else state:
-            yield from _id_tables(part)
+            yield from _ids(part)

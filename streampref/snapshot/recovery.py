@@ -7,7 +7,7 @@ source, so those are left out too, until the forget is met again: the user may h
 from collections import Counter, deque
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -17,7 +17,8 @@ from streampref.core.errors import EventError
 from streampref.core.types import Id, State
 from streampref.events import Forget, Merge
 from streampref.events.batch import OTHER, Batch
-from streampref.snapshot.erasures import NOBODY, Erasures
+from streampref.learner.user_export import export_user
+from streampref.snapshot.erasures import NOBODY, Erasures, Merges, take_guests
 from streampref.snapshot.stretches import Period, Span
 
 if TYPE_CHECKING:
@@ -32,8 +33,8 @@ class Detour(msgspec.Struct, omit_defaults=True):
     """How far each log had been read, while the state is behind that. What lies before it has been *seen*."""
     barred: dict[int, int] = {}
     """The users whose seen events are left out, and how many of their forgets are still to be met."""
-    undone_merges: set[tuple[int, int]] = set()
-    passed_merges: set[tuple[int, int]] = set()
+    undone_merges: Merges = set()
+    passed_merges: Merges = set()
     """Merges still to be met again, and those passed over. To forget the user is to forget that guest."""
     closed: dict[str, int] = {}
     """Item events that were forwarded from these partitions, from these offsets on, have been undone."""
@@ -43,15 +44,24 @@ class Detour(msgspec.Struct, omit_defaults=True):
         return msgspec.convert(recovery["detour"] if recovery else {}, cls, str_keys=True)
 
 
+class _Sifted(NamedTuple):
+    """A merge or a forget."""
+
+    user: int
+    into: int
+    passed: bool = False
+    again: bool = False
+
+
 class Recovery:
     def __init__(self, state: State | None = None) -> None:
         self.erasures = Erasures(bytes.fromhex(state["salt"]), state["erasures"]) if state else Erasures()
         self.detour = Detour.of(state)
         self.forgotten: list[Id] = []
         """Since the last checkpoint. This is never saved."""
-        self._unsaved: list[tuple[int, int, bool]] = []
-        self._coming: deque[tuple[int, int, bool]] = deque()
-        """The forgets that `sift` let through, in order with the merges that it passed over."""
+        self._unsaved: list[tuple[int, int]] = []
+        self._coming: deque[_Sifted] = deque()
+        """`sift` sees a batch before the learner does, and leaves word here for `witness`."""
 
     def to_state(self) -> State:
         detour = msgspec.to_builtins(self.detour, str_keys=True, order="deterministic")
@@ -59,19 +69,11 @@ class Recovery:
 
     def witness(self, learner: "Learner", user: Id, into: Id | None) -> None:
         """The learner is about to merge `user` into another, or else to forget them."""
-        who, detour = self._digest(user), self.detour
-        if into is None and who:
-            repeat = self._catch_up_with(who)
-            if repeat is None:
-                self._bar(who)
-            self._unsaved.append((who, NOBODY, bool(repeat)))
-            self.forgotten.append(user)
-            # An undone merge lies before a new forget, but may lie after one that is met again.
-            self._forget_guests(learner, who, [detour.passed_merges] + [detour.undone_merges] * (not repeat))
-        elif who and (new := self._digest(into)) and new != who:
-            self._unsaved.append((who, new, (who, new) in detour.undone_merges))
-            detour.undone_merges.discard((who, new))
-            detour.passed_merges |= {(guest, new) for guest, host in detour.passed_merges if host == who}
+        who, new = self._digest(user), self._digest(into)
+        if who and into is None:
+            self._note_forget(learner, user, who)
+        elif who and new and new != who:
+            self._note_merge(who, new)
 
     def sift(self, batch: Batch, seen: np.ndarray, passed: np.ndarray) -> np.ndarray:
         """Which rows to learn, given which have been seen and which lie in a stretch. Forgets always are."""
@@ -84,7 +86,7 @@ class Recovery:
             is_barred = bool(seen[row]) and who in barred
             if isinstance(event, Forget):
                 keep[row] = True
-                self._coming.append((who, NOBODY, is_barred))
+                self._coming.append(_Sifted(who, NOBODY, again=is_barred))
                 if is_barred:
                     self._lift(who)
                 elif not seen[row]:
@@ -93,8 +95,8 @@ class Recovery:
                 keep[row] = False
                 if isinstance(event, Merge):
                     self._lift(self._digest(event.old))
-            elif passed[row] and who:
-                self._coming.append((self._digest(event.old), who, False))
+            elif isinstance(event, Merge) and who:
+                self._coming.append(_Sifted(self._digest(event.old), who, passed=bool(passed[row])))
         return keep
 
     def settle(self, serial: int, reached: Mapping[str, int]) -> None:
@@ -110,9 +112,8 @@ class Recovery:
     def go_back(self, serial: int, newest: "Recovery", reached: Mapping[str, int]) -> None:
         """This is of the checkpoint `serial`, and takes over from `newest`, which had read to `reached`."""
         self.erasures, detour = newest.erasures, self.detour
-        forgotten, merges = self.erasures.after(serial).without_repeats().trace()
+        forgotten, detour.undone_merges = self.erasures.after(serial).trace(detour.undone_merges)
         detour.barred = dict(Counter(detour.barred) + forgotten)
-        detour.undone_merges |= set(merges)
         detour.horizon = dict(Counter(newest.detour.horizon) | Counter(reached))
 
     def _digest(self, user: Any) -> int:
@@ -129,30 +130,36 @@ class Recovery:
         if (left := self.detour.barred.pop(who, 0) - 1) > 0:
             self.detour.barred[who] = left
 
-    def _catch_up_with(self, who: int | None) -> bool | None:
-        """Note the merges passed over before this user's forget, or all of them.
-
-        Gives whether the forget is a repeat, or None if it did not come through `sift`.
-        """
-        if who is None or any(entry[:2] == (who, NOBODY) for entry in self._coming):
+    def _catch_up_with(self, event: tuple[int, int] | None) -> _Sifted | None:
+        """What `sift` made of this event, if it saw it. Notes the merges passed over before it, or all."""
+        if event is None or any(one[:2] == event and not one.passed for one in self._coming):
             while self._coming:
-                user, into, repeat = self._coming.popleft()
-                if into != NOBODY:
-                    self.detour.passed_merges.add((user, into))
-                elif user == who:
-                    return repeat
+                if (one := self._coming.popleft()).passed:
+                    self.detour.passed_merges.add(one[:2])
+                elif one[:2] == event:
+                    return one
         return None
 
-    def _forget_guests(self, learner: "Learner", who: int, merges: list[set[tuple[int, int]]]) -> None:
-        guests, hosts = set[int](), {who}
-        while links := {link for some in merges for link in some if link[1] in hosts}:
-            for some in merges:
-                some -= links
-            guests |= (hosts := {guest for guest, _ in links})
-        if not guests:
-            return
-        for digest in sorted(guests):  # even one whom the learner lacks may be in older checkpoints
-            self._unsaved.append((digest, NOBODY, False))
-            self._bar(digest)
-        for guest in self.erasures.ids_in(learner.to_state(), guests):
-            learner.forget_user(guest)
+    def _note_merge(self, who: int, new: int) -> None:
+        self._catch_up_with((who, new))
+        detour = self.detour
+        if (who, new) not in detour.undone_merges:  # or else the record has it
+            self._unsaved.append((who, new))
+        detour.undone_merges.discard((who, new))
+        detour.passed_merges |= {(guest, new) for guest, host in detour.passed_merges if host == who}
+
+    def _note_forget(self, learner: "Learner", user: Id, who: int) -> None:
+        merges = [self.detour.passed_merges]
+        if (sifted := self._catch_up_with((who, NOBODY))) is None:
+            self._bar(who)
+        # One that is met again is in the record, and finds nobody, unless a file of erasures is used anew.
+        if not (sifted and sifted.again) or export_user(learner, user, worths=False)["known"]:
+            self._unsaved.append((who, NOBODY))
+            self.forgotten.append(user)
+            merges.append(self.detour.undone_merges)
+        if guests := take_guests({who}, merges):
+            for digest in sorted(guests):  # even one whom the learner lacks may be in older checkpoints
+                self._unsaved.append((digest, NOBODY))
+                self._bar(digest)
+            for guest in self.erasures.ids_in(learner.to_state(), guests):
+                learner.forget_user(guest)

@@ -1,6 +1,5 @@
 """What a rollback is asked to pass over, and which checkpoints come before that."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -53,6 +52,8 @@ class Skips:
         """Each shard's newest checkpoint that has nothing of the stretches, not even from other shards."""
         lines = [[one for one in kept if kept[-1].header.follows(one.serial)] for kept in shards]
         clean = [[one for one in line if not self.reached_by(one)] for line in lines]
+        # A checkpoint tells only the time of its last messages, so one written beforehand is the surer.
+        clean = [[one for one in line if self._predates(one)] or line for line in clean]
         while all(clean):
             chosen = [line[-1] for line in clean]
             spoilt = {n: one for n, one in enumerate(chosen) if one is not lines[n][-1]}
@@ -68,11 +69,12 @@ class Skips:
             "Begin the stretch later, or rebuild the state."
         )
 
+    def _predates(self, kept: Outline) -> bool:
+        return all(1000 * kept.header.written < period.first for period in self.periods)
+
     def _has_heard(self, kept: Outline, spoilt: dict[int, Outline]) -> bool:
         """Whether it may have had biases or items of the stretches from shards that go back to `spoilt`."""
-        if not self.spans and 1000 * kept.header.written < min(
-            (p.first for p in self.periods), default=math.inf
-        ):
+        if not self.spans and self._predates(kept):
             return False
         notes = kept.sources.get("kafka", {})
         heard, forwarded = (notes.get("exchange") or {}).get("heard", {}), notes.get("forwarded", {})

@@ -118,6 +118,10 @@ def test_each_scale_case_of_recommending(case):
     assert "events a second" in next(case(Subject(True, 0.0002)))[1]
 
 
+def test_recovery():
+    assert len(run("simulate.recovery", "--users", 100)["100"]) == 5
+
+
 def test_scale_runs_a_case_in_its_own_process():
     rows = run("simulate.scale.__main__", "--only", "adverse", "--model", "PolynomialRater", "--scale", 1e-4)
     assert [bar for _, bar in rows.values()] == ["Bar", "every prediction finite: met"]

@@ -79,6 +79,17 @@ def test_a_forget_reaches_every_kept_checkpoint_and_the_guests_merged_since(stat
     assert known(load(after.path)) == [BOB, THREE]
 
 
+def test_a_user_whom_only_the_recommender_knows_is_erased_too(state):
+    writer, learner = state.claim()[0], Learner()
+    learner.process({"type": "page", "user": ANN, "shown": ["eel", "egg"], "clicked": ["eel"]})
+    writer.write(learner, {})
+    assert on_disk(state) == [ANN]
+    learner.forget_user(ANN)
+    writer.write(learner, {})
+    writer.close()
+    assert (on_disk(state), len(restorable(state)[0])) == ([], 2)
+
+
 def test_a_user_who_came_back_stays_in_the_later_checkpoints(state):
     writer, learner = begun(state)
     learner.forget_user(ANN)
