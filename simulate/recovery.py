@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import click
@@ -12,7 +13,7 @@ import click
 from simulate.scale.feeding import Subject
 from simulate.tables import print_table
 from streampref import Learner
-from streampref.snapshot import StateFolder
+from streampref.snapshot import StateFolder, Writer
 from streampref.snapshot.rollback import restorable, roll_back
 from streampref.snapshot.skips import Skips
 
@@ -33,6 +34,11 @@ def _cost(work: Callable[[], object]) -> tuple[float, float]:
     return time.process_time() - start - (time.thread_time() - own), longest
 
 
+def _write_and_erase(writer: Writer, learner: Learner) -> None:
+    writer.write(learner, {})
+    writer.close()
+
+
 def measure(learner: Learner, forgotten: Iterable[Any]) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
         state = StateFolder(folder, str(KEPT))
@@ -40,7 +46,7 @@ def measure(learner: Learner, forgotten: Iterable[Any]) -> list[str]:
             writes = [_cost(lambda: writer.write(learner, {}))[0] for _ in range(KEPT - 1)]
             for user in forgotten:
                 learner.forget_user(user)
-            erasing, pause = _cost(lambda: (writer.write(learner, {}), writer.close()))
+            erasing, pause = _cost(partial(_write_and_erase, writer, learner))
         (kept,) = restorable(state)
         rolling, _ = _cost(lambda: roll_back(state, kept[:1], Skips()))
     saving = sum(writes) / len(writes)

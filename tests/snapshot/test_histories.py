@@ -72,7 +72,7 @@ def test_nobody_is_brought_back_and_nobody_else_is_lost(tmp_path, seed):
     rng, state = random.Random(seed), StateFolder(tmp_path, "4")
     events, passed, saved = stream_of(rng), set(), 0
     for end in [30, *(rng.randint(20, LENGTH) for _ in range(4)), LENGTH]:
-        crash, known = 0 < saved and end < LENGTH and rng.random() < 0.2, saved
+        crash, known = saved > 0 and end < LENGTH and rng.random() < 0.2, saved
         for learner, offset in learn(state, events, end, rng, crash):
             allowed = survivors(events[: max(known, offset)], passed)
             assert held(learner, events).total() <= sum(at < offset for at in allowed)
