@@ -4,6 +4,9 @@ from collections.abc import Iterator, Mapping
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
+NEXT_START = -1
+"""Stands for the offset at which the catalogue will end when a worker next takes the shard."""
+
 
 class Position(NamedTuple):
     topic: str
@@ -54,6 +57,7 @@ def closed(restored: Mapping[str, Any], newest: Mapping[str, Any]) -> dict[str, 
 def reopen(restored: dict[str, Any], newest: Mapping[str, Any]) -> None:
     """Have the shard forward items under a new name, and ignore the reports of biases that were undone."""
     kafka, gaps = restored.get("kafka", {}), {now.topic: now.gaps for now in positions(newest)}
-    kafka.pop("exchange", None)
+    if exchange := kafka.get("exchange"):
+        exchange["since"] = NEXT_START
     for name, topic in kafka.get("topics", {}).items():
         topic["gaps"] = 1 + max(gaps.get(name, 0), topic.get("gaps", 0))

@@ -56,15 +56,16 @@ def roll_back(state: StateFolder, targets: Sequence[Outline], skips: Skips) -> l
         for target in targets:
             newest = checkpoint.outlines(target.path.parent)[-1]
             closed |= kafka_source.closed(target.sources, newest.sources)
+        now = round(time.time(), 3)  # the same in all, so that no time falls within the rollback
         with layout.all_or_none(claims) as paths:
             for target, path in zip(targets, paths, strict=True):
-                container.write(_restored(target.path, path, skips, closed).to_state(), path)
+                container.write(_restored(target.path, path, skips, closed, now).to_state(), path)
         for claim in claims:  # finishes any erasure that a crash left half done
             Writer(claim, checkpoint.read_newest(claim.folder), None).close()
     return paths
 
 
-def _restored(source: Path, path: Path, skips: Skips, closed: dict[str, int]) -> Checkpoint:
+def _restored(source: Path, path: Path, skips: Skips, closed: dict[str, int], now: float) -> Checkpoint:
     newest = checkpoint.read_newest(path.parent)
     serial, new_serial = layout.serial_of(source), layout.serial_of(path)
     if newest is None or not newest.header.oldest <= serial <= layout.serial_of(newest.path):
@@ -84,7 +85,6 @@ def _restored(source: Path, path: Path, skips: Skips, closed: dict[str, int]) ->
     skips.add_to(recovery, newest.recovery)
     spans = [one for one in recovery.detour.stretches if isinstance(one, Span) and one.log == JOURNAL]
     sources = journal.passing_over(sources, [(span.first, span.last + 1) for span in spans])
-    now = round(time.time(), 3)
     undone = (*old.header.undone, (serial, new_serial))
     header = msgspec.structs.replace(
         newest.header, written=now, erased_to=new_serial, undone=undone, rolled_back=now
