@@ -110,14 +110,14 @@ def _show(result: dict[str, Any], as_json: bool) -> None:
     results.print(table(title.replace("_", " ").capitalize(), header, list(map(_row, checkpoints))))
     if any(one["offsets"] for one in checkpoints):
         rows = [
-            [one["checkpoint"], place, offset]
+            [one["shard"], one["checkpoint"], place, offset]
             for one in checkpoints
             for place, offset in one["offsets"].items()
         ]
-        show_sections([table("Next offsets", ["checkpoint", "of", ">offset"], rows)])
+        show_sections([table("Next offsets", [">shard", "checkpoint", "of", ">offset"], rows)])
     show_sections(f"Passed over: {printable(label)}" for label in result.get("passed_over", []))
     if "undo" in result:
-        show_sections([f"Start learning again. To undo this, roll back with {result['undo']}"])
+        show_sections([f"Start learning again. To undo this, roll back with:\n{result['undo']}"])
 
 
 def _row(one: dict[str, Any]) -> list[Any]:

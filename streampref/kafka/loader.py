@@ -17,6 +17,7 @@ from streampref.kafka.settings import Settings
 from streampref.kafka.shard import Notes, Shard, share_of
 from streampref.learner import Learner
 from streampref.snapshot import Checkpoint, Routing, StateFolder
+from streampref.snapshot.kafka_source import NEXT_START
 
 log = logging.getLogger(__name__)
 
@@ -78,6 +79,8 @@ class Loader:
         elif shard.notes.exchange is None or former.ids != shard.catalogue.ids:
             (end,) = shard.catalogue_ends.values()
             shard.notes.exchange = Exchange.starting(end, shard.learner)
+        elif shard.notes.exchange.since == NEXT_START:
+            (shard.notes.exchange.since,) = shard.catalogue_ends.values()
 
     def rehearse(self, committed: Committed) -> None:
         """Let a standby find out now, not at the takeover, that it could not continue the state."""

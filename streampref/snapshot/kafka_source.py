@@ -41,6 +41,16 @@ def reached(sources: Mapping[str, Any]) -> dict[str, int]:
     return {position.log: position.offset for position in positions(sources)}
 
 
+def has_heard(hearer: Mapping[str, Any], shard: int, sender: Mapping[str, Any]) -> bool:
+    """Whether one checkpoint has had anything that another shard passed on after its checkpoint `sender`."""
+    ours, theirs = (sources.get("kafka", {}).get("exchange") or {} for sources in (hearer, sender))
+    forwarded = hearer.get("kafka", {}).get("forwarded", {})
+    return any(forwarded.get(at.origin, -1) >= at.offset for at in positions(sender)) or any(
+        ours.get(f"heard{kind}", {}).get(str(shard), 0) > theirs.get(f"sent{kind}", 0)
+        for kind in ("", "_bulletins")
+    )
+
+
 def closed(restored: Mapping[str, Any], newest: Mapping[str, Any]) -> dict[str, int]:
     """From which offset on the item events that a shard has forwarded are undone, by their origin."""
     before, topics = reached(restored), restored.get("kafka", {}).get("topics", {})

@@ -52,37 +52,27 @@ class Skips:
         """Each shard's newest checkpoint that has nothing of the stretches, not even from other shards."""
         lines = [[one for one in kept if kept[-1].header.follows(one.serial)] for kept in shards]
         clean = [[one for one in line if not self.reached_by(one)] for line in lines]
+        for line, before in zip(lines, clean, strict=True):
+            if not before:
+                raise OptionError(
+                    f"no kept checkpoint in {line[0].path.parent} is from before {self.reached_by(line[0])}. "
+                    "Begin the stretch later, or rebuild the state."
+                )
+        spoilt = {n: before[-1] for n, before in enumerate(clean) if before[-1] is not lines[n][-1]}
+        return [self._surest(before, spoilt) for before in clean]
+
+    def _surest(self, clean: list[Outline], spoilt: dict[int, Outline]) -> Outline:
+        """`spoilt` has the last clean checkpoint of each shard that has read from a stretch."""
         # A checkpoint tells only the time of its last messages, so one written beforehand is the surer.
-        clean = [[one for one in line if self._predates(one)] or line for line in clean]
-        while all(clean):
-            chosen = [line[-1] for line in clean]
-            spoilt = {n: one for n, one in enumerate(chosen) if one is not lines[n][-1]}
-            hearers = [n for n, one in enumerate(chosen) if self._has_heard(one, spoilt)]
-            if not hearers:
-                return chosen
-            for number in hearers:
-                clean[number].pop()
-        oldest = lines[[*map(bool, clean)].index(False)][0]
+        earlier = [one for one in clean if all(1000 * one.header.written < p.first for p in self.periods)]
+        if earlier and not self.spans:
+            return earlier[-1]
+        for one in reversed(earlier or clean):
+            if not any(kafka_source.has_heard(one.sources, n, last.sources) for n, last in spoilt.items()):
+                return one
         raise OptionError(
-            f"no kept checkpoint in {oldest.path.parent} is from before "
-            f"{self.reached_by(oldest) or 'the other shards passed on what they learned of the stretch'}. "
-            "Begin the stretch later, or rebuild the state."
-        )
-
-    def _predates(self, kept: Outline) -> bool:
-        return all(1000 * kept.header.written < period.first for period in self.periods)
-
-    def _has_heard(self, kept: Outline, spoilt: dict[int, Outline]) -> bool:
-        """Whether it may have had biases or items of the stretches from shards that go back to `spoilt`."""
-        if not self.spans and self._predates(kept):
-            return False
-        notes = kept.sources.get("kafka", {})
-        heard, forwarded = (notes.get("exchange") or {}).get("heard", {}), notes.get("forwarded", {})
-        return any(
-            heard.get(str(number), 0) > sender.events
-            or any(forwarded.get(at.origin, -1) >= at.offset for at in kafka_source.positions(sender.sources))
-            for number, sender in spoilt.items()
-            if sender is not kept
+            f"every kept checkpoint in {clean[0].path.parent} may have had items or biases of the stretch "
+            "from other shards. Give --to a time to go back all the same, or rebuild the state."
         )
 
 

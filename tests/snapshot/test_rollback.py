@@ -10,6 +10,7 @@ from streampref import Learner, StateError, load
 from streampref.snapshot import Routing, StateFolder, SupersededError, container, eraser
 from streampref.snapshot.rollback import restorable, roll_back
 from streampref.snapshot.skips import Skips
+from streampref.snapshot.stretches import Span
 
 USERS = ["ann@example", "bob@example", "guest-one", "guest-two", "guest-three"]
 ANN, BOB, ONE, TWO, THREE = USERS
@@ -204,3 +205,18 @@ def test_a_damaged_checkpoint_of_one_shard_moves_neither(two_shards):
     with pytest.raises(StateError, match="checksum"):
         to_oldest(two_shards)
     assert marks(two_shards) == ["new", "new"]
+
+
+@pytest.mark.parametrize("kind", ["", "_bulletins"])
+def test_each_shard_goes_back_to_before_it_heard_of_the_stretch(state, kind):
+    for shard in range(3):
+        with closing(state.claim("test", shard, 3)[0]) as writer:
+            for step in range(1, 5):
+                # Shard 1 is saved later than the others, and has heard more of them.
+                heard = {str(other): step + (shard == 1) for other in range(3) if other != shard}
+                topics = {"topic": {"id": None, "offsets": [None] * shard + [10 * step]}}
+                exchange = {f"sent{kind}": step, f"heard{kind}": heard}
+                kafka = {"topics": topics, "exchange": exchange}
+                writer.write(Learner(), {"kafka": kafka, "step": step}, Routing(3, 3))
+    targets = Skips(spans=[Span("topic/0", 35, 38, "")]).last_before(restorable(state))
+    assert [one.sources["step"] for one in targets] == [3, 2, 3]
