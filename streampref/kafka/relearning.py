@@ -30,6 +30,7 @@ def sift(shard: Shard, messages: Messages, rows: Sequence[int], entries: list[An
     detour = recovery.detour
     if not (detour.stretches or detour.horizon):
         return None
+    recovery.end_batch()
     seen, passed = np.zeros((2, len(messages)), bool)
     for source in np.unique(messages.sources).tolist():
         log, own = shard.stream.log(messages.partitions[source]), messages.sources == source

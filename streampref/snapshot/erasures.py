@@ -17,7 +17,8 @@ NOBODY = 0
 SERIAL, USER, INTO = range(3)
 """The columns of a row: the first checkpoint to cover it, the user, and whom they were merged into. That is
 `NOBODY` for a forget."""
-Merges: TypeAlias = set[tuple[int, int]]
+Merges: TypeAlias = dict[int, set[int]]
+"""For each user, the guests who were merged into them."""
 
 
 @dataclass(frozen=True)
@@ -55,23 +56,24 @@ class Erasures:
 
         The `earlier` merges came before all the rows.
         """
-        forgotten, merges, earlier = Counter[int](), set(), set(earlier)
+        forgotten, merges = Counter[int](), {host: set(guests) for host, guests in earlier.items()}
+        later = []
         for user, into in self.rows[::-1, [USER, INTO]].tolist():
             if into == NOBODY or into in forgotten:
                 forgotten[user] += 1
             else:
-                merges.add((user, into))
-        forgotten.update(take_guests(set(forgotten), [earlier]))
-        return forgotten, merges | earlier
+                later.append((user, into))
+        forgotten.update(take_guests(set(forgotten), [merges]))
+        for user, into in later:
+            merges.setdefault(into, set()).add(user)
+        return forgotten, merges
 
 
 def take_guests(hosts: set[int], merges: list[Merges]) -> set[int]:
     """All who were merged into these users, also through others. Those merges are removed."""
     guests = set[int]()
-    while links := {link for some in merges for link in some if link[1] in hosts}:
-        for some in merges:
-            some -= links
-        guests |= (hosts := {guest for guest, _ in links})
+    while hosts := {guest for some in merges for host in hosts for guest in some.pop(host, ())}:
+        guests |= hosts
     return guests
 
 

@@ -33,8 +33,8 @@ class Detour(msgspec.Struct, omit_defaults=True):
     """How far each log had been read, while the state is behind that. What lies before it has been *seen*."""
     barred: dict[int, int] = {}
     """The users whose seen events are left out, and how many of their forgets are still to be met."""
-    undone_merges: Merges = set()
-    passed_merges: Merges = set()
+    undone_merges: Merges = {}
+    passed_merges: Merges = {}
     """Merges still to be met again, and those passed over. To forget the user is to forget that guest."""
     closed: dict[str, int] = {}
     """Item events that were forwarded from these partitions, from these offsets on, have been undone."""
@@ -99,15 +99,20 @@ class Recovery:
                 self._coming.append(_Sifted(self._digest(event.old), who, passed=bool(passed[row])))
         return keep
 
+    def end_batch(self) -> None:
+        """All that `sift` let through has been learned."""
+        self._catch_up_with(None)
+
     def settle(self, serial: int, reached: Mapping[str, int]) -> None:
         """The checkpoint `serial` is about to be written, with each log read as far as `reached`."""
-        self._catch_up_with(None)
+        self.end_batch()
         self.erasures, self._unsaved = self.erasures.plus(serial, self._unsaved), []
         detour, self.forgotten = self.detour, []
         detour.horizon = {log: end for log, end in detour.horizon.items() if reached.get(log, 0) < end}
         if not detour.horizon:
-            detour.passed_merges |= detour.undone_merges
-            detour.barred, detour.undone_merges = {}, set()
+            for host, guests in detour.undone_merges.items():
+                self._pass_over(guests, host)
+            detour.barred, detour.undone_merges = {}, {}
 
     def go_back(self, serial: int, newest: "Recovery", reached: Mapping[str, int]) -> None:
         """This is of the checkpoint `serial`, and takes over from `newest`, which had read to `reached`."""
@@ -135,18 +140,22 @@ class Recovery:
         if event is None or any(one[:2] == event and not one.passed for one in self._coming):
             while self._coming:
                 if (one := self._coming.popleft()).passed:
-                    self.detour.passed_merges.add(one[:2])
+                    self._pass_over({one.user}, one.into)
                 elif one[:2] == event:
                     return one
         return None
 
     def _note_merge(self, who: int, new: int) -> None:
         self._catch_up_with((who, new))
-        detour = self.detour
-        if (who, new) not in detour.undone_merges:  # or else the record has it
+        if who in (undone := self.detour.undone_merges.get(new, set())):
+            undone.remove(who)  # the record has it already
+        else:
             self._unsaved.append((who, new))
-        detour.undone_merges.discard((who, new))
-        detour.passed_merges |= {(guest, new) for guest, host in detour.passed_merges if host == who}
+        self._pass_over(self.detour.passed_merges.pop(who, set()), new)
+
+    def _pass_over(self, guests: set[int], host: int) -> None:
+        if guests:
+            self.detour.passed_merges.setdefault(host, set()).update(guests)
 
     def _note_forget(self, learner: "Learner", user: Id, who: int) -> None:
         merges = [self.detour.passed_merges]

@@ -50,9 +50,7 @@ class Writer:
     ) -> Path:
         """Add a checkpoint and prune old ones. `lock` is held only while the learner lists its state."""
         self.require_current()
-        if (
-            self.recovery.forgotten and not self._journals
-        ):  # first, since the checkpoint will not have the ids
+        if self.recovery.forgotten and not self._journals:  # first: the checkpoint will not have the ids
             journal.tidy(self._claim.folder, keep_from=0, erased_to=0, users=self.recovery.forgotten)
         self._sequence += 1
         path, recovery = self._claim.path(self._sequence), self.recovery

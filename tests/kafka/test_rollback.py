@@ -80,6 +80,19 @@ def test_a_forget_that_is_passed_over_still_takes_the_user_and_their_guest(site,
     assert not site.state.newest().recovery.detour.horizon
 
 
+def test_a_later_forget_takes_the_guest_of_a_merge_that_was_passed_over(site):
+    site.create()
+    send(site, 0, [rated(GUEST)])
+    site.consume()
+    send(site, 1, [{"type": "merge", "old": GUEST, "user": ANN}, rated("bob")])
+    rollback(site, "--skip-offsets", "1-1")
+    with running(consumer := site.consumer(until_idle=None)) as wait_for:
+        wait_for(lambda: events_in(consumer) == 2)
+        send(site, 3, [{"type": "forget", "user": ANN}])
+        wait_for(lambda: events_in(consumer) == 3)
+    assert not any(GUEST.encode() in path.read_bytes() for path in site.state.path.glob("*/*"))
+
+
 def test_shards_go_back_together_without_the_items_and_biases_that_they_passed_on(site):
     site.create(2)
     routing = Routing(2, 2)
