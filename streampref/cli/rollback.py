@@ -71,7 +71,7 @@ def _described(one: "Outline", shard: int, kept: Sequence["Outline"]) -> dict[st
     from streampref.snapshot.stretches import JOURNAL, iso_time
 
     copied = {written: restored for restored, written in one.header.undone}.get(one.serial)
-    offsets = {f"{at.topic}:{at.partition}": at.offset for at in kafka_source.positions(one.sources)}
+    offsets = {at.log: at.offset for at in kafka_source.positions(one.sources)}
     return {
         "shard": shard,
         "checkpoint": layout.name_of(one.serial),

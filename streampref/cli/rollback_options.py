@@ -120,12 +120,12 @@ def _span(text: str, newest: Sequence[Outline]) -> Span:
             raise OptionError(f"--skip-offsets {text}: the journal ends before offset {end}")
         return _in_journal(first, min(last + 1, end))
     found = [at for at in stream if place in ("", str(at.partition))] or [
-        at for at in stream + catalogue if place in (at.topic, f"{at.topic}:{at.partition}")
+        at for at in stream + catalogue if place in (at.topic, at.log)
     ]
     if len(found) != 1:
-        known = ", ".join(sorted(f"{at.topic}:{at.partition}" for at in stream + catalogue)) or JOURNAL
+        known = ", ".join(sorted(at.log for at in stream + catalogue)) or JOURNAL
         raise OptionError(f"--skip-offsets {text} must begin with one of the state's partitions: {known}")
-    return Span(found[0].log, first, last, f"offsets {first}-{last} of {found[0].topic}:{found[0].partition}")
+    return Span(found[0].log, first, last, f"offsets {first}-{last} of {found[0].log}", found[0].topic_id)
 
 
 def _posted_during(period: Period, oldest: Outline) -> Span | None:

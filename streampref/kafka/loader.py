@@ -64,7 +64,7 @@ class Loader:
         shard = Shard(number, learner, writer, plan.routing, sources, plan.stream, plan.catalogue, notes)
         shard.catalogue_ends = self._cluster.offsets(shard.catalogue.offsets, "latest")
         self._open_exchange(shard)
-        relearning.bound_periods(shard, self._cluster)
+        relearning.bound_stretches(shard, self._cluster)
         return shard
 
     def renew(self, shard: Shard) -> None:

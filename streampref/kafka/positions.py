@@ -14,7 +14,7 @@ from streampref.kafka.cluster import Cluster, Topic
 from streampref.kafka.messages import Mark
 from streampref.kafka.settings import Settings
 from streampref.snapshot import Routing
-from streampref.snapshot.kafka_source import log_of
+from streampref.snapshot.kafka_source import origin_of
 
 REBUILD = "build a new state: run with a new --state folder and a new --group from the start of the topic"
 
@@ -51,11 +51,7 @@ class Positions:
     def log_name(self, partition: TopicPartition) -> str:
         """A name for the partition under which its offsets only rise."""
         name = partition.topic
-        return log_of(name, self.ids[name], partition.partition, self.gaps.get(name, 0))
-
-    def log(self, partition: TopicPartition) -> str:
-        """Its name in a stretch that is passed over, which must outlast a gap."""
-        return log_of(partition.topic, self.ids[partition.topic], partition.partition)
+        return origin_of(self.ids[name] or name, partition.partition, self.gaps.get(name, 0))
 
     def _topic_to_json(self, name: str) -> dict[str, Any]:
         count = 1 + max((p.partition for p in self.offsets if p.topic == name), default=-1)

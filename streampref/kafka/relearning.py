@@ -11,17 +11,24 @@ from streampref.kafka import biases, catalogue
 from streampref.kafka.cluster import Cluster
 from streampref.kafka.messages import Messages
 from streampref.kafka.shard import Shard
-from streampref.snapshot.stretches import Period, covered
+from streampref.snapshot.kafka_source import log_of
+from streampref.snapshot.stretches import Period, Span, covered
 
 
-def bound_periods(shard: Shard, cluster: Cluster) -> None:
-    """A stretch of time covers only what the topics held at the first start after the rollback."""
-    stretches = shard.writer.recovery.detour.stretches
-    for index, stretch in enumerate(stretches):
+def bound_stretches(shard: Shard, cluster: Cluster) -> None:
+    """Tie the stretches to what the topics hold at the first start after the rollback."""
+    held, detour = (shard.stream, shard.catalogue), shard.writer.recovery.detour
+    ids = {log_of(*partition): own.ids[partition.topic] for own in held for partition in own.offsets}
+    stretches, detour.stretches = detour.stretches, []
+    for stretch in stretches:
         if isinstance(stretch, Period) and stretch.ends is None:
-            held = (shard.stream, shard.catalogue)
-            ends = {own.log(p): end for own in held for p, end in cluster.ends(own.offsets).items()}
-            stretches[index] = replace(stretch, ends=ends)
+            ends = cluster.ends([partition for own in held for partition in own.offsets])
+            stretch = replace(stretch, ends={log_of(*partition): end for partition, end in ends.items()})
+        elif isinstance(stretch, Span) and (topic_id := ids.get(stretch.log)):
+            if stretch.topic_id not in (None, topic_id):  # a recreated topic has other messages there
+                continue
+            stretch = replace(stretch, topic_id=topic_id)
+        detour.stretches.append(stretch)
 
 
 def sift(shard: Shard, messages: Messages, rows: Sequence[int], entries: list[Any]) -> list[int] | None:
@@ -33,7 +40,7 @@ def sift(shard: Shard, messages: Messages, rows: Sequence[int], entries: list[An
     recovery.end_batch()
     seen, passed = np.zeros((2, len(messages)), bool)
     for source in np.unique(messages.sources).tolist():
-        log, own = shard.stream.log(messages.partitions[source]), messages.sources == source
+        log, own = log_of(*messages.partitions[source]), messages.sources == source
         seen[own] = messages.offsets[own] < detour.horizon.get(log, 0)
         passed[own] = covered(detour.stretches, log, messages.offsets[own], messages.stamps[own])
     if not (entries and (detour.horizon or passed.any())):
@@ -46,7 +53,7 @@ def sift_catalogue(shard: Shard, messages: Messages) -> Messages:
     detour = shard.writer.recovery.detour
     if not (detour.stretches or detour.closed):
         return messages
-    log = shard.catalogue.log(messages.place(0)[0])
+    log = log_of(*messages.place(0)[0])
     left_out = covered(detour.stretches, log, messages.offsets, messages.stamps)
     for row, value in enumerate(messages.values):
         if (key := messages.key(row)) and key.startswith(biases.KEY_PREFIX):

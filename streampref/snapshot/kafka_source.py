@@ -10,31 +10,41 @@ NEXT_START = -1
 
 class Position(NamedTuple):
     topic: str
+    topic_id: str | None
     partition: int
-    log: str
     offset: int
     """The next to learn."""
     timestamp: int | None
     """Of the last message learned."""
-    origin: str
-    """The name under which its item events are forwarded."""
     gaps: int
 
+    @property
+    def log(self) -> str:
+        return log_of(self.topic, self.partition)
 
-def log_of(topic: str, topic_id: str | None, partition: int, gaps: int = 0) -> str:
-    """A name for a partition that no recreated topic has. With `gaps`, its offsets only rise."""
-    name = topic if topic_id in (None, "None") else topic_id  # format 1 wrote "None"
-    return f"{name}/{partition}" + (f"/{gaps}" if gaps else "")
+    def origin(self, gaps: int) -> str:
+        return origin_of(self.topic_id or self.topic, self.partition, gaps)
+
+
+def log_of(topic: str, partition: int) -> str:
+    """A partition's name in stretches and horizons. It has no topic id, which a state may gain later."""
+    return f"{topic}:{partition}"
+
+
+def origin_of(topic_id: str, partition: int, gaps: int) -> str:
+    """The name under which a partition's item events are forwarded. Under one name, offsets only rise."""
+    return f"{topic_id}/{partition}" + (f"/{gaps}" if gaps else "")
 
 
 def positions(sources: Mapping[str, Any], part: str = "topics") -> Iterator[Position]:
     """In the stream's `topics`, or in the `catalogue`."""
     for name, topic in sources.get("kafka", {}).get(part, {}).items():
+        topic_id = None if topic["id"] == "None" else topic["id"]  # as format 1 wrote it
         for number, (offset, mark) in enumerate(zip_longest(topic["offsets"], topic.get("last", []))):
             if offset is not None:
-                gaps = topic.get("gaps", 0)
-                log, origin = log_of(name, topic["id"], number), log_of(name, topic["id"], number, gaps)
-                yield Position(name, number, log, offset, mark and mark["timestamp"], origin, gaps)
+                yield Position(
+                    name, topic_id, number, offset, mark and mark["timestamp"], topic.get("gaps", 0)
+                )
 
 
 def reached(sources: Mapping[str, Any]) -> dict[str, int]:
@@ -45,7 +55,7 @@ def has_heard(hearer: Mapping[str, Any], shard: int, sender: Mapping[str, Any]) 
     """Whether one checkpoint has had anything that another shard passed on after its checkpoint `sender`."""
     ours, theirs = (sources.get("kafka", {}).get("exchange") or {} for sources in (hearer, sender))
     forwarded = hearer.get("kafka", {}).get("forwarded", {})
-    return any(forwarded.get(at.origin, -1) >= at.offset for at in positions(sender)) or any(
+    return any(forwarded.get(at.origin(at.gaps), -1) >= at.offset for at in positions(sender)) or any(
         ours.get(f"heard{kind}", {}).get(str(shard), 0) > theirs.get(f"sent{kind}", 0)
         for kind in ("", "_bulletins")
     )
@@ -59,8 +69,7 @@ def closed(restored: Mapping[str, Any], newest: Mapping[str, Any]) -> dict[str, 
         if topic := topics.get(now.topic):
             first = topic.get("gaps", 0)
             for gaps in range(first, now.gaps + 1):
-                origin = log_of(now.topic, topic["id"], now.partition, gaps)
-                limits[origin] = before.get(now.log, 0) if gaps == first else 0
+                limits[now.origin(gaps)] = before.get(now.log, 0) if gaps == first else 0
     return limits
 
 

@@ -17,6 +17,7 @@ class Span(msgspec.Struct, frozen=True, tag=True):
     first: int
     last: int
     label: str
+    topic_id: str | None = None
 
     def covers(self, log: str, offsets: np.ndarray, times: np.ndarray) -> np.ndarray:
         return (log == self.log) & (self.first <= offsets) & (offsets <= self.last)

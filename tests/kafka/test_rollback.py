@@ -93,6 +93,16 @@ def test_a_later_forget_takes_the_guest_of_a_merge_that_was_passed_over(site):
     assert not any(GUEST.encode() in path.read_bytes() for path in site.state.path.glob("*/*"))
 
 
+def test_offsets_are_not_passed_over_in_a_recreated_topic(site):
+    site.create()
+    site.consume()
+    rollback(site, "--skip-offsets", "0-9")
+    site.delete()
+    site.create()
+    send(site, 0, ratings(5))
+    assert site.consume(accept_gap=True)["events"] == 5
+
+
 def test_shards_go_back_together_without_the_items_and_biases_that_they_passed_on(site):
     site.create(2)
     routing = Routing(2, 2)

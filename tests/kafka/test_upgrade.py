@@ -12,6 +12,7 @@ import pytest
 
 from tests.kafka.site import START_OF_2026, Site
 from tests.kafka.test_merges import answers, answers_of, merge
+from tests.kafka.test_rollback import rollback
 
 RELEASED = Path(__file__).parent / "releases" / "0.1.0.streampref"
 TOPIC = "from-0.1.0"
@@ -60,6 +61,17 @@ def test_a_format_1_state_carries_on_with_its_positions_and_pending_merges(site,
     saved = site.state.newest()
     assert not any(name in saved.path.read_bytes() for name in (b"other!", b"gone!", b"third!", b"bob!"))
     assert saved.sources["kafka"]["topics"][TOPIC]["id"] == topic_id
+
+
+def test_a_format_1_state_is_erased_and_rolled_back(site):
+    site.send_placed(STREAM + LATER)
+    rollback(site, "--skip-offsets", "1:10-11")
+    site.consume()
+    assert answers_of(site, "ann", "guest!") == [5, 5]
+    assert not any(b"bob!" in path.read_bytes() for path in site.state.path.glob("*/*"))
+    assert rollback(site, "--skip-offsets", "1:12-12")["restored"][0]["offsets"][f"{TOPIC}:1"] == 2
+    site.consume()
+    assert answers_of(site, "guest!", "bob!", "third!") == [4, 0, 0]
 
 
 def test_a_format_1_position_is_guarded_from_its_first_start(site):

@@ -14,7 +14,7 @@ from streampref.snapshot.rollback import restorable, roll_back
 from streampref.snapshot.skips import Skips
 from streampref.snapshot.stretches import Span, covered
 
-LOG, LENGTH = "topic/0", 90
+LOG, LENGTH = "topic:0", 90
 
 
 def stream_of(rng):

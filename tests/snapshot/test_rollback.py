@@ -218,5 +218,5 @@ def test_each_shard_goes_back_to_before_it_heard_of_the_stretch(state, kind):
                 exchange = {f"sent{kind}": step, f"heard{kind}": heard}
                 kafka = {"topics": topics, "exchange": exchange}
                 writer.write(Learner(), {"kafka": kafka, "step": step}, Routing(3, 3))
-    targets = Skips(spans=[Span("topic/0", 35, 38, "the poison")]).last_before(restorable(state))
+    targets = Skips(spans=[Span("topic:0", 35, 38, "the poison")]).last_before(restorable(state))
     assert [one.sources["step"] for one in targets] == [3, 2, 3]
