@@ -180,7 +180,7 @@ def print_speed(folder: Path, scenario: str, events: int, seed: int, route: str)
 
 @click.command(help=__doc__)
 @click.option("--kills", default=20, show_default=True, help="0 leaves this part out.")
-@click.option("--events", default=1_000_000, show_default=True, help="For the speed. 0 leaves it out.")
+@click.option("--events", default=500_000, show_default=True, help="For the speed. 0 leaves it out.")
 @click.option("--scenario", default="mixed", show_default=True)
 @click.option("--route", default="/recommend", show_default=True)
 @click.option("--seed", default=0, show_default=True)
