@@ -59,7 +59,9 @@ class RecommendModel(Model):
         """`value` is the interaction's worth."""
         if weight:
             self._meet = self.layout.bound.entry(learn.meet, 0, 0, 1.0, False)
-            (item,), row = self._admit(items)[0].tolist(), self.registry.admit_user(user)
+            # A bare id must leave the same times as by the short way, which is closed just after a load.
+            shown = [one if one.features else one.id for one in items]
+            (item,), row = self._admit(shown)[0].tolist(), self.registry.admit_user(user)
             self._meet(self.layout.bound.handle, row, item, value, False)
             self.refresher.after(1)
         return 0.0, 0.0

@@ -35,6 +35,14 @@ def test_kills_under_concurrent_posts_lose_and_repeat_nothing(tmp_path):
     assert sent == learned != "0" and verdict.endswith(": met")
 
 
+def test_the_first_event_after_a_restart_is_learned_as_any_other(state):
+    met = {"type": "interaction", "user": "ann", "item": "eel"}
+    events = [met | {"item": {"id": "eel", "size": 1}}, *[met] * 3, met | {"user": "bob"}]
+    post(state, events[:-1])
+    post(state, events[-1])
+    assert_same(saved(state), events)
+
+
 def test_every_command_has_the_events_since_the_last_checkpoint(state, tmp_path):
     events = [rating(f"u{n % 5}", f"i{n % 3}", n % 4) for n in range(30)]
     post(state, events[:10])
