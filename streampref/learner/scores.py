@@ -21,6 +21,7 @@ class Scores:
     def __init__(self) -> None:
         self.curves = {part: tally.new_curve() for part in PARTS}
         self.bins = np.zeros((tally.BINS, 3))
+        self.lists = np.zeros(5)  # as a row of a curve, but weighted
         self.ties = self.interactions = 0
 
     def add_pair(self, p_a: float, pooled: float, outcome: int) -> None:
@@ -44,10 +45,15 @@ class Scores:
         """Score a pick, or a ranking's best item, which is at position `winner` of the shares."""
         tally.add(self.curves[part], *_loss_and_hit(shares, winner), *_loss_and_hit(pooled, winner))
 
-    def add_list(self, place: int, popular_place: int) -> None:
-        """The places, from 0, of the item that was taken up: in the user's list, and by popularity."""
-        gains = [(one < TOP) / math.log2(2 + one) for one in (place, popular_place)]
-        tally.add(self.curves["lists"], gains[0], float(gains[0] > 0), gains[1], float(gains[1] > 0))
+    def add_list(self, place: int, popular_place: int, events: int) -> None:
+        """The places, from 0, of the item that was taken up: in the user's list, and by popularity.
+
+        Samples grow rarer, so in the totals each counts for the `events` up to the next.
+        """
+        own, popular = ((one < TOP) / math.log2(2 + one) for one in (place, popular_place))
+        measures = own, float(own > 0), popular, float(popular > 0)
+        tally.add(self.curves["lists"], *measures)
+        self.lists += events * np.array([1, *measures])
 
     @property
     def parts(self) -> list[str]:
@@ -81,13 +87,14 @@ class Scores:
             "bins": self.bins,
             "ties": self.ties,
             "interactions": self.interactions,
+            "lists": self.lists,
         }
 
     @classmethod
     def from_state(cls, state: State) -> Self:
         scores = cls()
         scores.ties, scores.interactions = int(state["ties"]), int(state.get("interactions", 0))
-        scores.bins[:] = state["bins"]
+        scores.bins[:], scores.lists[:] = state["bins"], state.get("lists", 0)
         for part, curve in scores.curves.items():
             curve[:] = state["curves"].get(part, curve)  # format 1 has no pages or lists
             if not 0 <= curve[-1, 0] < tally.SPANS:
@@ -100,14 +107,16 @@ def summarise(scores: Sequence[Scores], sorted_ratings: int = 0) -> dict[str, An
     parts: dict[str, dict[str, Any]] = {}
     ties = sum(one.ties for one in scores)
     for part in PARTS:
-        n, first, second, *baseline = np.sum([one.curves[part][:-1] for one in scores], axis=(0, 1))
+        n, first, second = np.sum([one.curves[part][:-1, :3] for one in scores], axis=(0, 1))
         counts = {"n": int(n), "ties": ties} if part == "choices" else {"n": int(n)}
         if part == "ratings" and n and sorted_ratings > _MOST_SORTED * n:
             parts[part] = counts | {"sorted": min(sorted_ratings, int(n))}
         elif any(counts.values()):
             means = _means(part, n, first, second) if n else {}
             if part == "lists":
-                means |= {f"popular_{name}": mean for name, mean in _means(part, n, *baseline).items()}
+                weight, *sums = np.sum([one.lists for one in scores], 0)
+                popular = {f"popular_{name}": mean for name, mean in _means(part, weight, *sums[2:]).items()}
+                means = _means(part, weight, *sums[:2]) | popular
             parts[part] = counts | {name: float(mean) for name, mean in means.items()}
     if interactions := sum(one.interactions for one in scores):
         parts["interactions"] = {"n": interactions}

@@ -105,7 +105,7 @@ def score_list(
     if (id_ := _id_of(item)) is not None and (
         places := recommender.sample(check_user(user), id_, recommender.check_context(context), learns)
     ):
-        scores.add_list(*places)
+        scores.add_list(*places, recommender.until_sample)
 
 
 def score_page(scores: Scores, page: ShownPage, shares: list[float], by_position: list[float]) -> None:

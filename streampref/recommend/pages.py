@@ -75,7 +75,8 @@ class Pages:
             couplings=np.zeros((1, DIMS), np.float32),
             tastes=np.zeros((1, 2, WIDTH), np.float32),
             scratch=np.zeros((3, DIMS)),
-            singles=np.zeros((3, DIMS), np.float32),
+            singles=np.zeros((4, DIMS), np.float32),
+            block=np.zeros((WIDTH, WIDTH), np.float32),
         )
         self._bound: BoundArrays[PageArrays] | None = None
 
@@ -109,9 +110,9 @@ class Pages:
         return self.counts.recent * 0.5 ** ((clock - self.counts.when) / priors.PAGES_HALF_LIFE)
 
     def optimism(self, clock: int) -> float:
-        """To show an item teaches nothing unless the page is reported."""
+        """From 0 to 1. To show an item teaches nothing unless the page is reported."""
         recent = self._recent(clock)
-        return priors.OPTIMISM * recent / (recent + priors.FEW_PAGES)
+        return recent / (recent + priors.FEW_PAGES)
 
     def scores(self, user: int, slots: Slots, optimism: float, seed: int) -> np.ndarray:
         """Before any page, the model's prior makes that the sum of the groups and the shift."""

@@ -98,12 +98,12 @@ ITEM_VARIANCE, TASTE_VARIANCE, KEENNESS_VARIANCE, VARIANCE_TRUST = 0.5, 0.3, 0.3
 """Where the learned variances start, and how many well-measured items or users that is worth."""
 MOST_ITEM_PRECISION, MOST_TASTE_PRECISION, DRIFT = 200.0, 100.0, 1e-6
 """Older evidence gives way past these, and each page adds this share of its prior variance to a weight."""
-OPTIMISM = 0.5
-"""An exploring list adds this many standard deviations of an item's own worth, times a half-normal draw."""
+SURE_BONUS, DRAWN_BONUS = 0.5, 0.6
+"""An exploring list adds so many standard deviations of what all share: the second times |N(0, 1)|."""
 FEW_PAGES, PAGES_HALF_LIFE = 5.0, 10_000.0
 """Exploring is at half strength with this many recent pages, and off with none."""
-LUCKY_DRAW = 1.5
-"""The shortlist allows for a draw of this size."""
+LUCKY_BONUS = 1.2
+"""The shortlist allows for a bonus of so many standard deviations."""
 CONTRASTS, CONTRAST_STEP = 4, 13
 """An interaction in a context is set against so many of the latest ones, this far apart."""
 

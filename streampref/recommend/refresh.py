@@ -93,7 +93,7 @@ def _priorities(layout: Layout) -> np.ndarray:
         shared, shown = pages.arrays.shared, pages.shown_rows()
         scores *= shared.mean[FIRST_GROUP]
         means, variances = pages.own_worths(shown)
-        optimism = pages.optimism(layout.history.clock) * priors.LUCKY_DRAW
+        optimism = pages.optimism(layout.history.clock) * priors.LUCKY_BONUS
         scores[shown] += means + optimism * (np.sqrt(variances) - np.sqrt(shared.variances[WIDTH]))
         if len(layout.fitted.encoder.base):
             layout.bound.call(add_fit, np.arange(rows), shared.mean[:WIDTH].astype(np.float32), scores)

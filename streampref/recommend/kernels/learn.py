@@ -31,7 +31,7 @@ _NOTHING, _MOST_TIMES = 1e-4, 65_535
 
 @subkernel
 def bucket_of(start: int, size: int, item: int) -> int:
-    return start + ((item * 0x9E3779B1 >> 16) & (size - BUCKET))
+    return start + ((int(item) * 0x9E3779B1 >> 16) & (size - BUCKET))
 
 
 @subkernel

@@ -23,7 +23,13 @@ from streampref.core.jit import kernel, subkernel
 from streampref.core.jit.vectors import dot
 from streampref.recommend.kernels.arrays import GROUPS, WIDTH
 from streampref.recommend.kernels.shortlist import mixed
-from streampref.recommend.priors import DRIFT, MOST_ITEM_PRECISION, MOST_TASTE_PRECISION
+from streampref.recommend.priors import (
+    DRAWN_BONUS,
+    DRIFT,
+    MOST_ITEM_PRECISION,
+    MOST_TASTE_PRECISION,
+    SURE_BONUS,
+)
 
 DIMS = 64
 FIRST_GROUP, FIRST_POSITION = WIDTH, WIDTH + GROUPS
@@ -46,7 +52,8 @@ class PageArrays(NamedTuple):
     couplings: np.ndarray  # (rows, DIMS) float32
     tastes: np.ndarray  # (users, 2, WIDTH) float32: precision and evidence
     scratch: np.ndarray  # (3, DIMS)
-    singles: np.ndarray  # (3, DIMS) float32 scratch
+    singles: np.ndarray  # (4, DIMS) float32 scratch
+    block: np.ndarray  # (WIDTH, WIDTH) float32 scratch
 
 
 class Slots(NamedTuple):
@@ -69,6 +76,18 @@ def read_taste(arrays: PageArrays, user: int) -> None:
         arrays.singles[MEAN, j], arrays.singles[VARIANCE, j] = evidence / precision, 1 / precision
 
 
+@subkernel
+def _doubt_of_features(arrays: PageArrays, slots: Slots, at: int, row: int, own: float) -> float:
+    """The variance of `w·v + b` that comes of `w`. `block` must hold the covariance of its first `WIDTH`."""
+    slope, doubt = arrays.singles[3], 0.0
+    for j in range(WIDTH):
+        slope[j] = slots.vectors[at, j] - own * arrays.couplings[row, j]
+    for j in range(WIDTH):
+        if slope[j]:
+            doubt += slope[j] * dot(slope, 0, arrays.block, j * WIDTH, WIDTH)
+    return max(doubt, 0.0)
+
+
 @kernel
 def appeal(arrays: PageArrays, user: int, slots: Slots, optimism: float, seed: int, out: np.ndarray) -> None:
     """out (n,) gets the log odds in the first slot, plus a bonus for the doubt that showing can remove."""
@@ -76,21 +95,26 @@ def appeal(arrays: PageArrays, user: int, slots: Slots, optimism: float, seed: i
     read_taste(arrays, user)
     for j in range(DIMS):
         weights[j] = shared.mean[j]
+    for j in range(WIDTH if optimism else 0):
+        for k in range(WIDTH):
+            arrays.block[j, k] = shared.covariance[j, k]
     for at in range(len(out)):
         item, precision = slots.items[at], 1 / shared.variances[WIDTH]
         score = dot(weights, 0, slots.vectors, at * WIDTH, WIDTH) + slots.shifts[at, MEAN]
         score += dot(arrays.singles, 0, slots.vectors, at * WIDTH, WIDTH)
         for group in range(GROUPS):
             score += shared.mean[FIRST_GROUP + group] * slots.groups[at, group]
-        if item < len(arrays.sites) and arrays.sites[item, PRECISION]:
-            precision += arrays.sites[item, PRECISION]
+        row = item if item < len(arrays.sites) else 0
+        if arrays.sites[row, PRECISION]:
+            precision += arrays.sites[row, PRECISION]
             score += (
-                arrays.sites[item, EVIDENCE] - dot(weights, 0, arrays.couplings, item * DIMS, DIMS)
+                arrays.sites[row, EVIDENCE] - dot(weights, 0, arrays.couplings, row * DIMS, DIMS)
             ) / precision
         if optimism:
-            # -0.8 log(1 - u) has a half-normal's mean, and a longer tail.
-            draw = -0.8 * math.log(1 - mixed(seed, item if item else -at) / 2**31)
-            score += optimism * draw * math.sqrt(1 / precision + slots.shifts[at, VARIANCE])
+            doubt = _doubt_of_features(arrays, slots, at, row, 1 / precision) + slots.shifts[at, VARIANCE]
+            first = mixed(seed, item if item else -at)
+            draw = math.sqrt(-2 * math.log(1 - first / 2**31)) * math.cos(mixed(first, 1) * math.pi / 2**32)
+            score += optimism * (SURE_BONUS + DRAWN_BONUS * draw) * math.sqrt(doubt + 1 / precision)
         out[at] = score
 
 

@@ -15,7 +15,7 @@ _LOWER = 0.8
 @subkernel
 def mixed(seed: int, value: int) -> int:
     """A hash of both, from 0 to 2³¹."""
-    state = (seed * 0x2C1B3C6D + value * 0x297A2D39 + 0x1B873593) & 0x7FFFFFFF
+    state = (seed * 0x2C1B3C6D + int(value) * 0x297A2D39 + 0x1B873593) & 0x7FFFFFFF
     for _ in range(2):
         state = (state ^ state >> 15) * 0x2C1B3C6D & 0x7FFFFFFF
     return state ^ state >> 15
