@@ -11,7 +11,8 @@ from threadpoolctl import threadpool_limits
 
 from simulate.scale.feeding import BATCH, Record, Subject, peak_megabytes
 from simulate.tables import Rows, verdict
-from streampref import Learner
+from streampref import HPref, Learner, PolynomialRater
+from streampref.recommend import Recommender
 from streampref.simulation import Simulation, simulate
 from streampref.simulation.shop import Event
 
@@ -63,14 +64,16 @@ def _views(users: int, items: int, count: int, rng: np.random.Generator) -> Iter
 
 def top_ten(full_size: int, bar: float, subject: Subject) -> Rows:
     """An event is learned before each query, so nothing that only a still model could keep is of help."""
-    rng, learner, items = np.random.default_rng(0), Learner(), subject.size(full_size)
+    rng, items = np.random.default_rng(0), subject.size(full_size)
+    room: dict[str, Any] = {"max_items": max(items, 1000)}  # the default would evict most of a million
+    learner = Learner(HPref(**room), PolynomialRater(**room), Recommender(**room))
     kinds, prices = rng.integers(KINDS, size=items).tolist(), rng.uniform(0, 100, items).round(2).tolist()
     for row, (kind, price) in enumerate(zip(kinds, prices, strict=True)):
         learner.update_item(f"i{row}", {"kind": f"k{kind}", "price": price})
     views = partial(_views, subject.size(20_000), items, rng=rng)
     record = _feed(learner, views(subject.size(1_000_000)))
     figure = f"{record.rate():,.0f} events a second; {peak_megabytes():,.0f} MB"
-    yield f"{record.sizes.sum():,} interactions with {items:,} items", figure, ""
+    yield f"{record.sizes.sum():,} interactions with {learner.recommender.counts()['items']:,} items", figure, ""
     for name, where in FILTERS.items():
         seconds = []
         for event in views(QUERIES):

@@ -97,7 +97,7 @@ def print_learning(streams: list[Stream], events: int, seed: int) -> None:
         for one in streams
         if isinstance(one, RatingStream)
     ]
-    logs.append(Log("simulated shop", list(simulate("interactions", events, seed))))
+    logs.append(Log("simulated shop, with a context", list(simulate("interactions", events, seed))))
     ratios = {("`process`", "BiasedMF"): 2, ("`_many`", "BiasedMF"): None}
     print_ratios("Interactions, learning only", logs, _interactions, ratios)
     logs = [
