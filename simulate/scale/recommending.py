@@ -73,7 +73,8 @@ def top_ten(full_size: int, bar: float, subject: Subject) -> Rows:
     views = partial(_views, subject.size(20_000), items, rng=rng)
     record = _feed(learner, views(subject.size(1_000_000)))
     figure = f"{record.rate():,.0f} events a second; {peak_megabytes():,.0f} MB"
-    yield f"{record.sizes.sum():,} interactions with {learner.recommender.counts()['items']:,} items", figure, ""
+    held = learner.recommender.counts()["items"]
+    yield f"{record.sizes.sum():,} interactions with {held:,} items", figure, ""
     for name, where in FILTERS.items():
         seconds = []
         for event in views(QUERIES):
