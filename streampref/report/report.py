@@ -107,7 +107,11 @@ class Report:
         return _SORTED.format(count) if count else ""
 
     def curve(self, part: str, stretches: int) -> Curve:
-        return combined_curve(list(self.timelines.values()), part, stretches)
+        curve = combined_curve(list(self.timelines.values()), part, stretches)
+        if part == "lists" and stretches == 1:  # the totals weigh each by the events that it stands for
+            for name, (own, popular) in curve.measures.items():
+                own[0], popular[0] = self.scores[part][name], self.scores[part][f"popular_{name}"]
+        return curve
 
     def to_json(self) -> dict[str, Any]:
         """The object of `--json` and `/findings`. An empty part is left out."""

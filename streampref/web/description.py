@@ -9,6 +9,7 @@ from fastapi import APIRouter, FastAPI, Response
 from streampref.core.errors import SourceError
 from streampref.web.queries import as_json
 from streampref.web.routes import ROUTES
+from streampref.web.schemas import PersonQuery
 from streampref.web.sources import Source
 
 _PLACEHOLDERS = ["tuna", "eel", "egg"]
@@ -21,9 +22,10 @@ def router(app: FastAPI, source: Source, secured: bool) -> APIRouter:
     @routes.get("/openapi.json")
     def openapi() -> Response:
         description, examples = deepcopy(app.openapi()), _examples(source)
-        for path, route in ROUTES.items():
+        queries = {path: route.query for path, route in ROUTES.items()} | {"/export-user": PersonQuery}
+        for path, query in queries.items():
             example = examples.get(path, {})
-            description["components"]["schemas"][route.query.__name__]["examples"] = [example]
+            description["components"]["schemas"][query.__name__]["examples"] = [example]
             for parameter in description["paths"][path]["get"].get("parameters", []):
                 _as_text(parameter, example)
         if secured:
@@ -35,7 +37,7 @@ def router(app: FastAPI, source: Source, secured: bool) -> APIRouter:
 
 
 def _examples(source: Source) -> dict[str, dict[str, Any]]:
-    """They name no user. Ids are given as text, which JavaScript does not round."""
+    """They name no real user. Ids are given as text, which JavaScript does not round."""
     items, rates_only = [], False
     with suppress(SourceError), source.reading() as learner:
         rates_only = bool(learner.ratings.clock and not learner.choices.clock)
@@ -47,6 +49,7 @@ def _examples(source: Source) -> dict[str, dict[str, Any]]:
         "/rank": {"k": 3},
         "/recommend": {"k": 3},
         "/similar": {"item": best, "k": 3},
+        "/export-user": {"user": "someone"},
         "/next-pairs": {"k": 3},
         "/shares": {"items": list(dict.fromkeys([best, items[len(items) // 2], worst]))},
     }

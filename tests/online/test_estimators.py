@@ -193,7 +193,8 @@ def test_a_learner_stores_the_features_of_an_item_once(tmp_path):
     save(learner, tmp_path / "learner"), save(alone, tmp_path / "alone")
     save(load(tmp_path / "learner"), tmp_path / "again")
     sizes = [(tmp_path / name).stat().st_size for name in ("alone", "learner", "again")]
-    assert sizes[1] == sizes[2] < 1.3 * sizes[0]
+    # Each model has its own watch on the units. A second copy of the values would add 0.7.
+    assert sizes[1] == sizes[2] < 1.45 * sizes[0]
 
 
 def test_an_estimator_may_serve_in_two_learners():

@@ -117,7 +117,7 @@ def test_the_api_page_works_offline_and_with_a_token(page, serve, learner):
     url, hosts = serve(learner, token="secret").base_url, set()
     page.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
     page.goto(f"http://anyone:secret@{url.host}:{url.port}/docs")
-    expect(page.locator(".opblock")).to_have_count(23)
+    expect(page.locator(".opblock")).to_have_count(31)
     for operation in page.locator("[id$=get_shares], [id$=_rank]").all():
         operation.locator(".opblock-summary-control").click()
         expect(execute(operation)[0]).to_have_text("200")
