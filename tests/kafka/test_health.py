@@ -156,16 +156,22 @@ def test_counters_never_fall_as_shards_come_and_go(site):
                 if key[0].endswith("_total") and "process" not in key[0]
             }
 
+        def assert_unchanged_since(before):
+            # What another shard shares may come late, and bring a refresh.
+            now, refreshes = counters(), ("refreshes_total", "recommender")
+            assert now[refreshes] >= before[refreshes]
+            assert now == before | {refreshes: now[refreshes]}
+
         while_it_runs(lambda: events_in(consumer) == 1000)
         before = counters()
         assert (before["events_total",], before["answers_total", "ratings"]) == (1000, 1000)
         other = site.worker("--shards", 2)
         while_it_runs(lambda: len(consumer.status()["shards"]) == 1)
-        assert counters() == before
+        assert_unchanged_since(before)
         assert metrics(client)["state_events",] < 1000
         other.terminate()
         while_it_runs(lambda: len(consumer.status()["shards"]) == 2)
-        assert counters() == before
+        assert_unchanged_since(before)
         site.send(ratings(10))
         while_it_runs(lambda: counters()["events_total",] == 1010)
 
