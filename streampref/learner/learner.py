@@ -74,11 +74,11 @@ class Learner(Saved):
         self.categories: Categories | None = None
         self.witness: Callable[[Learner, Id, Id | None], None] | None = None
         """Told before a user is merged into another, or forgotten. A state folder keeps a record by it."""
-        self._segments = SegmentHistory()
+        self._segments, self._recommends = SegmentHistory(), False
         share_item_features(self._models())
         self._guard = self.choices._guard
         self.recommender.consult(self.choices, self.ratings)
-        self._recommends = bool(self.recommender.counts()["items"] or self.recommender.clock)
+        self.defer_recommending()  # so that a blank recommender catches up, and a restored one goes on
         self._start_recommending()
 
     def _models(self) -> list[Estimator]:

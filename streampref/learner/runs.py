@@ -1,6 +1,5 @@
 """Cutting a batch into runs that give the same models as its events would, one by one."""
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from streampref.core.errors import EventError
 from streampref.events.batch import INTERACTION, OTHER, PAIR, RATING, Batch
 from streampref.learner import steps
+from streampref.online.model import have_features
 
 if TYPE_CHECKING:
     from streampref.learner.learner import Learner
@@ -60,7 +60,7 @@ def _learn_run(learner: "Learner", rows: np.ndarray, batch: Batch, out: np.ndarr
     kind = batch.kinds.item(rows[0])
     # The recommender takes an item's features from the rater, as they are after each rating.
     if len(rows) < _SHORTEST_RUN or (
-        kind == RATING and learner._recommends and _have_features(batch.a[rows])
+        kind == RATING and learner._recommends and have_features(batch.a[rows].tolist())
     ):
         for row in rows.tolist():
             _learn_row(learner, row, batch, out)
@@ -79,10 +79,6 @@ def _learn_run(learner: "Learner", rows: np.ndarray, batch: Batch, out: np.ndarr
     except BaseException:
         learner.events = events + model.clock - clock  # what was learned of it
         raise
-
-
-def _have_features(items: np.ndarray) -> bool:
-    return any(issubclass(kind, Mapping) for kind in set(map(type, items.tolist())))
 
 
 def _learn_row(learner: "Learner", row: int, batch: Batch, out: np.ndarray) -> None:

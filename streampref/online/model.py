@@ -1,7 +1,7 @@
 """What the two models share behind their estimators: the order in which events and refreshes change them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 from weakref import WeakMethod
 
@@ -190,6 +190,11 @@ class Model(ABC):
         self.registry.restore(state["registry"])
         self._layout.restore(state["layout"])
         self.refresher.restore(state["refresher"])
+
+
+def have_features(items: Iterable[Any]) -> bool:
+    """Whether any of these unchecked items is a mapping."""
+    return any(kind is not str and issubclass(kind, Mapping) for kind in set(map(type, items)))
 
 
 def are_ids(checked_items: Sequence[Any]) -> bool:

@@ -25,7 +25,7 @@ from streampref.items.context import check_context, check_contexts
 from streampref.online.estimator import Estimator
 from streampref.online.frames import Frame, values_of
 from streampref.online.guard import locked
-from streampref.online.model import Columns, as_shown
+from streampref.online.model import Columns, as_shown, have_features
 from streampref.online.registry import Registry
 from streampref.ratings import queries, sharing
 from streampref.ratings.basis import BASES, Basis
@@ -330,7 +330,7 @@ class PolynomialRater(Estimator, base.Regressor):
 
     def _check_items(self, items: Any) -> Sequence[Any]:
         """A column of ids, or of `Shown` if any item has features."""
-        if any(issubclass(kind, Mapping) for kind in set(map(type, items))):
+        if have_features(items):
             return [self._catalogue.check(item) for item in items]
         return checked_ids(items, "item")
 

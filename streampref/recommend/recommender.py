@@ -18,7 +18,7 @@ from streampref.items.catalogue import Catalogue, Shown
 from streampref.items.context import check_context
 from streampref.online.estimator import Estimator
 from streampref.online.guard import locked
-from streampref.online.model import Columns, are_ids
+from streampref.online.model import Columns, are_ids, have_features
 from streampref.online.registry import Registry
 from streampref.recommend import priors, sharing
 from streampref.recommend.kernels.arrays import EVENT_FIELDS
@@ -94,9 +94,7 @@ class Recommender(Estimator):
             if kinds is None
             else np.fromiter(map(self.worth_of, kinds), float, len(items))
         )
-        for at in np.flatnonzero(weights != 1).tolist():
-            worths[at] *= _times(users[at], weights.item(at))
-        return Columns(users, items, worths, weights)
+        return _weighted(users, items, worths, weights)
 
     @locked
     def learn_interactions(self, users: Any, items: Any, kinds: Any = None, weights: Any = None) -> None:
@@ -106,10 +104,7 @@ class Recommender(Estimator):
     @locked
     def learn_checked(self, users: Sequence[Id | None], items: Sequence[Id], weights: np.ndarray) -> None:
         """The same for ratings, which the rater has checked."""
-        worths = np.ones(len(users))
-        for at in np.flatnonzero(weights != 1).tolist():
-            worths[at] = _times(users[at], weights.item(at))
-        self._model.learn_columns(Columns(users, items, worths, weights), True)
+        self._model.learn_columns(_weighted(users, items, np.ones(len(users)), weights), True)
 
     def learn_interaction(
         self,
@@ -153,7 +148,7 @@ class Recommender(Estimator):
 
     def _check_items(self, items: Sequence[Any]) -> Sequence[Any]:
         """A column of ids, or of `Shown` if any item has features."""
-        if (kinds := set(map(type, items))) != {str} and any(issubclass(kind, Mapping) for kind in kinds):
+        if have_features(items):
             return list(map(self._check_named, items))
         return checked_ids(items, "item")
 
@@ -307,6 +302,13 @@ class Recommender(Estimator):
 
 def _keys_of(items: Sequence[Any]) -> list[str]:
     return list(map(str, items)) if are_ids(items) else [str(item.id) for item in items]
+
+
+def _weighted(users: Sequence[Any], items: Sequence[Any], worths: np.ndarray, weights: np.ndarray) -> Columns:
+    """`worths` is overwritten."""
+    for at in np.flatnonzero(weights != 1).tolist():
+        worths[at] *= _times(users[at], weights.item(at))
+    return Columns(users, items, worths, weights)
 
 
 def _times(user: Any, weight: float) -> float:

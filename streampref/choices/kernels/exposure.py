@@ -10,9 +10,9 @@ import numpy as np
 from streampref.choices import priors
 from streampref.choices.kernels.arrays import ChoiceArrays
 from streampref.choices.kernels.cache import SHOWN, place_of, shape_of, slot_size
-from streampref.choices.kernels.filter import dot
 from streampref.core.jit import subkernel
 from streampref.core.jit.simd import LANES, broadcast, load, store
+from streampref.core.jit.vectors import dot
 
 
 @subkernel

@@ -9,9 +9,9 @@ from streampref.choices.kernels.arrays import (
 )
 from streampref.choices.kernels.cache import shape_of
 from streampref.choices.kernels.exposure import exposure_gap
-from streampref.choices.kernels.filter import dot
 from streampref.choices.kernels.likelihoods import normal
 from streampref.core.jit import subkernel
+from streampref.core.jit.vectors import dot
 
 _LOGITS_A_PROBIT = 1.8
 

@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from streampref.choices.kernels.cache import FilterCache, Prior, shape_of
-from streampref.choices.kernels.filter import dot, multiply
+from streampref.choices.kernels.filter import multiply
 from streampref.choices.kernels.likelihoods import TIE
 from streampref.core.jit import subkernel
+from streampref.core.jit.vectors import dot
 
 
 @subkernel

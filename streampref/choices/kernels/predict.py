@@ -12,12 +12,13 @@ from streampref.choices.kernels.arrays import (
     shown_shift,
     whiten_row,
 )
-from streampref.choices.kernels.filter import dot, noise_of, project
+from streampref.choices.kernels.filter import noise_of, project
 from streampref.choices.kernels.forecast import chance_of, forecast
 from streampref.choices.kernels.likelihoods import WIN
 from streampref.choices.kernels.replay import load_filter
 from streampref.core.ids import NOBODY
 from streampref.core.jit import inlined_kernel, kernel, subkernel
+from streampref.core.jit.vectors import dot
 from streampref.items.store import Sparse
 
 

@@ -16,10 +16,11 @@ import numpy as np
 
 from streampref.choices import priors
 from streampref.choices.kernels.cache import FilterCache, Prior, shape_of
-from streampref.choices.kernels.filter import dot, place_of_effect, project
+from streampref.choices.kernels.filter import place_of_effect, project
 from streampref.choices.kernels.likelihoods import FIRST, NEXT_WINNER, SAME_LOSER, WIN, log_mass, truncation
 from streampref.core.jit import kernel, subkernel
 from streampref.core.jit.simd import LANES, load, store
+from streampref.core.jit.vectors import dot
 
 
 @subkernel

@@ -3,11 +3,12 @@
 from streampref.choices import priors
 from streampref.choices.kernels.arrays import ChoiceArrays, live_appeal, live_shift
 from streampref.choices.kernels.cache import MOST_WIDTH, shape_of
-from streampref.choices.kernels.filter import add_scaled, dot, multiply, noise_of
+from streampref.choices.kernels.filter import multiply, noise_of
 from streampref.choices.kernels.forecast import live_mean
 from streampref.choices.kernels.likelihoods import at_site, observe, repeated
 from streampref.choices.kernels.propagation import project_path, settle
 from streampref.core.jit import kernel, subkernel
+from streampref.core.jit.vectors import add_scaled, dot
 from streampref.items.weights import teach_weights
 
 

@@ -19,12 +19,13 @@ from streampref.choices.kernels.cache import (
     shape_of,
     slot_size,
 )
-from streampref.choices.kernels.filter import absorb, add_scaled, dot, noise_of, project, start
+from streampref.choices.kernels.filter import absorb, noise_of, project, start
 from streampref.choices.kernels.likelihoods import FIRST, TIE, Ties, tie, win
 from streampref.choices.kernels.margin import add_margins, clear_margins, widest_margin
 from streampref.choices.kernels.propagation import add_to_path, fit_sites, sites_needed
 from streampref.core.jit import kernel, subkernel
 from streampref.core.jit.simd import LANES, aligned_zeros, broadcast, load, store
+from streampref.core.jit.vectors import add_scaled, dot
 from streampref.core.refresher import Work
 
 _BLOCK = 2048
