@@ -10,11 +10,11 @@ from streampref.core.types import State
 from streampref.snapshot import container
 
 # A file can name only these classes, so opening one imports and runs nothing of its author's choice.
-_KINDS = ("GPPref", "HPref", "PolynomialRater", "Learner")
+_KINDS = ("GPPref", "HPref", "PolynomialRater", "Recommender", "Learner")
 
 
 def save(model: Any, path: str | PathLike[str]) -> None:
-    """Write a `GPPref`, `HPref`, `PolynomialRater` or `Learner` to one file, atomically."""
+    """Write a `GPPref`, `HPref`, `PolynomialRater`, `Recommender` or `Learner` to one file, atomically."""
     heading = _heading(model)
     model.with_state(lambda state: container.write(heading | {"model": state}, Path(path)))
 
