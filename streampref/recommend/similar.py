@@ -70,9 +70,11 @@ def _likeness_of_behaviour(layout: Layout, item: int) -> np.ndarray:
     owner = arrays.items[item]
     links = arrays.links[owner["start"] : owner["start"] + owner["size"]]
     if len(links := links[links["item"] > 0]):
-        # As a cosine, or the most popular items would be like everything.
-        cosines = links["weight"] / np.sqrt(arrays.items["total"][links["item"]] + few)
-        likeness[links["item"]] += cosines / cosines.max() * owner["total"] / (owner["total"] + few) / 2
+        # Only the weight beyond chance counts, or the most popular items would be like everything.
+        totals = arrays.items["total"][links["item"]]
+        chance = owner["total"] * totals / (arrays.items["total"].sum() + few)
+        excess = np.maximum(links["weight"] - chance, 0) / np.sqrt(totals + few)
+        likeness[links["item"]] += excess / (excess.max() or 1) * owner["total"] / (owner["total"] + few) / 2
     return likeness
 
 
