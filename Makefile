@@ -11,7 +11,7 @@ SERVICES := tests/kafka tests/live tests/web
 MODELS := tests/choices tests/ratings tests/online tests/items tests/learner
 INSTALL := tests/package/test_install.py
 CHECKED := tests/choices/test_properties.py tests/ratings/test_properties.py \
-	tests/items/test_catalogue.py tests/items/test_features.py
+	tests/items/test_catalogue.py tests/items/test_features.py tests/recommend/test_properties.py
 
 .PHONY: demo serve test $(LANES) kernels lint kafka
 

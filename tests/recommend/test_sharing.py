@@ -9,10 +9,7 @@ from streampref import Learner
 from streampref.kafka import biases
 from streampref.kafka.biases import Exchange
 from streampref.recommend import Recommender, sharing
-
-
-def met(user, *items, **fields):
-    return [{"type": "interaction", "user": user, "item": item} | fields for item in items]
+from tests.recommend.shops import met
 
 
 def taught(events, **options):
