@@ -106,13 +106,7 @@ class Catalogue:
         self.ids.exempt = len(self.ids) - int(np.count_nonzero(self.variants["named"][: len(self)]))
 
     def labelled(self, features: Described) -> Described:
-        """Checked features, with the numbers that are categorical as labels, or in a list as tags."""
-        for name in self.categorical:
-            if isinstance(value := features.get(name), float):
-                features = {**features, name: as_label(value)}
-            elif isinstance(value, tuple) and value and isinstance(value[0], float):
-                features = {**features, name: tuple(sorted(set(map(as_label, map(float, value)))))}
-        return features
+        return labelled(features, self.categorical)
 
     def check(self, item: Any, role: str = "item") -> Shown:
         if not isinstance(item, dict | Mapping):
@@ -322,3 +316,13 @@ class Catalogue:
         self.features.reserve(len(self.variants))
         self.evicted_variants = int(state["evicted_variants"])
         self.recount()
+
+
+def labelled(features: Described, categorical: frozenset[str]) -> Described:
+    """Checked features, with the numbers that are categorical as labels, or in a list as tags."""
+    for name in categorical:
+        if isinstance(value := features.get(name), float):
+            features = {**features, name: as_label(value)}
+        elif isinstance(value, tuple) and value and isinstance(value[0], float):
+            features = {**features, name: tuple(sorted(set(map(as_label, map(float, value)))))}
+    return features

@@ -1,23 +1,25 @@
 """How an occasion's features shift the worths of items. Only hashes of their names and labels are kept."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
-from typing import Any, NamedTuple
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from streampref.core.arrays import grown
+from streampref.core.arrays import grown, with_room
 from streampref.core.checks import brief, check_features, check_lengths, check_list
 from streampref.core.codec import dump, load
 from streampref.core.errors import EventError
 from streampref.core.ids import NOBODY
 from streampref.core.jit import BoundArrays
-from streampref.core.limits import MAX_CONTEXT_VALUES
+from streampref.core.limits import MAX_ALTERNATIVES, MAX_CONTEXT_VALUES
 from streampref.core.types import Described, State, Value
 from streampref.items import context_kernels as kernels
 from streampref.items import context_tables as layout
-from streampref.items.catalogue import Catalogue, Shown
+from streampref.items.catalogue import Catalogue, Shown, labelled
 from streampref.items.context_columns import FIXED_POINT
+from streampref.items.context_kernels import Located
 from streampref.items.context_tables import CHOICES, HABITS, PARTS, USUAL, ContextArrays, Tables
 from streampref.items.names import Name, key_of
 from streampref.items.store import Sparse, sparse_of
@@ -28,12 +30,18 @@ _HALF_ABSORBED = np.array([0.3, 2.0, 50.0])
 """For each part, a first guess at the answers after which a user's filter holds half of a steady effect."""
 _SHARE_PRECISION = 5.0
 _NO_KEYS = np.zeros(0, np.int64)
+_CACHED_CONTEXTS, _MOST_CACHED_VALUES = 512, 8
+
+Hashed: TypeAlias = tuple[np.ndarray, np.ndarray]
+"""A context as kernels take it: see `context_columns`."""
 
 
 class _Context(dict[str, Value]):
+    """Equal contexts may share one, so it is never changed."""
+
     @cached_property
-    def hashed(self) -> tuple[np.ndarray, np.ndarray]:
-        """As kernels take it, with the constant last. Labels bypass the cache of keys."""
+    def hashed(self) -> tuple[Hashed, Hashed]:
+        """Without the constant, and with it. Labels bypass the cache of keys."""
         keys, values = [], list[Any]()
         for name, value in self.items():
             feature = key_of(Name(name))
@@ -44,17 +52,34 @@ class _Context(dict[str, Value]):
                     key = key_of(Name(name, "coordinate", place)) if place else feature
                 keys.append((key, feature))
                 values.append(1.0 if isinstance(part, str) else part)
-        return np.array([*keys, (layout.CONSTANT,) * 2], np.int64), np.array([*values, 1.0])
+        whole = np.array([*keys, (layout.CONSTANT,) * 2], np.int64), np.array([*values, 1.0])
+        return (whole[0][:-1], whole[1][:-1]), whole
+
+
+_NO_CONTEXT = _Context()
 
 
 def check_context(context: Any, catalogue: Catalogue) -> Described:
     """Features without the missing ones. None is the empty context."""
     if context is None:
-        return {}
+        return _NO_CONTEXT
+    if type(context) is dict and len(context) <= _MOST_CACHED_VALUES:
+        with suppress(TypeError):  # a list cannot be a key
+            return _checked_lately(catalogue.categorical, *context, *context.values())
+    return _checked(context, catalogue.categorical)
+
+
+@lru_cache(maxsize=_CACHED_CONTEXTS, typed=True)
+def _checked_lately(categorical: frozenset[str], *parts: Any) -> Described:
+    """`parts` are the names, then the values. Most streams have a few contexts, which come over and over."""
+    return _checked(dict(zip(parts, parts[len(parts) // 2 :], strict=False)), categorical)
+
+
+def _checked(context: Any, categorical: frozenset[str]) -> Described:
     if not isinstance(context, dict | Mapping):
         raise EventError(f"the context must be a mapping from names to values, not {brief(context)}")
     try:
-        features = catalogue.labelled(check_features(context))
+        features = labelled(check_features(context), categorical)
     except EventError as error:
         raise EventError(f"in the context, {error}") from None
     size = sum(len(value) if isinstance(value, tuple) else value is not None for value in features.values())
@@ -70,14 +95,6 @@ def check_contexts(contexts: Any, count: int, catalogue: Catalogue) -> list[Desc
     checked = [check_context(one, catalogue) for one in check_list(contexts, "contexts")]
     check_lengths(events=range(count), contexts=checked)
     return checked if any(checked) else None
-
-
-class Located(NamedTuple):
-    """Items as `ContextEffects` takes them."""
-
-    sparse: Sparse
-    rows: np.ndarray  # (n,) places in `sparse`
-    item_rows: np.ndarray  # (n,), and 0 for an item that is unknown or has no id
 
 
 def locate(catalogue: Catalogue, items: Sequence[Shown]) -> Located:
@@ -110,9 +127,8 @@ class ContextEffects:
     def _tables(self) -> Tables | None:
         return self._bound.arrays.tables if self._bound else None
 
-    def _hashed(self, context: Described) -> tuple[np.ndarray, np.ndarray]:
-        keys, values = (context if isinstance(context, _Context) else _Context(context)).hashed
-        return (keys, values) if self.with_constant else (keys[:-1], values[:-1])
+    def hashed(self, context: Described) -> Hashed:
+        return (context if type(context) is _Context else _Context(context)).hashed[self.with_constant]
 
     def shifts(
         self,
@@ -129,8 +145,8 @@ class ContextEffects:
             if controls and not with_controls:
                 names = self._catalogue.features.names
                 skipped = np.array([key for key, name in names.items() if name.feature in controls], np.int64)
-            items = np.array([rows, item_rows], np.int64)
-            self._bound.call(kernels.shift, *self._hashed(context), user, sparse, items, skipped, out)
+            items = _for_kernel(sparse, rows, item_rows)
+            self._bound.call(kernels.shift, *self.hashed(context), user, items, skipped, out)
         return out
 
     def teach(
@@ -152,39 +168,29 @@ class ContextEffects:
         """
         if not (context and weight):
             return
-        keys, values = self._hashed(context)
-        entries = sum(stop - start + end - base for base, end, start, stop in sparse.spans[rows].tolist())
-        bound = self._with_room(len(rows) + entries, len(values), user)
-        if times is None:
-            times = (now := bound.arrays.tables.counts["clock"].item()), now + 1
-        items, slopes = np.array([rows, item_rows], np.int64), np.array([pulls, informations], float)
-        work = np.zeros((len(rows), 2))
-        bound.call(kernels.teach, keys, values, user, sparse, items, slopes, float(weight), times, work)
+        keys, values = self.hashed(context)
+        bound = self.with_room(len(values), user)
+        start, stop = times or ((now := bound.arrays.tables.counts["clock"].item()), now + 1)
+        slopes = np.ascontiguousarray(pulls, float), np.ascontiguousarray(informations, float)
+        items = _for_kernel(sparse, rows, item_rows)
+        bound.call(kernels.teach, keys, values, user, items, *slopes, float(weight), start, stop)
 
-    def _with_room(self, new_rows: int, new_columns: int, user: int) -> BoundArrays[ContextArrays]:
-        old = self._tables or _blank_tables()
-        rows, width, *_ = old.counts.item(0)
-        rows = min(rows + new_rows, _MOST_ROWS)
-        width = max(min(width + new_columns, layout.MOST_COLUMNS), len(old.columns))
-        if not self._bound or rows > len(old.rows) or width > len(old.columns) or user >= len(old.answers):
-            wider = [(0, 0), (0, 0), (0, width - len(old.columns))]
-            sites, habits = (np.pad(one, wider) if wider[2][1] else one for one in (old.sites, old.habits))
+    def with_room(self, new_columns: int, user: int = NOBODY) -> BoundArrays[ContextArrays]:
+        """For a kernel that may teach a context of so many values."""
+        old = self._bound.arrays.tables if self._bound else _blank_tables()
+        rows, columns, *_ = old.counts.item(0)
+        width = max(min(columns + new_columns, layout.MOST_COLUMNS), len(old.columns))
+        if not self._bound or width > len(old.columns) or user >= len(old.answers):
             by_column = {name: grown(getattr(old, name), width)[:width] for name in _BY_COLUMN}
-            self._bound = _bound(
-                old._replace(
-                    rows=grown(old.rows, rows)[:_MOST_ROWS],
-                    sites=grown(sites, rows)[:_MOST_ROWS],
-                    answers=grown(old.answers, user + 1),
-                    habits=grown(habits, user + 1),
-                    **by_column,
-                )
-            )
+            answers = grown(old.answers, user + 1)
+            sites, habits = _widened(old.sites[:rows], rows, width), _widened(old.habits, len(answers), width)
+            self._bound = _bound(old._replace(sites=sites, answers=answers, habits=habits, **by_column))
         return self._bound
 
     def unknown(self, context: Described) -> list[str]:
         """The names that have no effect to look up, since their values have not come often enough."""
         known = self._column_keys()
-        keyed = {name: _Context({name: value}).hashed[0][:-1, 0].tolist() for name, value in context.items()}
+        keyed = {name: _Context({name: value}).hashed[0][0][:, 0].tolist() for name, value in context.items()}
         return [name for name, keys in keyed.items() if set(keys).isdisjoint(known)]
 
     def habits_of(self, user: int) -> dict[str, Any]:
@@ -203,7 +209,8 @@ class ContextEffects:
 
     def drop_items(self, item_rows: np.ndarray) -> None:
         if tables := self._tables:
-            rows = np.flatnonzero(np.isin(tables.rows["key"], item_rows[item_rows > 0]))
+            keys = tables.rows["key"][: tables.counts["rows"].item()]
+            rows = np.flatnonzero(np.isin(keys, item_rows[item_rows > 0]))
             tables.sites[rows], tables.rows["credit"][rows] = 0, 0
 
     def drop_users(self, users: np.ndarray) -> None:
@@ -214,7 +221,7 @@ class ContextEffects:
     def join_users(self, source: int, target: int) -> None:
         """The target takes on the source's habits, in proportion to their answers."""
         if (tables := self._tables) and source < len(tables.answers) and tables.answers[source]:
-            tables, both = self._with_room(0, 0, target).arrays.tables, [source, target]
+            tables, both = self.with_room(0, target).arrays.tables, [source, target]
             answers = tables.answers[both].astype(int)
             tables.habits[target] = np.average(tables.habits[both], 0, answers)
             tables.answers[target] = min(answers.sum(), layout.MOST_ANSWERS)
@@ -231,7 +238,7 @@ class ContextEffects:
         return [(tables.rows[name], rows, 0) for name in ("count", "sized", "run")]
 
     def to_state(self) -> State:
-        if not (tables := self._tables):
+        if not ((tables := self._tables) and tables.counts["taught"].item()):
             return {}
         rows, users = tables.counts["rows"].item(), np.flatnonzero(tables.answers).max(initial=0) + 1
         used = {"rows": rows, "sites": rows, "answers": users, "habits": users}
@@ -244,12 +251,36 @@ class ContextEffects:
 _BY_COLUMN = "columns", "groups", "scores", "choices"
 
 
+def _for_kernel(sparse: Sparse, rows: np.ndarray, item_rows: np.ndarray) -> Located:
+    return Located(sparse, np.ascontiguousarray(rows, np.int64), np.ascontiguousarray(item_rows, np.int64))
+
+
+def _widened(array: np.ndarray, length: int, width: int) -> np.ndarray:
+    """A copy of (rows, 2, columns), padded with zeros."""
+    wider = np.zeros((length, 2, width), array.dtype)
+    wider[: len(array), :, : array.shape[2]] = array
+    return wider
+
+
 def _bound(tables: Tables) -> BoundArrays[ContextArrays]:
-    rows, _, width = tables.sites.shape
-    (z, habit, priors), (memo, sums) = np.zeros((3, PARTS, width)), np.zeros((2, rows, 3))
-    occasion, trial = np.zeros((1 + HABITS, width)), np.zeros((4, width, PARTS, CHOICES))
+    """With all the rows that there can be, which take no memory until they are written."""
+    used, width = tables.counts["rows"].item(), len(tables.columns)
+    rows, sites = (with_room(one[:used], _MOST_ROWS) for one in (tables.rows, tables.sites))
+    (z, habit, priors), (memo, sums) = np.zeros((3, PARTS, width)), np.zeros((2, _MOST_ROWS, 3))
     return BoundArrays(
-        ContextArrays(tables, occasion, np.zeros(width, bool), z, habit, priors, memo, sums, trial)
+        ContextArrays(
+            tables=tables._replace(rows=rows, sites=sites),
+            occasion=np.zeros((1 + HABITS, width)),
+            given=np.zeros(width, bool),
+            z=z,
+            habit=habit,
+            priors=priors,
+            memo=memo,
+            sums=sums,
+            trial=np.zeros((4, width, PARTS, CHOICES)),
+            slopes=np.zeros((2, MAX_ALTERNATIVES + 1)),
+            work=np.zeros((MAX_ALTERNATIVES + 1, 2)),
+        )
     )
 
 

@@ -5,9 +5,9 @@
 `z` is the context and `x` the item's features, both standardised. Each effect `w` has a site of precision `p`
 and evidence `e`, and a prior variance `v`, so its mean is `v e / (1 + v p)`. Of the `VARIANCES`, each part
 of each context feature takes the one that would have predicted best. One of them is 0.
-
-`items` is (2, n): rows of `sparse`, and item rows or 0.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,6 +41,14 @@ _SHARE_DRIFT = 0.1
 _TRIED, _SLOPE, _SQUARES, _SUMS = range(4)
 
 
+class Located(NamedTuple):
+    """Items, with their features."""
+
+    sparse: Sparse
+    rows: np.ndarray  # (n,) places in `sparse`
+    item_rows: np.ndarray  # (n,), and 0 for an item that is unknown or has no id
+
+
 @subkernel
 def _effect(arrays: ContextArrays, zs: np.ndarray, row: int, part: int) -> tuple[float, float]:
     """The mean and the variance of a row's effects."""
@@ -57,8 +65,7 @@ def _effect(arrays: ContextArrays, zs: np.ndarray, row: int, part: int) -> tuple
 def _add_shifts(
     arrays: ContextArrays,
     z: np.ndarray,
-    sparse: Sparse,
-    items: np.ndarray,
+    items: Located,
     skipped: np.ndarray,
     parts: int,
     out: np.ndarray,
@@ -77,9 +84,9 @@ def _add_shifts(
         memo[row, 0], memo[row, 1], memo[row, 2] = 0.0, 0.0, query
     alone = _effect(arrays, z, 0, ALONE) if active >> ALONE & 1 else (0.0, 0.0)
     for i in range(len(out)):
-        row = find_row(tables, items[1, i]) if active >> BY_ITEM & 1 and items[1, i] else 0
+        row = find_row(tables, items.item_rows[i]) if active >> BY_ITEM & 1 and items.item_rows[i] else 0
         mean, variance = _effect(arrays, z, row, BY_ITEM) if row else (0.0, 0.0)
-        key, value, cursor = next_entry(sparse, items[0, i], 0)
+        key, value, cursor = next_entry(items.sparse, items.rows[i], 0)
         while cursor and active >> BY_FEATURE & 1:
             row = find_row(tables, key)
             if row:
@@ -87,7 +94,7 @@ def _add_shifts(
                     (memo[row, 0], memo[row, 1]), memo[row, 2] = _effect(arrays, z, row, BY_FEATURE), query
                 x = standardised(tables.rows[row], value)
                 mean, variance = mean + x * memo[row, 0], variance + x * x * memo[row, 1]
-            key, value, cursor = next_entry(sparse, items[0, i], cursor)
+            key, value, cursor = next_entry(items.sparse, items.rows[i], cursor)
         out[i, 0] += mean + alone[0]
         out[i, 1] += variance + alone[1]
 
@@ -98,14 +105,13 @@ def shift(
     keys: np.ndarray,
     values: np.ndarray,
     user: int,
-    sparse: Sparse,
-    items: np.ndarray,
+    items: Located,
     skipped: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """Add each item's mean and variance to out (n, 2), without the features whose keys are `skipped`."""
     encode(arrays, keys, values, user)
-    _add_shifts(arrays, arrays.z, sparse, items, skipped, (1 << PARTS) - 1, out)
+    _add_shifts(arrays, arrays.z, items, skipped, (1 << PARTS) - 1, out)
 
 
 @subkernel
@@ -118,18 +124,16 @@ def _curvature(squares: float, sums: float, total: float, rivalry: float) -> flo
 def _teach_absorption(
     arrays: ContextArrays,
     stage: int,
-    sparse: Sparse,
-    items: np.ndarray,
-    slopes: np.ndarray,
+    items: Located,
     rivalry: float,
-    work: np.ndarray,
 ) -> None:
     """One Newton step on how much of each habit's effects a user's filter holds."""
+    slopes, work = arrays.slopes, arrays.work[: len(items.rows)]
     for habit in range(HABITS):
         for part in range(PARTS):
             for column in range(arrays.tables.counts[0].columns):
                 arrays.habit[part, column] = -arrays.occasion[1 + habit, column]
-            _add_shifts(arrays, arrays.habit, sparse, items, items[0, :0], 1 << part, work)
+            _add_shifts(arrays, arrays.habit, items, items.rows[:0], 1 << part, work)
             slope = squares = sums = total = 0.0
             for i in range(len(work)):
                 x, information, work[i, 0] = work[i, 0], slopes[1, i], 0.0
@@ -208,40 +212,38 @@ def _choose_variances(arrays: ContextArrays, total: float, rivalry: float) -> No
 
 
 @subkernel
-def _teach_effects(
-    arrays: ContextArrays, sparse: Sparse, items: np.ndarray, slopes: np.ndarray, total: float, rivalry: float
-) -> None:
-    tables, doubt = arrays.tables, 0.0
-    for i in range(items.shape[1]):
+def _teach_effects(arrays: ContextArrays, items: Located, total: float, rivalry: float) -> None:
+    tables, slopes, doubt = arrays.tables, arrays.slopes, 0.0
+    for i in range(len(items.rows)):
         pull, information = slopes[0, i], slopes[1, i]
         if not rivalry:
             doubt += _meet(arrays, 0, ALONE, 1.0, pull, information)
-        row = admit_row(tables, items[1, i]) if items[1, i] else 0
+        row = admit_row(tables, items.item_rows[i]) if items.item_rows[i] else 0
         if row:
             doubt += _meet(arrays, row, BY_ITEM, 1.0, pull, information)
-        key, value, cursor = next_entry(sparse, items[0, i], 0)
+        key, value, cursor = next_entry(items.sparse, items.rows[i], 0)
         while cursor:
             row = admit_row(tables, key)
             if row:
                 doubt += _meet(
                     arrays, row, BY_FEATURE, standardised(tables.rows[row], value), pull, information
                 )
-            key, value, cursor = next_entry(sparse, items[0, i], cursor)
+            key, value, cursor = next_entry(items.sparse, items.rows[i], cursor)
         _close_item(arrays, pull, information)
     # All the effects move at once, so each takes the others' doubt as noise.
     share = 1 / (1 + doubt)
     _update(arrays, 0, ALONE, share, total, rivalry)
-    for i in range(items.shape[1]):
-        row = find_row(tables, items[1, i]) if items[1, i] else 0
+    for i in range(len(items.rows)):
+        row = find_row(tables, items.item_rows[i]) if items.item_rows[i] else 0
         if row:
             _update(arrays, row, BY_ITEM, share, total, rivalry)
-        key, value, cursor = next_entry(sparse, items[0, i], 0)
+        key, value, cursor = next_entry(items.sparse, items.rows[i], 0)
         while cursor:
             row = find_row(tables, key)
             if row:
                 _update(arrays, row, BY_FEATURE, share, total, rivalry)
                 observe(tables.rows[row], value)
-            key, value, cursor = next_entry(sparse, items[0, i], cursor)
+            key, value, cursor = next_entry(items.sparse, items.rows[i], cursor)
     _choose_variances(arrays, total, rivalry)
 
 
@@ -251,28 +253,28 @@ def teach(
     keys: np.ndarray,
     values: np.ndarray,
     user: int,
-    sparse: Sparse,
-    items: np.ndarray,
-    slopes: np.ndarray,
+    items: Located,
+    pulls: np.ndarray,
+    informations: np.ndarray,
     weight: float,
-    times: tuple[int, int],
-    work: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
-    """slopes (2, n), the pulls and the informations, is overwritten, and so is work (n, 2), which is zero."""
-    counts, stage = arrays.tables.counts[0], stage_of(arrays.tables, user)
+    """pulls and informations are (n,). The answer took the clock from start to stop."""
+    counts, slopes, stage = arrays.tables.counts[0], arrays.slopes, stage_of(arrays.tables, user)
     counts.weight += (weight - counts.weight) / min(counts.taught + 1, _WEIGHT_SPAN)
     weight = min(weight / max(counts.weight, 1.0), _HEAVIEST)
     total = squares = balance = sizes = 0.0
-    for i in range(items.shape[1]):
-        slopes[0, i], slopes[1, i] = weight * slopes[0, i], weight * slopes[1, i]
+    for i in range(len(items.rows)):
+        slopes[0, i], slopes[1, i] = weight * pulls[i], weight * informations[i]
         total, squares = total + slopes[1, i], squares + slopes[1, i] ** 2
         balance, sizes = balance + slopes[0, i], sizes + abs(slopes[0, i])
     encode(arrays, keys, values, user)
     if total > 1e-100 and sizes < 1e100:
         # For two rivals, or for equal ones, this factor makes the curvature that of a multinomial.
-        compete = items.shape[1] > 1 and abs(balance) <= 1e-6 * sizes
+        compete = len(items.rows) > 1 and abs(balance) <= 1e-6 * sizes
         rivalry = 1 / max(1 - squares / total**2, 0.5) if compete else 0.0
         if stage >= 0:
-            _teach_absorption(arrays, stage, sparse, items, slopes, rivalry, work)
-        _teach_effects(arrays, sparse, items, slopes, total, rivalry)
-    remember(arrays, keys, values, user, times[0], times[1])
+            _teach_absorption(arrays, stage, items, rivalry)
+        _teach_effects(arrays, items, total, rivalry)
+    remember(arrays, keys, values, user, start, stop)

@@ -82,6 +82,8 @@ class ContextArrays(NamedTuple):
     memo: np.ndarray  # (rows, 3) a feature's mean and variance in one query, and that query's number
     sums: np.ndarray  # (rows, 3) zero between calls
     trial: np.ndarray  # (4, columns, PARTS, CHOICES) zero between calls
+    slopes: np.ndarray  # (2, most items) an answer's pulls and informations, times its weight
+    work: np.ndarray  # (most items, 2) whose first column is zero between calls
 
 
 @subkernel

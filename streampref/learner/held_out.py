@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from streampref.core.checks import check_user
 from streampref.core.errors import EventError
 from streampref.events import Choice, Interaction, Page, Pick, Ranking, Rating, type_name
 from streampref.events.batch import INTERACTION, OTHER, PAIR, RATING, Batch
 from streampref.events.schema import OUTCOMES
 from streampref.learner.learner import Learner
 from streampref.learner.scores import Scores, summarise
-from streampref.learner.steps import score_list, score_page
+from streampref.learner.steps import id_of
 from streampref.learner.validation import reject_invalid
 
 
@@ -65,11 +66,12 @@ class HeldOut:
         self._learner._start_recommending()
         if isinstance(event, Page):
             page = recommender.check_page(event.user, event.shown, event.clicked, 0.0, event.context)
-            score_page(self._scores, page, *recommender.process_page(page))
+            self._scores.add_page(recommender.process_page(page))
         else:
             self._scores.interactions += 1
-            if recommender.worth_of(event.kind):
-                score_list(self._scores, recommender, event.user, event.item, event.context, learns=False)
+            query = check_user(event.user), id_of(event.item), recommender.check_context(event.context)
+            if recommender.worth_of(event.kind) and (places := recommender.places_of(*query)):
+                self._scores.add_list(*places, 1)
 
     def summary(self) -> dict[str, Any]:
         parts = summarise([self._scores])

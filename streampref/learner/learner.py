@@ -146,8 +146,8 @@ class Learner(Saved):
                 return learn_pair(self, event.user, event.a, event.b, outcome, event.weight, event.context)
             if type(event) is Rating:
                 return learn_rating(self, event.user, event.item, event.rating, event.weight, event.context)
-            if type(event) is Interaction and not event.context:
-                learn_interaction(self, event.user, event.item, event.kind, event.weight)
+            if type(event) is Interaction:
+                learn_interaction(self, event.user, event.item, event.kind, event.weight, event.context)
                 return None
         return learn_other(self, event)
 

@@ -45,6 +45,10 @@ class Scores:
         """Score a pick, or a ranking's best item, which is at position `winner` of the shares."""
         tally.add(self.curves[part], *_loss_and_hit(shares, winner), *_loss_and_hit(pooled, winner))
 
+    def add_page(self, outputs: np.ndarray) -> None:
+        """Its first three rows are as `tally.add_shares` takes them."""
+        tally.add_shares(self.curves["pages"], outputs)
+
     def add_list(self, place: int, popular_place: int, events: int) -> None:
         """The places, from 0, of the item that was taken up: in the user's list, and by popularity.
 

@@ -23,11 +23,9 @@ from streampref.events import (
 )
 from streampref.events.batch import Batch
 from streampref.events.schema import OUTCOMES
-from streampref.learner.scores import Scores
 from streampref.learner.validation import check_other, check_size, largest
 from streampref.online.guard import locked
-from streampref.recommend import Recommender
-from streampref.recommend.model import ShownPage
+from streampref.recommend.kernels.pages import CHANCE
 
 if TYPE_CHECKING:
     from streampref.learner.learner import Learner
@@ -89,49 +87,37 @@ def learn_interaction(
     learner.events += 1
 
 
-def _id_of(item: Any) -> Id | None:
+def id_of(item: Any) -> Id | None:
     id_ = item.get("id") if isinstance(item, dict | Mapping) else item
     return None if id_ is None else check_id(id_, "item")
 
 
 def _sample(learner: "Learner", user: Id | None, item: Item, context: Any, learns: bool = True) -> None:
     """Score the list that the user would have been shown, before any model has seen this event."""
-    score_list(learner.scores, learner.recommender, user, item, context, learns)
-
-
-def score_list(
-    scores: Scores, recommender: Recommender, user: Id | None, item: Item, context: Any, learns: bool
-) -> None:
-    if (id_ := _id_of(item)) is not None and (
+    recommender = learner.recommender
+    if (id_ := id_of(item)) is not None and (
         places := recommender.sample(check_user(user), id_, recommender.check_context(context), learns)
     ):
-        scores.add_list(*places, recommender.until_sample)
-
-
-def score_page(scores: Scores, page: ShownPage, shares: list[float], by_position: list[float]) -> None:
-    clicked = page.clicked.nonzero()[0].tolist()
-    scores.add_first_place(
-        "pages", shares, by_position, clicked if len(clicked) > 1 else [*clicked, len(page.shown)][0]
-    )
+        learner.scores.add_list(*places, recommender.until_sample)
 
 
 def _count_as_met(learner: "Learner", user: Id | None, item: Any, weight: float, context: Any) -> None:
-    if (id_ := item if type(item) is str else _id_of(item)) is not None:
+    if (id_ := item if type(item) is str else id_of(item)) is not None:
         learner.recommender.learn_interaction(user, id_, None, weight, context)
 
 
 def _learn_page(learner: "Learner", event: Page) -> list[float]:
     recommender = learner.recommender
     page = recommender.check_page(event.user, event.shown, event.clicked, event.weight, event.context)
-    learner._start_recommending()
-    several = recommender.clicks_a_page
+    if not learner._recommends:
+        learner._start_recommending()
     if event.clicked and page.weight and recommender.until_sample <= 0:
         # The blend does not learn from it, since the click could fall only on what was shown.
         _sample(learner, page.user, event.clicked[0], event.context, learns=False)
-    shares, by_position = recommender.process_page(page)
-    score_page(learner.scores, page, shares, by_position)
+    outputs = recommender.process_page(page)
+    learner.scores.add_page(outputs)
     learner.events += 1
-    return [min(several * share, 1.0) for share in shares[:-1]]
+    return outputs[CHANCE, :-1].tolist()
 
 
 @locked

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from streampref.core.jit import kernel
+from streampref.core.jit import kernel, subkernel
 
 SPANS = 256
 FIRST_SPAN = 8
@@ -87,3 +87,24 @@ def add_ratings(curve: np.ndarray, errors: np.ndarray, pooled_errors: np.ndarray
     """`add_rating` for arrays `(n,)`."""
     for event in range(len(errors)):
         add_rating(curve, errors[event], pooled_errors[event])
+
+
+@subkernel
+def _loss_and_hit(shares: np.ndarray, won: np.ndarray) -> tuple[float, float]:
+    """Each of several winners counts in equal part, and so does each of several favourites."""
+    best, favourites, winners, loss, hits = 0.0, 0, 0.0, 0.0, 0.0
+    for share in shares:
+        best = max(best, share)
+    for at in range(len(shares)):
+        favourites += shares[at] == best
+        if won[at]:
+            loss -= math.log(max(shares[at], LEAST_PROBABILITY))
+            winners, hits = winners + 1, hits + (shares[at] == best)
+    return loss / winners, hits / (favourites * winners)
+
+
+@kernel
+def add_shares(curve: np.ndarray, rows: np.ndarray) -> None:
+    """Add log loss and hits to `curve`. rows (3 or more, n): the shares, the pooled ones, and who won."""
+    own, pooled = _loss_and_hit(rows[0], rows[2]), _loss_and_hit(rows[1], rows[2])
+    add(curve, own[0], own[1], pooled[0], pooled[1])

@@ -20,10 +20,6 @@ class Blend(NamedTuple):
     information: Annotated[Float64, f"{CUES}, {CUES}"]  # from the sampled events, fading
     next_sample: int  # the clock at which the next event is sampled
 
-    def by_group(self) -> np.ndarray:
-        """(CUES, GROUPS): times the cues, each group's part of the score."""
-        return self.weights[:, None] * _GROUPING
-
     def taught(self, cues: np.ndarray, offsets: np.ndarray, target: int) -> "Blend":
         """After one online Newton step. cues (n, CUES); offsets (n,) are added to the scores."""
         scores = cues @ self.weights + offsets

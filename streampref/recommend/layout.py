@@ -27,7 +27,9 @@ from streampref.recommend.kernels.arrays import (
     Factors,
     RecommendArrays,
     Scratch,
+    blank_slots,
 )
+from streampref.recommend.kernels.events import Parts
 from streampref.recommend.pages import Pages, SavedPages
 
 _ORDERED = priors.MOST_TRIED + priors.POOL
@@ -76,7 +78,7 @@ class Layout:
         factors = Factors(np.zeros(1, np.int32), none, np.ones(WIDTH, np.float32))
         self.fitted = Fitted(np.zeros(1, np.float32), factors, 0, empty_encoder(), 0, none[0])
         self.blend, self.pages, self.effects = first_blend(), Pages(), registry.context
-        self._grouping = self.blend, self.blend.by_group()
+        self._parts: BoundArrays[Parts] | None = None
         touched = priors.PAST * priors.LIST_SIZES[-1] + 1
         arrays = RecommendArrays(
             log=self.history.log,
@@ -103,12 +105,15 @@ class Layout:
         )
         self.bound = BoundArrays(self._grown(arrays))
 
-    @property
-    def grouping(self) -> np.ndarray:
-        """`blend.by_group()`."""
-        if self._grouping[0] is not self.blend:
-            self._grouping = self.blend, self.blend.by_group()
-        return self._grouping[1]
+    def parts(self, context_values: int) -> BoundArrays[Parts]:
+        """For `kernels.events`, with room to learn a context of so many values."""
+        arrays, pages, parts = self.bound.arrays, self.pages.arrays, self._parts
+        effects = self.effects.with_room(context_values).arrays
+        if not (parts and (old := parts.arrays)[0] is arrays and old[1] is pages and old[2] is effects):
+            items, variants = np.zeros((2, MAX_ALTERNATIVES), np.int64)
+            scratch = blank_slots(items), variants, np.zeros((2, 1 + priors.CONTRASTS))
+            parts = self._parts = BoundArrays(Parts(arrays, pages, effects, *scratch))
+        return parts
 
     @property
     def arrays(self) -> RecommendArrays:

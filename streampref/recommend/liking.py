@@ -26,7 +26,7 @@ class Liking(NamedTuple):
         """`items` are all ids, or all `Shown`."""
         for cue, model in ((RATINGS, self.ratings), (CHOICES, self.choices)):
             if model.clock:
-                cues[:, cue] = model.liking(user, items, context)
+                cues[: len(items), cue] = model.liking(user, items, context)
 
     def favourites(
         self, user: Id | None, conditions: Conditions, context: Described, count: int, clock: int

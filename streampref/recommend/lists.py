@@ -15,14 +15,14 @@ from streampref.items.store import Sparse, sparse_of
 from streampref.recommend import priors
 from streampref.recommend.blend import Blend
 from streampref.recommend.kernels import shortlist
-from streampref.recommend.kernels.arrays import CUES, FEATURES, GROUP_OF_CUE, WIDTH
+from streampref.recommend.kernels.arrays import FEATURES, GROUP_OF_CUE, Slots, blank_slots
 from streampref.recommend.kernels.cues import QUICK_TASTE, read_user, write_cues
-from streampref.recommend.kernels.pages import FIRST_GROUP, MEAN, Slots
+from streampref.recommend.kernels.pages import FIRST_GROUP, MEAN
 from streampref.recommend.layout import Layout
 from streampref.recommend.liking import Liking
 from streampref.recommend.where import ANYTHING, Conditions, passing
 
-_NO_ROWS, _AS_KNOWN = np.zeros(0, np.int64), sparse_of([])
+_NO_ROWS, AS_KNOWN = np.zeros(0, np.int64), sparse_of([])
 
 
 class Query(NamedTuple):
@@ -51,34 +51,28 @@ class Lister:
         """The best of the catalogue, and their scores."""
         user = self._begin(query)
         found = self._shortlist(query, user)
-        scores = self._scores(query, user, self._slots(query, found.rows, self._ids(found))[0])
+        scores = self._scores(query, user, self._slots(query, found.rows, self._ids(found)))
         best, ids = best_first(scores, query.k), self._catalogue.ids.ids
         listed = zip(best.tolist(), found.rows[best].tolist(), strict=True)
         return [ids[row] if row else found.outsiders[at] for at, row in listed], scores[best]
 
     def best_of(self, query: Query, items: list[Shown]) -> tuple[np.ndarray, np.ndarray]:
         """The places of the best of some available items, and their scores."""
-        rows, sparse = self._peek(items)
+        rows, sparse = self.peek(items)
         user, arrays = self._begin(query, rows), self._layout.arrays
         marks = arrays.scratch.marks[rows]
         barred = marks["is_barred"] | (marks["is_met"] & (not query.repeats))
         barred &= (marks["query"] == arrays.scratch.query["number"]) & (rows > 0)
         places = np.flatnonzero(~barred & passing(query.conditions, sparse))
-        scores = self._scores(query, user, self._slots(query, rows, items, sparse)[0])[places]
+        scores = self._scores(query, user, self._slots(query, rows, items, sparse))[places]
         best = best_first(scores, query.k)
         return places[best], scores[best]
 
     def slots_of(self, query: Query, items: Sequence[Shown]) -> Slots:
         """Of any items, known or not."""
-        rows, sparse = self._peek(items)
-        return self.slots_at(query, rows, items, sparse)
-
-    def slots_at(
-        self, query: Query, rows: np.ndarray, items: Sequence[Any], shown: Sparse = _AS_KNOWN
-    ) -> Slots:
-        """`items` are the rows' ids, or all `Shown`. `shown` has their features, if not the catalogue's."""
+        rows, sparse = self.peek(items)
         self._begin(query, rows)
-        return self._slots(query, rows, items, shown)[0]
+        return self._slots(query, rows, items, sparse)
 
     def judge(self, query: Query, item: Id, learns: bool) -> tuple[tuple[int, int] | None, Blend]:
         """The places, from 0, of an item about to be taken up: in the user's list, and by popularity.
@@ -94,13 +88,13 @@ class Lister:
         listed = len(found.rows)
         # The blend also learns how often people come back to an item.
         rows = np.append(found.rows, np.array([row for row in dict.fromkeys(own.tolist()) if row], np.int64))
-        slots, cues = self._slots(query, rows, self._ids(found._replace(rows=rows)))
+        slots = self._slots(query, rows, self._ids(found._replace(rows=rows)))
         is_target = rows == (target or -1)
         is_target[: len(found.outsiders)] = [str(id_) == str(item) for id_ in found.outsiders]
         scores, blend = self._scores(query, user, slots), layout.blend
         place = [*is_target[best_first(scores[:listed], query.k)].nonzero()[0].tolist(), query.k][0]
         if learns and is_target[best := best_first(scores, priors.CONTENDERS)].any():
-            blend = blend.taught(cues[best], slots.shifts[best, MEAN], int(is_target[best].argmax()))
+            blend = blend.taught(slots.cues[best], slots.shifts[best, MEAN], int(is_target[best].argmax()))
         return None if is_met else (place, popular), blend
 
     def _popular_place(self, target: int, k: int) -> int:
@@ -127,8 +121,7 @@ class Lister:
         excluded = (
             self._catalogue.ids.find_many(query.excluded).astype(np.int64) if query.excluded else _NO_ROWS
         )
-        only = rows if len(set(rows.tolist())) == len(rows) else _NO_ROWS
-        self._layout.bound.call(read_user, user, only, excluded, query.repeats)
+        self._layout.bound.call(read_user, user, rows, excluded, query.repeats)
         return user
 
     def _seed_for(self, query: Query) -> int:
@@ -207,29 +200,23 @@ class Lister:
             *map(self._catalogue.ids.ids.__getitem__, found.rows[len(found.outsiders) :].tolist()),
         ]
 
-    def _peek(self, items: Sequence[Shown]) -> tuple[np.ndarray, Sparse]:
+    def peek(self, items: Sequence[Shown]) -> tuple[np.ndarray, Sparse]:
         sparse, places, rows = locate(self._catalogue, items)
         return rows, sparse.of(places)
 
-    def _shifts(self, context: Described, rows: np.ndarray, shown: Sparse = _AS_KNOWN) -> np.ndarray:
-        if not context:
-            return np.zeros((len(rows), 2))
+    def _shifts(self, context: Described, rows: np.ndarray, shown: Sparse = AS_KNOWN) -> np.ndarray:
         items = (
-            locate_rows(self._catalogue, rows) if shown is _AS_KNOWN else (shown, np.arange(len(rows)), rows)
+            locate_rows(self._catalogue, rows) if shown is AS_KNOWN else (shown, np.arange(len(rows)), rows)
         )
         return self._layout.effects.shifts(context, *items)
 
-    def _slots(
-        self, query: Query, rows: np.ndarray, items: Sequence[Any], shown: Sparse = _AS_KNOWN
-    ) -> tuple[Slots, np.ndarray]:
-        """Also returns the cues (n, CUES). `items` are the rows' ids, or all `Shown`."""
-        vectors, cues = np.empty((len(rows), WIDTH), np.float32), np.empty((len(rows), CUES))
-        self._layout.bound.call(write_cues, rows, shown, vectors, cues)
-        if self.liking and len(items) and self.liking.has_answers():
-            self.liking.write_cues(query.user, items, query.context, cues)
-        return Slots(
-            rows, vectors, cues.dot(self._layout.grouping), self._shifts(query.context, rows, shown)
-        ), cues
+    def _slots(self, query: Query, rows: np.ndarray, items: Sequence[Any], shown: Sparse = AS_KNOWN) -> Slots:
+        """`items` are the rows' ids, or all `Shown`. `shown` has their features, if not the catalogue's."""
+        layout, slots = self._layout, blank_slots(rows)
+        if self.liking and len(items):
+            self.liking.write_cues(query.user, items, query.context, slots.cues)
+        layout.bound.call(write_cues, shown, layout.blend.weights, slots)
+        return slots._replace(shifts=self._shifts(query.context, rows, shown)) if query.context else slots
 
     def _scores(self, query: Query, user: int, slots: Slots) -> np.ndarray:
         pages = self._layout.pages

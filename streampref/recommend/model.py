@@ -1,7 +1,7 @@
 """Learning interactions and pages: from checked values to the kernels."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -13,9 +13,10 @@ from streampref.online.guard import changes
 from streampref.online.model import Model, are_ids, as_shown, item_key, user_key
 from streampref.online.registry import Registry
 from streampref.recommend import priors, sharing
-from streampref.recommend.kernels import learn
+from streampref.recommend.kernels import events, learn
+from streampref.recommend.kernels.pages import OUTPUTS, WON
 from streampref.recommend.layout import Layout
-from streampref.recommend.lists import Lister, Query
+from streampref.recommend.lists import AS_KNOWN, Lister, Query
 from streampref.recommend.refresh import Schedule
 
 
@@ -24,7 +25,7 @@ class ShownPage(NamedTuple):
 
     user: Id | None
     shown: Sequence[Any]  # all bare ids, or all `Shown`
-    clicked: np.ndarray  # (shown,) 0.0 or 1.0
+    clicked: list[int]  # places in `shown`
     weight: float
     context: Described
 
@@ -61,7 +62,7 @@ class RecommendModel(Model):
             self._meet = self.layout.bound.entry(learn.meet, 0, 0, 1.0, False)
             # A bare id must leave the same times as by the short way, which is closed just after a load.
             shown = [one if one.features else one.id for one in items]
-            (item,), row = self._admit(shown)[0].tolist(), self.registry.admit_user(user)
+            ((item,), _), row = self._admit(shown), self.registry.admit_user(user)
             self._meet(self.layout.bound.handle, row, item, value, False)
             self.refresher.after(1)
         return 0.0, 0.0
@@ -69,58 +70,51 @@ class RecommendModel(Model):
     def _learn_rows(self, *columns: np.ndarray) -> None:
         self.layout.bound.call(learn.meet_many, *columns[:3])
 
-    def _admit(self, items: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
-        """The item rows and the variants of bare ids, or of `Shown`."""
-        catalogue = self.registry.catalogue
+    def _admit(self, items: Sequence[Any]) -> tuple[list[int], np.ndarray | None]:
+        """The item rows of bare ids, or of `Shown`, and their variants unless all are as they were known."""
         if are_ids(items) and all(found := list(map(self._item_rows.get, map(str, items)))):
-            rows = np.array(found, np.int64)
-            return rows, catalogue.variants["current"].take(rows)
+            return cast(list[int], found), None
+        catalogue = self.registry.catalogue
         variants = np.array(self.registry.admit_items(list(map(as_shown, items))), np.int64)
-        rows = catalogue.variants["item_row"][variants].astype(np.int64)
+        rows = catalogue.variants["item_row"][variants].tolist()
         catalogue.variants["last_seen"][variants] = self.registry.clock
         self.layout.redescribe_items(rows)
         return rows, variants
 
     @changes
-    def learn_context(self, item: Shown, context: Described) -> None:
-        """The item was taken up in this context, and some of the latest ones in whichever they were.
-
-        To tell it from those is to learn `log P(item | context) / P(item)`.
-        """
-        catalogue, latest = self.registry.catalogue, self.layout.arrays.latest
-        (row,), (variant,) = self._admit([item if item.features else item.id])
-        others = latest[
-            (self.registry.clock + np.arange(priors.CONTRASTS) * priors.CONTRAST_STEP) % len(latest)
-        ]
-        rows = np.append(row, others[others > 0])
-        variants = np.append(variant, catalogue.variants["current"][rows[1:]])
-        items = context, catalogue.features.sparse, variants, rows
-        odds = np.exp((shifts := self.layout.effects.shifts(*items)[:, 0]) - shifts.max())
-        chances = odds / odds.sum()
-        self.layout.effects.teach(*items, (np.arange(len(rows)) == 0) - chances, chances * (1 - chances))
+    def learn_context(self, user: Id | None, item: Any, worth: float, context: Described) -> None:
+        """An interaction of some worth. `item` is a bare id, or `Shown` with features."""
+        ((row,), variants), user_row = self._admit([item]), self.registry.admit_user(user)
+        keys, values = self.layout.effects.hashed(context)
+        variant = 0 if variants is None else variants.item()
+        parts = self.layout.parts(len(values))
+        parts.call(events.meet_in_context, user_row, row, variant, worth, keys, values)
+        self.refresher.after(1)
 
     @changes
     def learn_page(self, page: ShownPage, worth: float) -> np.ndarray:
-        """Returns the `out` of the kernel `learn_page`."""
-        layout, registry, query = self.layout, self.registry, Query(page.user, 0, page.context)
-        if not page.weight:
-            slots = self.lister.slots_of(query, list(map(as_shown, page.shown)))
-            return layout.pages.learn(
-                registry.users.find(page.user), slots, page.clicked, 0.0, registry.clock
-            )
-        (rows, variants), user = self._admit(page.shown), registry.admit_user(page.user)
-        if not self.refresher.count:  # so that the first page finds the features encoded
-            self.refresh()
-        sparse = registry.catalogue.features.sparse
-        shown = () if are_ids(page.shown) else (sparse.of(variants),)
-        slots = self.lister.slots_at(query, rows, page.shown, *shown)
-        out = layout.pages.learn(user, slots, page.clicked, page.weight, registry.clock)
-        if page.context:
-            layout.effects.teach(page.context, sparse, variants, rows, out[2], out[3])
-        layout.bound.call(learn.see_page, user, rows)
-        for row in (clicked := rows[page.clicked > 0].tolist()):
-            layout.bound.call(learn.meet, user, row, worth, True)
-        self.refresher.after(1 + len(clicked))
+        """Returns the `out` of the kernel `take_page`. With no weight it only predicts."""
+        (user, items, clicked, weight, context), layout, registry = page, self.layout, self.registry
+        if weight:
+            (found, variants), user_row = self._admit(items), registry.admit_user(user)
+            if not self.refresher.count:  # so that the first page finds the features encoded
+                self.refresh()
+            layout.pages.reach(max(found), user_row)
+            rows = np.array(found, np.int64)
+            shown = AS_KNOWN if variants is None else registry.catalogue.features.sparse.of(variants)
+        else:
+            items, user_row = list(map(as_shown, items)), registry.users.find(user)
+            rows, shown = self.lister.peek(items)
+            layout.pages.reach(rows.max(), 0)
+        keys, values = layout.effects.hashed(context)
+        parts, out = layout.parts(len(values) if weight else 0), np.zeros((OUTPUTS, len(items) + 1))
+        for place in clicked or [-1]:
+            out[WON, place] = 1
+        if self.lister.liking:
+            self.lister.liking.write_cues(user, items, context, parts.arrays.slots.cues)
+        arguments = user_row, rows, shown, keys, values, layout.blend.weights, weight, worth, out
+        if ticks := parts.call(events.take_page, *arguments):
+            self.refresher.after(ticks)
         return out
 
     @changes

@@ -10,8 +10,9 @@ from streampref.core.jit import BoundArrays
 from streampref.core.limits import MAX_ALTERNATIVES
 from streampref.recommend import priors
 from streampref.recommend.kernels import pages as kernels
-from streampref.recommend.kernels.arrays import WIDTH
+from streampref.recommend.kernels.arrays import WIDTH, Slots
 from streampref.recommend.kernels.pages import (
+    COUNTS,
     DIMS,
     EVIDENCE,
     FIRST_GROUP,
@@ -19,7 +20,6 @@ from streampref.recommend.kernels.pages import (
     PRECISION,
     PageArrays,
     Shared,
-    Slots,
 )
 
 _FIRST_SLOTS = np.array([*range(20), 20, 25, 32, 50, 100])
@@ -31,17 +31,8 @@ _VARIANCES = np.array(
 _SAMPLE, _ROUNDS = 4096, 3
 
 
-class Counts(NamedTuple):
-    pages: int = 0
-    clicked: int = 0  # pages with any click
-    clicks: int = 0
-    longest: int = 0
-    recent: float = 0.0  # pages, fading, as of the clock `when`
-    when: int = 0
-
-
 class SavedPages(NamedTuple):
-    counts: Counts
+    counts: Annotated[np.ndarray, COUNTS, "1"]
     shared: Shared
     items: Annotated[Int64, "items"]
     sites: Annotated[Float64, "items, 2"]
@@ -66,9 +57,10 @@ class Pages:
     """Its arrays reach only as far as the rows that pages have named."""
 
     def __init__(self) -> None:
-        self.counts, shared = Counts(), _prior()
+        shared = _prior()
         self.arrays = PageArrays(
             shared=shared,
+            counts=np.zeros(1, COUNTS),
             prior=shared.covariance.diagonal().copy(),
             positions=_POSITIONS,
             sites=np.zeros((1, 2)),
@@ -87,7 +79,7 @@ class Pages:
             self._bound = BoundArrays(self.arrays)
         return self._bound
 
-    def _reach(self, item: int, user: int) -> None:
+    def reach(self, item: int, user: int) -> None:
         arrays = self.arrays
         if item >= len(arrays.sites) or user >= len(arrays.tastes):
             sites, couplings = grown(arrays.sites, item + 1), grown(arrays.couplings, item + 1)
@@ -95,28 +87,16 @@ class Pages:
                 sites=sites, couplings=couplings, tastes=grown(arrays.tastes, user + 1)
             )
 
-    def learn(self, user: int, slots: Slots, clicked: np.ndarray, weight: float, clock: int) -> np.ndarray:
-        """Returns the `out` of `learn_page`. With no weight it only predicts."""
-        self._reach(max(slots.items.tolist()), user)
-        out, clicks = np.empty((4, len(clicked))), int(np.count_nonzero(clicked))
-        self.bound.call(kernels.learn_page, user, slots, clicked, weight, out)
-        if weight:
-            pages, any_clicked, all_clicks, longest, _, _ = self.counts
-            totals = pages + 1, any_clicked + (clicks > 0), all_clicks + clicks, max(longest, len(clicked))
-            self.counts = Counts(*totals, self._recent(clock) + 1, clock)
-        return out
-
-    def _recent(self, clock: int) -> float:
-        return self.counts.recent * 0.5 ** ((clock - self.counts.when) / priors.PAGES_HALF_LIFE)
+    @property
+    def count(self) -> int:
+        return self.arrays.counts.item(0)[0]
 
     def optimism(self, clock: int) -> float:
-        """From 0 to 1. To show an item teaches nothing unless the page is reported."""
-        recent = self._recent(clock)
-        return recent / (recent + priors.FEW_PAGES)
+        return self.bound.call(kernels.optimism_at, clock) if self.count else 0.0
 
     def scores(self, user: int, slots: Slots, optimism: float, seed: int) -> np.ndarray:
         """Before any page, the model's prior makes that the sum of the groups and the shift."""
-        if not self.counts.pages:
+        if not self.count:
             return slots.groups.sum(1) + slots.shifts[:, kernels.MEAN]
         self.bound.call(kernels.appeal, user, slots, optimism, seed, out := np.empty(len(slots.items)))
         return out - self.arrays.shared.mean[WIDTH - 1]
@@ -137,7 +117,7 @@ class Pages:
         return np.flatnonzero(self.arrays.sites[:, PRECISION])
 
     def position_bias(self) -> np.ndarray:
-        biases = self.arrays.shared.mean[_POSITIONS[: self.counts.longest]]
+        biases = self.arrays.shared.mean[_POSITIONS[: self.arrays.counts["longest"].item()]]
         return np.exp(biases - biases[:1])
 
     def fitted_variances(self) -> np.ndarray:
@@ -172,19 +152,19 @@ class Pages:
 
     def join_users(self, source: int, target: int) -> None:
         if source < len(self.arrays.tastes):
-            self._reach(0, target)
+            self.reach(0, target)
             tastes = self.arrays.tastes
             tastes[[target, source]] = tastes[target] + tastes[source], 0 * tastes[source]
 
     def saved(self) -> SavedPages:
         arrays, items, users = self.arrays, self.shown_rows(), self._users()
         parts = items, arrays.sites[items], arrays.couplings[items], users, arrays.tastes[users]
-        return SavedPages(self.counts, arrays.shared, *parts)
+        return SavedPages(arrays.counts, arrays.shared, *parts)
 
     def restore(self, saved: SavedPages, item_rows: int, user_rows: int) -> None:
         require_within("items on pages", saved.items, item_rows - 1)
         require_within("users of pages", saved.users, user_rows - 1)
-        self._reach(saved.items.max(initial=0), saved.users.max(initial=0))
-        arrays = self.arrays = self.arrays._replace(shared=saved.shared)
+        self.reach(saved.items.max(initial=0), saved.users.max(initial=0))
+        arrays = self.arrays = self.arrays._replace(shared=saved.shared, counts=saved.counts)
         arrays.sites[saved.items], arrays.couplings[saved.items] = saved.sites, saved.couplings
-        arrays.tastes[saved.users], self.counts = saved.tastes, saved.counts
+        arrays.tastes[saved.users] = saved.tastes

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from streampref.items.catalogue import Catalogue, Shown
 from streampref.items.context import check_context
 from streampref.online.estimator import Estimator
 from streampref.online.guard import locked
-from streampref.online.model import Columns, are_ids, have_features
+from streampref.online.model import Columns, are_ids, as_shown, have_features
 from streampref.online.registry import Registry
 from streampref.recommend import priors, sharing
 from streampref.recommend.kernels.arrays import EVENT_FIELDS
@@ -123,10 +124,12 @@ class Recommender(Estimator):
 
     @locked
     def _learn(self, user: Any, item: Any, worth: float, weight: float, context: Any) -> None:
-        user, shown, context = check_user(user), self._check_named(item), self.check_context(context)
+        user, context = check_user(user), self.check_context(context)
+        item = item if type(item) is str and item in self._catalogue.ids.rows else self._check_named(item)
         if context and worth and weight:
-            self._model.learn_context(shown, context)
-        self._model.learn_shown(user, [shown], worth, weight)
+            self._model.learn_context(user, item, worth, context)
+        else:
+            self._model.learn_shown(user, [as_shown(item)], worth, weight)
 
     @locked
     def borrow_items(self, source: Estimator, items: Iterable[Item]) -> None:
@@ -171,33 +174,27 @@ class Recommender(Estimator):
             raise EventError(
                 f"a page shows from 1 to {MAX_ALTERNATIVES} items, not {max(len(shown), len(clicked))}"
             )
-        items = self._check_items(shown)
         # An item may be on a page twice, in two widgets. Its click goes to the first.
-        keys, clicks = _keys_of(items) if clicked else [], np.zeros(len(items))
-        for key in _keys_of(self._check_items(clicked)) if clicked else ():
+        items, places = self._check_shown(shown), []
+        keys = _keys_of(items) if clicked else []
+        for key in _keys_of(self._check_shown(clicked)) if clicked else ():
             if key not in keys:
                 raise EventError(f"the clicked item {brief(key)} is not among those shown")
-            clicks[keys.index(key)] = 1
+            places.append(keys.index(key))
         return ShownPage(
-            check_user(user), items, clicks, checks.check_weight(weight), self.check_context(context)
+            check_user(user), items, places, checks.check_weight(weight), self.check_context(context)
         )
 
+    def _check_shown(self, items: Sequence[Any]) -> Sequence[Any]:
+        with suppress(TypeError):  # a mapping cannot be looked up
+            if all(map(self._catalogue.ids.rows.__contains__, items)):
+                return items
+        return self._check_items(items)
+
     @locked
-    def process_page(self, page: ShownPage) -> tuple[list[float], list[float]]:
-        """Predict, then learn, a checked page.
-
-        Returns the shares of the first click, with no click last: as predicted, and by position alone.
-        """
-        counts = self._model.layout.pages.counts
-        own, by_position, _, _ = self._model.learn_page(page, self.worth_of("click")).tolist()
-        rate = (counts.clicked + 0.5) / (counts.pages + 1)
-        return [*own, max(1 - sum(own), 0.0)], [*(rate * share for share in by_position), 1 - rate]
-
-    @property
-    def clicks_a_page(self) -> float:
-        """On the pages that had any."""
-        counts = self._model.layout.pages.counts
-        return (counts.clicks + 1) / (counts.clicked + 1)
+    def process_page(self, page: ShownPage) -> np.ndarray:
+        """Predict, then learn, a checked page. Returns the rows that `kernels.pages.OUTPUTS` counts."""
+        return self._model.learn_page(page, self.worth_of("click"))
 
     @locked
     def position_bias(self) -> list[float]:
@@ -212,10 +209,13 @@ class Recommender(Estimator):
         return self._model.layout.blend.next_sample - self._model.registry.clock
 
     @locked
-    def sample(
-        self, user: Id | None, item: Id, context: Described, learns: bool = True
-    ) -> tuple[int, int] | None:
-        """Call just before a checked event is learned. See `Lister.judge`."""
+    def places_of(self, user: Id | None, item: Any, context: Described) -> tuple[int, int] | None:
+        """See `Lister.judge`."""
+        return self._model.lister.judge(Query(user, priors.TOP, context), item, learns=False)[0]
+
+    @locked
+    def sample(self, user: Id | None, item: Id, context: Described, learns: bool) -> tuple[int, int] | None:
+        """`places_of`, just before a checked event is learned. It also plans the next sample."""
         return self._model.sample(Query(user, priors.TOP, context), item, learns)
 
     # Sharing with models that learn from other users

@@ -59,7 +59,7 @@ class Schedule:
             clock >= layout.fitted.next_factors and changes > fitted.encoded_changes
         ):
             fitted = fitted._replace(encoder=_encoder(layout, running), encoded_changes=changes)
-        variances = layout.pages.fitted_variances() if layout.pages.counts.pages else None
+        variances = layout.pages.fitted_variances() if layout.pages.count else None
         return Refreshed(fitted._replace(usual=_usual(layout, fitted.encoder)), variances)
 
     def install(self, running: np.random.Generator, result: Refreshed | None) -> None:
@@ -89,7 +89,7 @@ def _priorities(layout: Layout) -> np.ndarray:
     met, scores = np.flatnonzero(arrays.items["count"][:rows]), np.zeros(rows)
     popularity = np.log1p(arrays.popularity[met] / (arrays.units * priors.UNSEEN_POPULARITY))
     scores[met] = popularity @ layout.blend.weights[: len(priors.HALF_LIVES)]
-    if pages.counts.pages:
+    if pages.count:
         shared, shown = pages.arrays.shared, pages.shown_rows()
         scores *= shared.mean[FIRST_GROUP]
         means, variances = pages.own_worths(shown)

@@ -49,6 +49,7 @@ MARK = np.dtype(
         ("met", "f4"),  # the say of the user's own meetings with it
         ("is_met", "?"),
         ("is_barred", "?"),  # excluded, or already in the shortlist
+        ("is_wanted", "?"),
     ],
     align=True,
 )
@@ -102,6 +103,22 @@ class RecommendArrays(NamedTuple):
     order: np.ndarray  # the rows that there were at the last refresh, best for a stranger first
     described: Described
     scratch: Scratch
+
+
+class Slots(NamedTuple):
+    """Candidates, or what a page showed."""
+
+    items: np.ndarray  # (n,) item rows
+    vectors: np.ndarray  # (n, WIDTH) float32
+    cues: np.ndarray  # (n, CUES)
+    groups: np.ndarray  # (n, GROUPS) each group's cues, times their weights
+    shifts: np.ndarray  # (n, 2) the context's mean and variance
+
+
+def blank_slots(items: np.ndarray) -> Slots:
+    count = len(items)
+    vectors = np.empty((count, WIDTH), np.float32)
+    return Slots(items, vectors, np.zeros((count, CUES)), np.empty((count, GROUPS)), np.zeros((count, 2)))
 
 
 @subkernel

@@ -5,17 +5,23 @@ import math
 import numpy as np
 
 from streampref.core.jit import kernel, subkernel
+from streampref.core.jit.simd import LANES, load, store
 from streampref.core.jit.vectors import add_scaled, dot
 from streampref.items.store import Sparse
 from streampref.recommend.kernels.arrays import (
+    CUES,
     FACTORS,
     FEATURES,
+    GROUP_OF_CUE,
+    GROUPS,
     NEIGHBOURS,
     POPULARITY,
+    RATINGS,
     REPEATS,
     WIDTH,
     RecommendArrays,
     Scratch,
+    Slots,
     ensure_vector,
     item_of,
     link_unit,
@@ -44,7 +50,7 @@ def freshen(scratch: Scratch, item: int) -> None:
     mark = scratch.marks[item]
     if mark.query != scratch.query[0].number:
         mark.query, mark.quick, mark.middle, mark.slow, mark.met = scratch.query[0].number, 0, 0, 0, 0
-        mark.is_met = mark.is_barred = False
+        mark.is_met = mark.is_barred = mark.is_wanted = False
 
 
 @subkernel
@@ -82,7 +88,7 @@ def read_user(
 ) -> None:
     """Begin a query. The n-th last item has the say `√worth · fadeⁿ`, as a share of all of them.
 
-    `only` are the distinct rows whose cues will be asked for, or empty if any may be.
+    `only` are the rows whose cues will be asked for, or empty if any may be.
     """
     scratch, events, described = arrays.scratch, arrays.log.events, arrays.described
     query, tastes = scratch.query[0], scratch.tastes
@@ -92,6 +98,11 @@ def read_user(
     for item in excluded:
         freshen(scratch, item)
         scratch.marks[item].is_barred = True
+    for item in only:
+        freshen(scratch, item)
+        if scratch.marks[item].is_wanted:  # its links would be looked up twice
+            only = only[:0]
+        scratch.marks[item].is_wanted = True
     newest = arrays.log.users[user].newest if user else 0
     event, n, quick_sum, middle_sum, slow_sum = newest, 0, 0.0, 0.0, 0.0
     quick = middle = slow = 1.0
@@ -125,7 +136,8 @@ def read_user(
             quick = quick * FADES[0] if quick > _LEAST_SAY else 0.0
             middle, slow, n = middle * FADES[1], slow * FADES[2], n + 1
         event = events[event].older
-    _standardise(arrays, count)
+    if count:
+        _standardise(arrays, count)
 
 
 @subkernel
@@ -143,47 +155,53 @@ def _standardise(arrays: RecommendArrays, count: int) -> None:
             tastes[row, j] = (tastes[row, j] - arrays.described.usual[j]) * count / (count + FEW_ITEMS)
 
 
-@kernel
-def write_cues(
-    arrays: RecommendArrays, items: np.ndarray, shown: Sparse, vectors: np.ndarray, cues: np.ndarray
-) -> None:
-    """After `read_user`. vectors (n, WIDTH) float32 and cues (n, CUES) get all but what is liked.
-
-    items (n,) are item rows. An item has the features of its row of `shown`, if that has any rows.
-    """
+@subkernel
+def _write_row(arrays: RecommendArrays, item: int, vectors: np.ndarray, at: int, row: np.ndarray) -> None:
     scratch, tastes, depth = arrays.scratch, arrays.scratch.tastes, arrays.scratch.query[0].depth
-    clock = arrays.log.pool[0].clock
+    for cue in range(RATINGS):
+        row[cue] = 0
+    if arrays.items[item].first_met:
+        clock = arrays.log.pool[0].clock
+        for h in range(len(HALF_LIVES)):
+            recent = arrays.popularity[item, h] / (arrays.units[h] * UNSEEN_POPULARITY)
+            row[POPULARITY + h] = math.log(1 + recent)
+        row[NEIGHBOURS - 3] = math.log((clock + NEW_FOR) / (clock - arrays.items[item].first_met + NEW_FOR))
+    # Those who have met much have met what is popular.
+    row[NEIGHBOURS - 2], row[NEIGHBOURS - 1] = depth * row[POPULARITY + 1], depth * row[POPULARITY + 3]
+    row[FEATURES] = dot(tastes, QUICK_TASTE * WIDTH, vectors, at * WIDTH, WIDTH)
+    row[FEATURES + 1] = dot(tastes, SLOW_TASTE * WIDTH, vectors, at * WIDTH, WIDTH)
+    freshen(scratch, item)
+    mark, place = scratch.marks[item], _place(arrays, item) * WIDTH
+    if item and mark.is_met:
+        row[REPEATS], row[REPEATS + 1] = 1, math.log(1 + mark.met)
+        return
+    if mark.slow:
+        row[NEIGHBOURS] = math.log(1 + mark.quick)
+        row[NEIGHBOURS + 1] = math.log(1 + mark.middle)
+        row[NEIGHBOURS + 2] = math.log(1 + mark.slow)
+        row[NEIGHBOURS + 3] = depth * row[NEIGHBOURS + 1]
+    for fade in range(len(FADES) if place else 0):
+        fit = dot(tastes, fade * WIDTH, arrays.factors.vectors, place, WIDTH)
+        row[FACTORS + fade] = fit / math.sqrt(math.sqrt(1 + fit * fit / 2))  # much as asinh, but quick
+
+
+@kernel
+def write_cues(arrays: RecommendArrays, shown: Sparse, weights: np.ndarray, slots: Slots) -> None:
+    """After `read_user`. From the slots' items and what is liked, write their vectors, cues and groups.
+
+    An item has the features of its row of `shown`, if that has any rows. weights (CUES,) are the blend's.
+    """
+    items, vectors, cues, groups, _ = slots
     for at in range(len(items)):
-        item, row = items[at], cues[at]
-        row[:] = 0
+        item = items[at]
         if len(shown.spans):
             write_vector(arrays.described, shown, at, vectors[at])
         else:
             ensure_vector(arrays, item)
-            for j in range(WIDTH):
-                vectors[at, j] = arrays.described.vectors[item, j]
-        for h in range(len(HALF_LIVES)):
-            row[POPULARITY + h] = math.log(
-                1 + arrays.popularity[item, h] / (arrays.units[h] * UNSEEN_POPULARITY)
-            )
-        if arrays.items[item].first_met:
-            row[NEIGHBOURS - 3] = math.log(
-                (clock + NEW_FOR) / (clock - arrays.items[item].first_met + NEW_FOR)
-            )
-        # Those who have met much have met what is popular.
-        row[NEIGHBOURS - 2], row[NEIGHBOURS - 1] = depth * row[POPULARITY + 1], depth * row[POPULARITY + 3]
-        row[FEATURES] = dot(tastes, QUICK_TASTE * WIDTH, vectors, at * WIDTH, WIDTH)
-        row[FEATURES + 1] = dot(tastes, SLOW_TASTE * WIDTH, vectors, at * WIDTH, WIDTH)
-        freshen(scratch, item)
-        mark, place = scratch.marks[item], _place(arrays, item) * WIDTH
-        if item and mark.is_met:
-            row[REPEATS], row[REPEATS + 1] = 1, math.log(1 + mark.met)
-            continue
-        if mark.slow:
-            row[NEIGHBOURS] = math.log(1 + mark.quick)
-            row[NEIGHBOURS + 1] = math.log(1 + mark.middle)
-            row[NEIGHBOURS + 2] = math.log(1 + mark.slow)
-            row[NEIGHBOURS + 3] = depth * row[NEIGHBOURS + 1]
-        for fade in range(len(FADES) if place else 0):
-            fit = dot(tastes, fade * WIDTH, arrays.factors.vectors, place, WIDTH)
-            row[FACTORS + fade] = fit / math.sqrt(math.sqrt(1 + fit * fit / 2))  # much as asinh, but quick
+            for k in range(0, WIDTH, LANES):
+                store(vectors, at * WIDTH + k, load(arrays.described.vectors, item * WIDTH + k))
+        _write_row(arrays, item, vectors, at, cues[at])
+        for group in range(GROUPS):
+            groups[at, group] = 0
+        for cue in range(CUES):
+            groups[at, GROUP_OF_CUE[cue]] += weights[cue] * cues[at, cue]

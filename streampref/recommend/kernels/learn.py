@@ -192,7 +192,7 @@ def meet_many(arrays: RecommendArrays, users: np.ndarray, items: np.ndarray, wor
         meet(arrays, users[at], items[at], worths[at], False)
 
 
-@kernel
+@subkernel
 def see_page(arrays: RecommendArrays, user: int, items: np.ndarray) -> None:
     """A page takes one tick of the clock, and no room in the history."""
     pool = arrays.log.pool[0]

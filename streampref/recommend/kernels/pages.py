@@ -14,20 +14,22 @@ A taste has an independent Gaussian for each coordinate.
 """
 
 import math
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
 from streampref.core.codec import Float64
 from streampref.core.jit import kernel, subkernel
 from streampref.core.jit.vectors import dot
-from streampref.recommend.kernels.arrays import GROUPS, WIDTH
+from streampref.recommend.kernels.arrays import GROUPS, WIDTH, Slots
 from streampref.recommend.kernels.shortlist import mixed
 from streampref.recommend.priors import (
     DRAWN_BONUS,
     DRIFT,
+    FEW_PAGES,
     MOST_ITEM_PRECISION,
     MOST_TASTE_PRECISION,
+    PAGES_HALF_LIFE,
     SURE_BONUS,
 )
 
@@ -36,6 +38,16 @@ FIRST_GROUP, FIRST_POSITION = WIDTH, WIDTH + GROUPS
 PRECISION, EVIDENCE = range(2)
 MEAN, VARIANCE = range(2)
 _FURTHEST = 30.0
+SHARE, BY_POSITION, WON, CHANCE, PULL, DAMPING = range(OUTPUTS := 6)
+"""What a page leaves for each slot, and last for no click: its share of the first click, as predicted and by
+position alone; whether it had one; its chance of any click; and the slope and the curvature in its shift."""
+COUNTS = np.dtype(
+    [
+        *((name, "i8") for name in ("pages", "clicked", "clicks", "longest")),  # `clicked` had any click
+        ("recent", "f8"),  # pages, fading, as of the clock `when`
+        ("when", "i8"),
+    ]
+)
 
 
 class Shared(NamedTuple):
@@ -46,6 +58,7 @@ class Shared(NamedTuple):
 
 class PageArrays(NamedTuple):
     shared: Shared
+    counts: np.ndarray  # (1,) COUNTS
     prior: np.ndarray  # (DIMS,) the prior variances of `w`
     positions: np.ndarray  # (longest page,) each slot's coordinate of `x`
     sites: np.ndarray  # (rows, 2) each item's precision and evidence; a row past the end has none
@@ -56,24 +69,19 @@ class PageArrays(NamedTuple):
     block: np.ndarray  # (WIDTH, WIDTH) float32 scratch
 
 
-class Slots(NamedTuple):
-    """Candidates, or what a page showed."""
-
-    items: np.ndarray  # (n,) item rows
-    vectors: np.ndarray  # (n, WIDTH) float32
-    groups: np.ndarray  # (n, GROUPS)
-    shifts: np.ndarray  # (n, 2) the context's mean and variance
+@subkernel
+def _read_coordinate(arrays: PageArrays, j: int, precision: float, evidence: float) -> None:
+    prior = arrays.shared.variances[j]
+    variance = prior / (1 + prior * precision)
+    arrays.singles[MEAN, j], arrays.singles[VARIANCE, j] = evidence * variance, variance
 
 
-@kernel
+@subkernel
 def read_taste(arrays: PageArrays, user: int) -> None:
     """The first two rows of `singles` get the mean and the variance of a user's taste."""
-    for j in range(WIDTH):
-        precision, evidence = 1 / arrays.shared.variances[j], 0.0
-        if 0 < user < len(arrays.tastes):
-            precision += arrays.tastes[user, PRECISION, j]
-            evidence = arrays.tastes[user, EVIDENCE, j]
-        arrays.singles[MEAN, j], arrays.singles[VARIANCE, j] = evidence / precision, 1 / precision
+    site = arrays.tastes[user if user < len(arrays.tastes) else 0]
+    for j in range(site.shape[1]):
+        _read_coordinate(arrays, j, site[PRECISION, j], site[EVIDENCE, j])
 
 
 @subkernel
@@ -119,25 +127,43 @@ def appeal(arrays: PageArrays, user: int, slots: Slots, optimism: float, seed: i
 
 
 @subkernel
-def _moments(arrays: PageArrays, slots: Slots, at: int) -> tuple[float, float, float]:
-    """The mean of a slot's log odds, and the variances of `b | w` and of `t·v + s`.
+def _add_scaled(target: np.ndarray, scale: float, source: np.ndarray) -> None:
+    for k in range(len(source)):  # LLVM would unroll a constant length, and then not vectorise it
+        target[k] += scale * source[k]
 
-    The first two rows of `scratch` get `x`, and `x - coupling / p`, the slope in `w` once `b` follows it.
+
+@kernel
+def _moments(
+    scratch: np.ndarray, singles: np.ndarray, shared: Shared, site: np.ndarray, coupling: np.ndarray
+) -> tuple[float, float, float, float]:
+    """The means of `w·x + b` and of `t·v`, and the variances of `b | w` and of `t·v`.
+
+    The first row of `scratch` holds `x`. The second gets `x - coupling / p`, the slope in `w` as `b` follows.
     """
-    x, slope, item = arrays.scratch[0], arrays.scratch[1], slots.items[at]
-    x[:], mean, others = 0, slots.shifts[at, MEAN], slots.shifts[at, VARIANCE]
+    x, slope, own = scratch[0], scratch[1], 1 / (site[PRECISION] + 1 / shared.variances[WIDTH])
+    for j in range(len(slope)):
+        slope[j] = x[j] - own * coupling[j]
+    mean, taste, doubt = own * site[EVIDENCE], 0.0, 0.0
     for j in range(WIDTH):
-        x[j] = slots.vectors[at, j]
-        mean += x[j] * arrays.singles[MEAN, j]
-        others += x[j] ** 2 * arrays.singles[VARIANCE, j]
+        mean += slope[j] * shared.mean[j] + slope[WIDTH + j] * shared.mean[WIDTH + j]
+        taste += x[j] * singles[MEAN, j]
+        doubt += x[j] * x[j] * singles[VARIANCE, j]
+    return mean, taste, own, doubt
+
+
+@subkernel
+def _read_slot(arrays: PageArrays, slots: Slots, at: int) -> tuple[float, float, float, float]:
+    """`_moments`, with the context's shift added to the taste."""
+    x, vector, item = arrays.scratch[0], slots.vectors[at], slots.items[at]
+    for j in range(len(vector)):
+        x[j], x[WIDTH + j] = vector[j], 0
     for group in range(GROUPS):
         x[FIRST_GROUP + group] = slots.groups[at, group]
     x[arrays.positions[at]] = 1
-    own = 1 / (arrays.sites[item, PRECISION] + 1 / arrays.shared.variances[WIDTH])
-    for j in range(DIMS):
-        slope[j] = x[j] - own * arrays.couplings[item, j]
-        mean += slope[j] * arrays.shared.mean[j]
-    return mean + own * arrays.sites[item, EVIDENCE], own, others
+    mean, taste, own, doubt = _moments(
+        arrays.scratch, arrays.singles, arrays.shared, arrays.sites[item], arrays.couplings[item]
+    )
+    return mean, taste + slots.shifts[at, MEAN], own, doubt + slots.shifts[at, VARIANCE]
 
 
 @subkernel
@@ -158,76 +184,101 @@ def _learn_slot(
     arrays: PageArrays, user: int, slots: Slots, at: int, rate: float, clicks: float
 ) -> tuple[float, float]:
     """Returns the slope and the curvature of the log likelihood in the context's shift."""
-    mean, own, others = _moments(arrays, slots, at)
+    common, personal, own, others = _read_slot(arrays, slots, at)
     x, slope, gain = arrays.scratch[0], arrays.scratch[1], arrays.scratch[2]
-    shared, item = arrays.shared, slots.items[at]
-    gain[:], variance, rest = 0, own + others, slots.shifts[at, MEAN]
+    shared, item, variance = arrays.shared, slots.items[at], own + others
+    gain[:] = 0
     for j in range(DIMS):
         if slope[j]:
-            for k in range(DIMS):
-                gain[k] += slope[j] * shared.covariance[j, k]
-    for j in range(DIMS):
-        variance += gain[j] * slope[j]
-    pull, curvature = _settle(mean, variance, rate, clicks)
+            _add_scaled(gain, slope[j], shared.covariance[j])
+    for j in range(WIDTH):
+        variance += gain[j] * slope[j] + gain[WIDTH + j] * slope[WIDTH + j]
+    pull, curvature = _settle(common + personal, variance, rate, clicks)
     # As a measurement: z = mean + residual / curvature, with the precision `curvature`.
     residual, damping = pull * (1 + curvature * variance), curvature / (1 + curvature * variance)
+    _add_scaled(shared.mean, pull, gain)
     for j in range(DIMS):
         if gain[j]:
-            shared.mean[j] += gain[j] * pull
-            scale = damping * gain[j]
-            for k in range(DIMS):
-                shared.covariance[j, k] -= scale * gain[k]
-    for j in range(WIDTH):
-        taste, doubt = arrays.singles[MEAN, j], arrays.singles[VARIANCE, j]
-        rest += x[j] * taste
-        if user and x[j]:
+            _add_scaled(shared.covariance[j], -damping * gain[j], gain)
+    for j in range(WIDTH if user else 0):
+        if x[j]:
+            taste, doubt = arrays.singles[MEAN, j], arrays.singles[VARIANCE, j]
             share = 1 / (1 + curvature * (variance - x[j] ** 2 * doubt))
             site = arrays.tastes[user, :, j]
             kept = MOST_TASTE_PRECISION / max(site[PRECISION], MOST_TASTE_PRECISION)
             site[PRECISION] = kept * site[PRECISION] + share * curvature * x[j] ** 2
             site[EVIDENCE] = kept * site[EVIDENCE] + share * x[j] * (curvature * x[j] * taste + residual)
+            _read_coordinate(arrays, j, site[PRECISION], site[EVIDENCE])
     if item:
-        share, site = 1 / (1 + curvature * others), arrays.sites[item]
+        share, site, coupling = 1 / (1 + curvature * others), arrays.sites[item], arrays.couplings[item]
         kept = MOST_ITEM_PRECISION / max(site[PRECISION], MOST_ITEM_PRECISION)
         site[PRECISION] = kept * site[PRECISION] + share * curvature
-        site[EVIDENCE] = kept * site[EVIDENCE] + share * (curvature * (mean - rest) + residual)
-        for j in range(DIMS):
-            arrays.couplings[item, j] = kept * arrays.couplings[item, j] + share * curvature * x[j]
+        site[EVIDENCE] = kept * site[EVIDENCE] + share * (curvature * common + residual)
+        for j in range(len(coupling)):
+            coupling[j] = kept * coupling[j] + share * curvature * x[j]
     return pull, damping
 
 
-@kernel
-def learn_page(
-    arrays: PageArrays, user: int, slots: Slots, clicked: np.ndarray, weight: float, out: np.ndarray
-) -> None:
-    """clicked (n,) is 0 or 1. The groups are overwritten, less their means.
+@subkernel
+def _recent_pages(counts: Any, clock: int) -> float:
+    return counts.recent * 0.5 ** ((clock - counts.when) / PAGES_HALF_LIFE)
 
-    out (4, n) gets each slot's share of a first click as predicted, and by position alone; then the slope and
-    the curvature in its shift.
-    """
-    count, total, by_position = len(clicked), 0.0, 0.0
+
+@kernel
+def optimism_at(arrays: PageArrays, clock: int) -> float:
+    """From 0 to 1. To show an item teaches nothing unless the page is reported."""
+    recent = _recent_pages(arrays.counts[0], clock)
+    return recent / (recent + FEW_PAGES)
+
+
+@subkernel
+def _bounded_exp(value: float) -> float:
+    return math.exp(min(max(value, -_FURTHEST), _FURTHEST))
+
+
+@subkernel
+def predict_page(arrays: PageArrays, user: int, slots: Slots, out: np.ndarray) -> float:
+    """Fills out (OUTPUTS, n + 1) up to `CHANCE`, but for `WON`, and returns `Σe`. The groups are centred."""
+    count, counts, total, by_position = len(slots.items), arrays.counts[0], 0.0, 0.0
     for group in range(GROUPS):
         centre = 0.0
         for at in range(count):
-            centre += slots.groups[at, group] / count
+            centre += slots.groups[at, group]
         for at in range(count):
-            slots.groups[at, group] -= centre
+            slots.groups[at, group] -= centre / count
     read_taste(arrays, user)
-    clicks = 0.0
     for at in range(count):
-        mean, own, others = _moments(arrays, slots, at)
-        out[0, at] = math.exp(min(max(mean + (own + others) / 2, -_FURTHEST), _FURTHEST))
-        out[1, at] = math.exp(min(max(arrays.shared.mean[arrays.positions[at]], -_FURTHEST), _FURTHEST))
-        out[2, at] = (own + others) / 2
-        total, by_position, clicks = total + out[0, at], by_position + out[1, at], clicks + clicked[at]
+        common, personal, own, others = _read_slot(arrays, slots, at)
+        out[PULL, at] = _bounded_exp((own + others) / 2)  # what doubt adds to the odds, for `learn_page`
+        out[SHARE, at] = _bounded_exp(common + personal) * out[PULL, at]
+        out[BY_POSITION, at] = _bounded_exp(arrays.shared.mean[arrays.positions[at]])
+        total, by_position = total + out[SHARE, at], by_position + out[BY_POSITION, at]
+    rate, several = (counts.clicked + 0.5) / (counts.pages + 1), (counts.clicks + 1) / (counts.clicked + 1)
+    for at in range(count):
+        out[SHARE, at] /= 1 + total
+        out[BY_POSITION, at] *= rate / by_position
+        out[CHANCE, at] = min(several * out[SHARE, at], 1.0)
+    out[SHARE, count], out[BY_POSITION, count] = 1 / (1 + total), 1 - rate
+    return total
+
+
+@subkernel
+def learn_page(
+    arrays: PageArrays, user: int, slots: Slots, total: float, weight: float, clock: int, out: np.ndarray
+) -> None:
+    """After `predict_page`, which gave `total`. Reads `WON` in `out`, and writes `PULL` and `DAMPING`."""
+    count, counts, clicks = len(slots.items), arrays.counts[0], 0
+    for at in range(count):
+        clicks += out[WON, at] > 0
     # The slope in zᵢ is clickedᵢ - eᵢ·rate, which is a Poisson count's, so the slots can be learned in turn.
-    rate = max(clicks - 1, 0.0) / total + 1 / (1 + total)
+    rate = weight * (max(clicks - 1, 0) / total + 1 / (1 + total))
     for at in range(count):
-        out[0, at], out[1, at] = out[0, at] / (1 + total), out[1, at] / by_position
-        if weight > 0:
-            read_taste(arrays, user)
-            own_rate = weight * rate * math.exp(out[2, at])
-            out[2, at], out[3, at] = _learn_slot(arrays, user, slots, at, own_rate, weight * clicked[at])
-    for j in range(DIMS if weight > 0 else 0):
+        out[PULL, at], out[DAMPING, at] = _learn_slot(
+            arrays, user, slots, at, rate * out[PULL, at], weight * out[WON, at]
+        )
+    for j in range(DIMS):
         doubt = arrays.shared.covariance[j, j]
         arrays.shared.covariance[j, j] += DRIFT * max(arrays.prior[j] - doubt, 0.0)
+    counts.recent, counts.when = _recent_pages(counts, clock) + 1, clock
+    counts.pages, counts.longest = counts.pages + 1, max(counts.longest, count)
+    counts.clicked, counts.clicks = counts.clicked + (clicks > 0), counts.clicks + clicks
