@@ -58,7 +58,7 @@ def most_like(
 def _likeness_of_behaviour(layout: Layout, item: int) -> np.ndarray:
     """(rows,) up to one: the mean of the factors' cosine and the links' share of the strongest link."""
     arrays, likeness = layout.arrays, np.zeros(len(layout.catalogue))
-    few = priors.FEW_LINKS * link_unit(layout.history.clock)
+    few = priors.FEW_LINKS * (unit := link_unit(layout.history.clock))
     places, vectors = arrays.factors.places, arrays.factors.vectors
     if item < len(places) and places[item]:
         # The vector of an item that few have met is short, and its direction is chance.
@@ -72,9 +72,10 @@ def _likeness_of_behaviour(layout: Layout, item: int) -> np.ndarray:
     if len(links := links[links["item"] > 0]):
         # Only the weight beyond chance counts, or the most popular items would be like everything.
         totals = arrays.items["total"][links["item"]]
-        chance = owner["total"] * totals / (arrays.items["total"].sum() + few)
-        excess = np.maximum(links["weight"] - chance, 0) / np.sqrt(totals + few)
-        likeness[links["item"]] += excess / (excess.max() or 1) * owner["total"] / (owner["total"] + few) / 2
+        chance, sizes = owner["total"] * totals / (arrays.items["total"].sum() + few), np.sqrt(totals + few)
+        excess = np.maximum(links["weight"] - chance - np.sqrt(chance * unit), 0) / sizes
+        strongest = (links["weight"] / sizes).max()
+        likeness[links["item"]] += excess / strongest * owner["total"] / (owner["total"] + few) / 2
     return likeness
 
 
@@ -102,9 +103,11 @@ def _likeness_of_features(entries: np.ndarray, names: Mapping[int, Name], candid
         parts["kind"], [1, rarities, rarities / np.sqrt(np.bincount(feature)[feature]), 0]
     )
     if (embedded := parts["kind"] == _COORDINATE).any():
-        parts["weight"][embedded] = priors.EMBEDDING_WORTH / (
-            np.linalg.norm(parts["value"][embedded]) + 1e-300
-        )
+        # Several embeddings are joined, each in the unit that gives this item's a length of one.
+        lengths = np.sqrt(np.bincount(feature[embedded], parts["value"][embedded] ** 2))
+        parts["scale"][embedded] = np.where(lengths > 0, lengths, 1)[feature[embedded]]
+        parts["value"][embedded] /= parts["scale"][embedded]
+        parts["weight"][embedded] = priors.EMBEDDING_WORTH / np.sqrt(np.count_nonzero(lengths) or 1)
     _write_likeness(parts, candidates, out)
     return out / (parts["weight"][~embedded].sum() + priors.EMBEDDING_WORTH * embedded.any())
 
@@ -127,6 +130,7 @@ def _write_likeness(parts: np.ndarray, candidates: Sparse, out: np.ndarray) -> N
                 elif part.kind == _TAG:
                     tags += part.weight
                 else:
+                    value /= part.scale
                     product, square = product + part.weight * part.value * value, square + value * value
             key, value, cursor = next_entry(candidates, row, cursor)
         # An item with every tag is not like every other.

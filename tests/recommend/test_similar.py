@@ -1,3 +1,5 @@
+import random
+
 import numpy as np
 import pytest
 
@@ -43,6 +45,25 @@ def test_embeddings_are_ordered_by_their_cosine():
     learner = taught(stocked({n: {"text": vector.tolist()} for n, vector in enumerate(vectors)}))
     cosines = vectors @ vectors[0] / np.linalg.norm(vectors, axis=1)
     assert learner.similar(0, 8) == np.argsort(-cosines)[1:9].tolist()
+
+
+def test_each_of_two_embeddings_counts_whatever_its_unit():
+    vectors = np.random.default_rng(0).normal(size=(2, 40, 6))
+    vectors /= np.linalg.norm(vectors, axis=2, keepdims=True)
+    products = {
+        n: {"text": vectors[0, n].tolist(), "photo": (50 * vectors[1, n]).tolist()} for n in range(40)
+    }
+    cosines = np.einsum("eij,ej->i", vectors, vectors[:, 0])
+    assert taught(stocked(products)).similar(0, 8) == np.argsort(-cosines)[1:9].tolist()
+
+
+def test_behaviour_that_is_only_chance_leaves_the_order_to_the_features():
+    draw = random.Random(0)
+    events = [met(draw.randrange(1000), draw.choice(list(shoes())))[0] for _ in range(3000)]
+    learner = taught(stocked(shoes()), events)
+    assert (
+        np.mean([kinds_of([item, *learner.similar(item, 3)]) == kinds_of([item]) for item in shoes()]) > 0.8
+    )
 
 
 def test_scores_fall_from_at_most_one_and_nothing_in_common_is_no_likeness():
