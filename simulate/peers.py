@@ -40,7 +40,7 @@ class Differences:
         return [(column, x - y) for column, (x, y) in enumerate(pairs) if x != y]
 
 
-def _token(name: str) -> str:
+def token(name: str) -> str:
     """An id as a VW feature name, in which spaces, colons and bars have meanings."""
     return name.replace(" ", "_").replace(":", "_").replace("|", "_")
 
@@ -48,11 +48,11 @@ def _token(name: str) -> str:
 def vw_examples(stream: Stream) -> list[str]:
     """Each event in VW's format, without its label."""
     if isinstance(stream, RatingStream):
-        return [f"|u u{_token(u)} |i i{_token(i)}" for u, i in zip(stream.users, stream.items, strict=True)]
+        return [f"|u u{token(u)} |i i{token(i)}" for u, i in zip(stream.users, stream.items, strict=True)]
     differences = Differences(stream.catalogue)
     return [
-        f"|u u{_token(user)} |d {' '.join(f'f{k}:{value:.5g}' for k, value in differences(a, b))}"
-        f" |i i{_token(a)}:1 i{_token(b)}:-1"
+        f"|u u{token(user)} |d {' '.join(f'f{k}:{value:.5g}' for k, value in differences(a, b))}"
+        f" |i i{token(a)}:1 i{token(b)}:-1"
         for user, a, b in zip(stream.users, stream.a, stream.b, strict=True)
     ]
 

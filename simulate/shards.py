@@ -23,7 +23,7 @@ MOST_LOSS = 0.02
 def _run(address: str, stream: Stream, shards: int) -> tuple[float, float]:
     """The prequential score over all shards, and the CPU microseconds for each event."""
     catalogue_topic = uuid.uuid4().hex
-    topic = topics.send(address, stream, shards, catalogue_topic)
+    topic = topics.send(address, topics.events_of(stream), shards, catalogue_topic)
     start = time.process_time()
     summary = topics.consume(address, topic, shards=shards, catalogue_topic=catalogue_topic)
     seconds = time.process_time() - start

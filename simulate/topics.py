@@ -2,7 +2,7 @@
 
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -32,10 +32,10 @@ def events_of(stream: Stream) -> Iterator[dict[str, Any]]:
         yield {"type": kind, **row}
 
 
-def send(address: str, stream: Stream, partitions: int = 1, catalogue_topic: str | None = None) -> str:
+def send(address: str, events: Iterable[Any], partitions: int = 1, catalogue_topic: str | None = None) -> str:
     """Into a new topic, whose name it gives."""
     topic, connection = uuid.uuid4().hex, Connection(bootstrap_servers=address)
-    produce(events_of(stream), topic, connection, partitions=partitions, catalogue_topic=catalogue_topic)
+    produce(events, topic, connection, partitions=partitions, catalogue_topic=catalogue_topic)
     return topic
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from simulate.scale.feeding import BATCH, Record, Subject, peak_megabytes
-from simulate.speed.timing import RANK_BAR, cpu_seconds, per_user
+from simulate.speed.timing import cost_of, per_user
 from simulate.tables import Rows, verdict
 from streampref import load, save
 from streampref.simulation import Answers
@@ -39,8 +39,7 @@ def million_users(subject: Subject) -> Rows:
     size = "{:,} events, {users:,} users, {items:,} items".format(simulation.answers, **model.counts())
     yield size, f"{record.rate():,.0f} events a second", ""
     yield "Peak resident memory", f"{peak_megabytes():,.0f} MB", verdict("1 GB", peak_megabytes() < 1000)
-    kept = record.rate(0.9, 1.0) / record.rate(0.1, 0.2)
-    yield "The last tenth's rate against the second tenth's", f"{kept:.0%}", verdict("70%", kept >= 0.7)
+    yield record.rate_kept()
     # A batch does all that its single calls would, so this bounds the longest call of the whole stream.
     stall, position = record.seconds.max(), record.sizes[: record.seconds.argmax()].sum()
     figure = f"{1e3 * stall:.0f} ms, after {position:,} events"
@@ -49,13 +48,11 @@ def million_users(subject: Subject) -> Rows:
     longest = _longest_learn_one(subject, model, more.blocks())
     name = f"The longest of {more.answers:,} further `learn_one` calls"
     yield name, f"{1e3 * longest:.0f} ms", verdict("100 ms", longest < 0.1)
-    ranking = per_user(partial(model.rank, k=10), 200)
-    yield "The top 10 items for one user", f"{1e3 * ranking:.2f} ms", verdict("1 ms", ranking < RANK_BAR)
+    ranking = per_user(partial(model.rank, k=10), 200).cpu
+    yield "The top 10 items for one user", f"{1e3 * ranking:.2f} ms", verdict("1 ms", ranking < 1e-3)
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "model.streampref")
-        saving, loading = (
-            cpu_seconds(call, repeats=1) for call in (partial(save, model, file), partial(load, file))
-        )
+        saving, loading = (cost_of(call).cpu for call in (partial(save, model, file), partial(load, file)))
         figure = f"{saving:.1f} s and {loading:.1f} s, {file.stat().st_size / 1e6:,.0f} MB"
     yield "Saving and loading", figure, verdict("5 s", max(saving, loading) < 5)
 
@@ -77,6 +74,15 @@ def usual_size(subject: Subject) -> Rows:
 
 def ten_times(subject: Subject) -> Rows:
     return _plain("Ten times as many of each", subject, **{name: 10 * size for name, size in USUAL.items()})
+
+
+def long_histories(subject: Subject) -> Rows:
+    simulation = subject.simulation(5_000_000, 100_000, 500)
+    answers = simulation.columns()
+    shuffled = answers[np.random.default_rng(0).permutation(len(answers))]
+    record = subject.feed_answers(subject.model(simulation), [shuffled])
+    yield _cost(f"{simulation.scenario.users:,} users with 50 answers each, in no order", record)
+    yield record.rate_kept()
 
 
 def wide_items(subject: Subject) -> Rows:
@@ -150,6 +156,7 @@ CASES = {
     "million": million_users,
     "usual": usual_size,
     "ten-times": ten_times,
+    "histories": long_histories,
     "heavy-user": heavy_user,
     "wide": wide_items,
     "strangers": endless_strangers,

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from simulate.tables import verdict
 from streampref import HPref, PolynomialRater
 from streampref.simulation import Answers, Simulation, simulate
 
@@ -70,6 +71,11 @@ class Record:
         events, seconds = (np.cumsum(np.append(0, column)) for column in (self.sizes, self.seconds))
         began, ended = np.interp(np.array([start, stop]) * events[-1], events, seconds)
         return float((stop - start) * events[-1] / (ended - began))
+
+    def rate_kept(self) -> tuple[str, str, str]:
+        """A row of the results."""
+        kept = self.rate(0.9, 1.0) / self.rate(0.1, 0.2)
+        return "The last tenth's rate against the second tenth's", f"{kept:.0%}", verdict("70%", kept >= 0.7)
 
 
 def peak_megabytes() -> float:

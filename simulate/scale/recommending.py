@@ -51,8 +51,7 @@ def million_users(subject: Subject) -> Rows:
     size = "{:,} ratings and {:,} interactions from {:,} users".format(*counts)
     yield size, f"{record.rate():,.0f} events a second; longest batch {1e3 * record.seconds.max():.0f} ms", ""
     yield "Peak resident memory", f"{peak_megabytes():,.0f} MB", verdict("1.5 GB", peak_megabytes() < 1500)
-    kept = record.rate(0.9, 1.0) / record.rate(0.1, 0.2)
-    yield "The last tenth's rate against the second tenth's", f"{kept:.0%}", verdict("70%", kept >= 0.7)
+    yield record.rate_kept()
 
 
 def _views(users: int, items: int, count: int, rng: np.random.Generator) -> Iterator[Event]:

@@ -1,68 +1,125 @@
-"""Time streampref beside its peers, on the public streams in DATA and on freshly simulated ones."""
+"""Time every kind of event through every way in, every query and start-up, beside the peers.
 
+The streams are freshly simulated. The public ones in DATA, if it is given, join the paths that have bars.
+Kafka needs Java and Maven, for a broker of its own. Each row goes to standard error as it is measured.
+"""
+
+import gc
 import os
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack
+from functools import cache
 from importlib.metadata import version
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
+from typing import TextIO
 
 import click
 from threadpoolctl import threadpool_limits
 
-from simulate import online
-from simulate.speed import learning, queries, recommending, replay, service, startup
-from simulate.streams import Stream, read_streams, simulated
+from simulate import topics
+from simulate.speed import queries, startup, summary, workloads
+from simulate.speed.bars import BARS
+from simulate.speed.timing import Row
+from simulate.speed.ways import SIDE_WAYS, WAYS, Contest, applies
+from simulate.speed.workloads import FORMS, SHOWN, Workload
+from simulate.streams import read_streams
 from simulate.tables import DATA_FOLDER
-from streampref import HPref, PolynomialRater
-from streampref.simulation import simulate
+from streampref.kafka import batches
 
-SECTIONS = ["choices", "ratings", "clicks", "recommending", "replay", "queries", "http", "start-up"]
-
-
-def _simulated_streams(events: int, seed: int) -> list[Stream]:
-    users = max(2, events // 20)
-    return [
-        simulated("simulated choices", simulate("heavy-tailed", answers=events, users=users, seed=seed)),
-        simulated("simulated ratings", simulate("ratings", answers=events, users=users, seed=seed)),
-    ]
+STARTS = ("start-up", "first-start")
+KINDS = (*SHOWN, "query", *STARTS)
 
 
-def _load_kernels() -> None:
-    """That is start-up, which is timed on its own."""
-    for scenario, features, delay in product(("mixed", "ratings"), (True, False), (0, 1)):
-        online.run(simulated(scenario, simulate(scenario, 3000, show_features=features)), delay)
-    HPref().predict_pairs([None], [0], [1])
-    PolynomialRater().predict_ratings([None], [0])
+def _with_bars(ways: Collection[str], kind: str, length: str = "long") -> list[str]:
+    bars = [bar for bar in BARS if bar.length == length]
+    return [way for way in ways if way not in SIDE_WAYS and any(bar.covers(kind, "id", way) for bar in bars)]
+
+
+def _workloads(
+    kinds: Collection[str], forms: Collection[str], ways: Collection[str], events: int, seed: int
+) -> Iterator[tuple[Workload, Collection[str]]]:
+    for kind, form in product(kinds, forms):
+        if kind in SHOWN:
+            yield from ((workload, ways) for workload in workloads.simulated(kind, form, events, seed))
+    if "pair" in kinds and "id" in forms and (some := _with_bars(ways, "pair", "huge")):
+        yield workloads.long_histories(events, seed), some
+
+
+def _measured(workload: Workload, ways: Collection[str], broker: Callable[[], str]) -> Iterator[Row]:
+    contest = Contest(workload, broker)
+    for way in ways:
+        if applies(way, workload):
+            gc.collect()
+            gc.freeze()  # so that no side pays for walking the streams that are held here
+            yield contest.row(way)
+    gc.unfreeze()
 
 
 @click.command(help=__doc__)
-@click.argument("data", type=DATA_FOLDER)
+@click.argument("data", type=DATA_FOLDER, required=False)
 @click.argument("names", nargs=-1, metavar="[STREAMS]...")
-@click.option("--only", multiple=True, type=click.Choice(SECTIONS), help="May be repeated.")
 @click.option(
-    "--events", type=click.IntRange(100), default=100_000, show_default=True, help="Per simulation."
+    "--kind", "kinds", multiple=True, default=KINDS, type=click.Choice(KINDS), help="May be repeated."
+)
+@click.option("--form", "forms", multiple=True, default=FORMS, type=click.Choice(FORMS), help="Likewise.")
+@click.option(
+    "--way",
+    "ways",
+    multiple=True,
+    default=WAYS + SIDE_WAYS,
+    type=click.Choice(WAYS + SIDE_WAYS),
+    help="Likewise.",
+)
+@click.option(
+    "--events", type=click.IntRange(100), default=50_000, help="Pairs in a long stream; the rest follow."
 )
 @click.option("--seed", type=click.IntRange(0), help="For the simulations. A new one each run by default.")
-def main(data: Path, names: tuple[str, ...], only: tuple[str, ...], events: int, seed: int | None) -> None:
+@click.option("--slowest", type=click.IntRange(0), default=6, help="How many of the slowest rows to list.")
+@click.option(
+    "--csv", "file", type=click.File("w", "utf-8", lazy=False), help="Write every row, slowest first."
+)
+@click.option("--by-record", is_flag=True, help="As where kafka-python cannot hand over whole batches.")
+def main(
+    data: Path | None,
+    names: tuple[str, ...],
+    kinds: tuple[str, ...],
+    forms: tuple[str, ...],
+    ways: tuple[str, ...],
+    events: int,
+    seed: int | None,
+    slowest: int,
+    file: TextIO | None,
+    by_record: bool,
+) -> None:
     seed = int.from_bytes(os.urandom(2)) if seed is None else seed
     packages = ", ".join(f"{name} {version(name)}" for name in ("numba", "river", "vowpalwabbit"))
     click.echo(f"Python {platform.python_version()} on {platform.machine()}, {packages}; seed {seed}.")
-    streams = read_streams(data, names) + _simulated_streams(events, seed)
-    sections: dict[str, Callable[[], None]] = {
-        "choices": lambda: learning.print_choices(streams),
-        "ratings": lambda: learning.print_ratings(streams),
-        "clicks": lambda: recommending.print_learning(streams, events, seed),
-        "recommending": lambda: recommending.print_cost(events, seed),
-        "replay": lambda: replay.print_replay(streams),
-        "queries": lambda: queries.print_queries(events, seed),
-        "http": lambda: service.print_service(events, seed),
-        "start-up": startup.print_startup,
-    }
-    with threadpool_limits(1):
-        _load_kernels()
-        for name in only or SECTIONS:
-            sections[name]()
+    if by_record:
+        batches.read_whole_batches = lambda consumer: None
+    public = (
+        (workload, _with_bars(ways, workload.kind))
+        for stream in (read_streams(data, names) if data and "id" in forms else ())
+        for workload in workloads.public(stream)
+        if workload.kind in kinds
+    )
+    rows = []
+    with threadpool_limits(1), ExitStack() as stack:
+        broker = cache(lambda: stack.enter_context(topics.local_broker()))
+        streams = chain(_workloads(kinds, forms, ways, events, seed), public)
+        for row in chain(
+            *(startup.rows(kind) for kind in kinds if kind in STARTS),
+            queries.rows(ways, events, seed) if "query" in kinds else (),
+            (row for workload, some in streams for row in _measured(workload, some, broker)),
+        ):
+            click.echo(" | ".join(str(cell or "") for cell in summary.record(row).values()), err=True)
+            rows.append(row)
+    if not rows:
+        raise click.UsageError("none of these kinds comes in any of these forms and ways")
+    if file:
+        summary.write_csv(rows, file)
+    summary.print_summary(rows, slowest)
 
 
 if __name__ == "__main__":

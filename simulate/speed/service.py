@@ -1,79 +1,104 @@
-"""Requests over loopback, beside the least that a team could write: `BiasedMF` behind FastAPI."""
+"""Requests over loopback, beside the least that a team could write: a peer behind FastAPI.
 
+The client is in this process too, so both sides' times include it.
+"""
+
+import json
 import socket
+import tempfile
 import threading
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
-import numpy as np
+import msgspec
 import uvicorn
-from fastapi import FastAPI
-from river import reco
+from fastapi import FastAPI, Request
 
-from simulate.speed.queries import trained
-from simulate.tables import print_table
-from streampref import Learner
+from simulate.speed.calls import in_batches
+from simulate.speed.rivals import Rival
+from simulate.speed.timing import Clock, Cost, best_of
+from simulate.speed.workloads import Workload
+from streampref.live.receiver import Receiver
 from streampref.web import service
-from streampref.web.sources import InMemory
-
-ITEMS = 1000
 
 
 @contextmanager
-def _serving_peer(model: reco.BiasedMF, items: list[str]) -> Iterator[str]:
-    app = FastAPI()
-
-    @app.get("/predict")
-    async def predict(user: str, item: str) -> dict[str, float]:
-        return {"rating": model.predict_one(user, item)}
-
-    @app.get("/rank")
-    async def rank(user: str, k: int) -> dict[str, list]:
-        return {"items": model.rank(user, set(items))[:k]}
-
+def serving(app: FastAPI) -> Iterator[str]:
+    """Its URL."""
     # asyncio turns Nagle's delay off only on a socket that names its protocol.
     with socket.socket(proto=socket.IPPROTO_TCP) as listener:
         listener.bind(("127.0.0.1", 0))
         listener.listen()
-        server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        try:
+        server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False))
+        with _running(lambda: server.run([listener]), lambda: setattr(server, "should_exit", True)):
             yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        finally:
-            server.should_exit = True
-            thread.join()
 
 
-def _milliseconds(url: str, query: str, users: int) -> np.ndarray:
-    """The median and the 99th percentile, over one connection that is kept alive."""
-    times = []
+@contextmanager
+def _running(run: Callable[[], None], stop: Callable[[], None]) -> Iterator[None]:
+    thread = threading.Thread(target=run)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop()
+        thread.join()
+
+
+@contextmanager
+def client(url: str) -> Iterator[Callable[..., None]]:
+    """Asks for a path, or posts a body to it, over one connection that is kept alive."""
+
+    def ask(path: str, body: bytes | None = None) -> None:
+        connection.request("POST" if body else "GET", path, body, {"Content-Type": "application/json"})
+        response = connection.getresponse()
+        answer = response.read()
+        if response.status != 200:
+            raise RuntimeError(f"{path} failed: {answer!r}")
+
     with closing(HTTPConnection(urlsplit(url).netloc)) as connection:
-        for user in range(users + 1):
-            start = time.perf_counter()
-            connection.request("GET", f"{query}&user=u{user}")
-            response = connection.getresponse()
-            body = response.read()
-            times.append(time.perf_counter() - start)
-            if response.status != 200:
-                raise RuntimeError(f"{query} failed: {body!r}")
-    return 1e3 * np.percentile(times[1:], [50, 99])
+        yield ask
 
 
-def print_service(events: int, seed: int) -> None:
-    chooser, rater, peer = trained(events, ITEMS, seed)
-    users, rows = min(500, events // 20), []
-    source = InMemory(Learner(chooser, rater))
-    with service.start(source, port=0) as ours, _serving_peer(peer, chooser.items()) as theirs:
-        for query in ("/predict?item=i1", "/rank?k=10"):
-            mine, other = (_milliseconds(url, query, users) for url in (ours.url, theirs))
-            cells = ("{:.2f} / {:.2f}".format(*times) for times in (mine, other))
-            rows.append([f"`{query}`", *cells, f"{other[0] / mine[0]:.1f}×"])
-    print_table(
-        f"HTTP with {ITEMS:,} items: median / 99th percentile, milliseconds",
-        ["Request", "streampref", "BiasedMF behind FastAPI", "Ratio of medians"],
-        rows,
-    )
+def _post(url: str, bodies: list[bytes], clock: Clock) -> None:
+    with client(url) as ask:
+        ask("/events", b"[]")  # it has begun to take requests
+        with clock:
+            for body in bodies:
+                ask("/events", body)
+
+
+def post(workload: Workload) -> Cost:
+    """As `serve --learn` does, it writes each batch to its journal before it answers."""
+    bodies = list(map(msgspec.json.encode, in_batches(workload.everything())))
+
+    def trial(clock: Clock) -> None:
+        with (
+            tempfile.TemporaryDirectory() as state,
+            Receiver(state) as receiver,
+            service.start(receiver, port=0) as ours,
+            _running(receiver.run, receiver.stop),
+        ):
+            _post(ours.url, bodies, clock)
+
+    return best_of(trial)
+
+
+def peer(workload: Workload, rival: Rival) -> Cost:
+    """It keeps no journal."""
+    bodies, inputs = list(map(msgspec.json.encode, in_batches(workload.events))), rival.inputs()
+
+    def trial(clock: Clock) -> None:
+        app, waiting = FastAPI(), iter(inputs)
+
+        @app.post("/events")
+        async def events(request: Request) -> None:
+            for _, one in zip(json.loads(await request.body()), waiting, strict=False):
+                step(one)
+
+        with rival.started() as step, serving(app) as url:
+            _post(url, bodies, clock)
+
+    return best_of(trial)

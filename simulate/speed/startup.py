@@ -1,39 +1,43 @@
-"""How long a command takes to start, with its kernels cached. This is wall time, the best of three."""
+"""How long a command takes, from the start of its process to its end."""
 
+import os
+import resource
 import subprocess
 import sys
 import tempfile
-import timeit
-from functools import partial
+import time
+from collections.abc import Iterator
 from pathlib import Path
 
-from simulate.tables import print_table, verdict
+from simulate.speed import timing
+from simulate.speed.timing import Cost, Row
 
 STREAMPREF = str(Path(sys.executable).with_name("streampref"))
-TRIES = 3
 
 
-def run(*command: str) -> None:
-    subprocess.run(command, check=True, capture_output=True)
+def _cost(*command: str, **environment: str) -> Cost:
+    """The CPU time includes that of the processes that it starts."""
+    before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    subprocess.run(command, check=True, capture_output=True, env=os.environ | environment)
+    wall, after = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
+    return Cost(after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, wall)
 
 
-def _row(name: str, command: list[str], bar: float | None) -> list[str]:
-    seconds = min(timeit.repeat(partial(run, *command), number=1, repeat=TRIES))
-    return [name, f"{seconds:.2f}", verdict(bar, seconds < bar) if bar else ""]
-
-
-def print_startup() -> None:
+def rows(kind: str) -> Iterator[Row]:
+    """For "start-up", with the kernels cached; for "first-start", with none."""
     with tempfile.TemporaryDirectory() as folder:
         events, state = f"{folder}/events.jsonl", f"{folder}/state"
-        run(STREAMPREF, "simulate", "--events", "200", "--out", events)
-        run(STREAMPREF, "replay", events, "--state", state)
-        commands = [
-            ("`streampref --help`", [STREAMPREF, "--help"], 0.3),
-            ("`streampref replay` of 200 mixed events", [STREAMPREF, "replay", events, "--json"], 2.5),
-            ("`streampref inspect`", [STREAMPREF, "inspect", "--state", state, "--json"], 2.5),
-            ("Importing `river.reco`", [sys.executable, "-c", "import river.reco"], None),
-            ("Starting VW from Python", [sys.executable, "-m", "vowpalwabbit", "--quiet"], None),
-        ]
-        print_table(
-            "Start-up: seconds", ["Command", "Seconds", "Bar"], (_row(*command) for command in commands)
-        )
+        _cost(STREAMPREF, "simulate", "--events", "200", "--out", events)
+        replay = STREAMPREF, "replay", events, "--json"
+        if kind == "first-start":
+            costs = {"replay": _cost(*replay, NUMBA_CACHE_DIR=f"{folder}/kernels")}
+        else:
+            _cost(*replay, "--state", state)
+            commands = {
+                "--help": (STREAMPREF, "--help"),
+                "replay": replay,
+                "inspect": (STREAMPREF, "inspect", "--state", state, "--json"),
+            }
+            costs = {name: min(_cost(*line) for _ in range(timing.TRIES)) for name, line in commands.items()}
+    for name, cost in costs.items():
+        yield Row(kind, name, "command", "200 mixed events", "short", 1, cost)

@@ -1,76 +1,91 @@
-"""CPU time, and tables of ratios. This loads no peer, so the scale benchmark's memory holds none."""
+"""CPU and wall time, and a row of results. It loads no peer, so the scale benchmark's memory holds none."""
 
+import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
-from statistics import geometric_mean
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-import click
+from numba.core import event
 
-from simulate.tables import print_table, verdict
-
-LONG_STREAM = 30_000
-"""Speed bars are over streams of this many events and more."""
-RANK_BAR = 1e-3
+TRIES, ENOUGH_SECONDS = 3, 0.25
 
 
-class Named(Protocol):
-    @property
-    def name(self) -> str: ...
+class Cost(NamedTuple):
+    """Seconds. The CPU's are those of every thread."""
 
-    def __len__(self) -> int: ...
-
-
-Stream = TypeVar("Stream", bound=Named)
+    cpu: float
+    wall: float
 
 
-def cpu_seconds(work: Callable[[], Any], repeats: int = 3, budget: float = 1.0) -> float:
-    """The best of a few runs, counting every thread. Work that uses up `budget` seconds is not repeated."""
-    times: list[float] = []
-    while len(times) < repeats and sum(times) < budget:
-        start = time.process_time()
-        work()
-        times.append(time.process_time() - start)
-    return min(times)
+class Clock:
+    """Times the part of a trial that is within it."""
+
+    cost: Cost
+
+    def __enter__(self) -> None:
+        self.cost = Cost(time.process_time(), time.perf_counter())
+
+    def __exit__(self, *_: object) -> None:
+        self.cost = Cost(time.process_time() - self.cost.cpu, time.perf_counter() - self.cost.wall)
 
 
-def per_user(call: Callable[[str], Any], users: int) -> float:
-    """Seconds for one call, each for another user so that no cache of one user's answer can help."""
-    call("u0")
-    return cpu_seconds(lambda: [call(f"u{user}") for user in range(1, users + 1)], repeats=1) / users
+def best_of(trial: Callable[[Clock], Any]) -> Cost:
+    """The best of a few runs, or of one if it is long.
 
-
-def print_ratios(
-    title: str,
-    streams: list[Stream],
-    measure: Callable[[Stream], dict[str, float]],
-    ratios: Mapping[tuple[str, str], float | None],
-) -> list[dict[str, float]]:
-    """`measure` gives each contender's seconds on a stream; `ratios` gives (ours, peer) pairs their bars.
-
-    Returns the seconds that each of the short streams took.
+    A run that imported a module or loaded a kernel is made again, since start-up is timed on its own.
     """
-    if not streams:
-        return []
-    seconds = [measure(stream) for stream in streams]
+    costs: list[Cost] = []
+    while len(costs) < TRIES and sum(cost.wall for cost in costs) < ENOUGH_SECONDS:
+        clock, modules = Clock(), len(sys.modules)
+        with event.install_recorder("numba:compiler_lock") as loads:
+            trial(clock)
+        if not loads.buffer and len(sys.modules) == modules:
+            costs.append(clock.cost)
+    return min(costs)
 
-    def rows() -> Iterator[list[str]]:
-        for stream, times in zip(streams, seconds, strict=True):
-            rates = [f"{len(stream) / taken:,.0f}" for taken in times.values()]
-            yield [
-                stream.name,
-                f"{len(stream):,}",
-                *rates,
-                *(f"{times[b] / times[a]:.2f}×" for a, b in ratios),
-            ]
 
-    header = ["Stream", "Events", *seconds[0], *(f"{ours} / {peer}" for ours, peer in ratios)]
-    print_table(f"{title}: events per CPU second", header, rows())
-    click.echo()
-    long = [times for stream, times in zip(streams, seconds, strict=True) if len(stream) >= LONG_STREAM]
-    for (ours, peer), bar in ratios.items() if long else ():
-        speedups = [times[peer] / times[ours] for times in long]
-        mean, lowest = geometric_mean(speedups), min(speedups)
-        mark = f" Bar {verdict(f'{bar}× and none under 1×', mean >= bar and lowest >= 1)}." if bar else ""
-        click.echo(f"- {ours} / {peer}: geometric mean {mean:.2f}×, lowest {lowest:.2f}×.{mark}")
-    return [times for stream, times in zip(streams, seconds, strict=True) if len(stream) < LONG_STREAM]
+def cost_of(work: Callable[[], Any]) -> Cost:
+    def trial(clock: Clock) -> None:
+        with clock:
+            work()
+
+    return best_of(trial)
+
+
+def per_user(call: Callable[[str], Any], users: int) -> Cost:
+    """For one call. Each is for another user, so that no cache of one user's answer can help."""
+    call("u0")
+    clock = Clock()
+    with clock:
+        for user in range(1, users + 1):
+            call(f"u{user}")
+    return Cost(*(seconds / users for seconds in clock.cost))
+
+
+@dataclass(frozen=True)
+class Row:
+    """`count` events or calls took `ours`, and took `peer`, if there is one, `theirs`."""
+
+    kind: str
+    form: str
+    way: str
+    stream: str
+    length: str
+    count: int
+    ours: Cost
+    peer: str = ""
+    theirs: Cost | None = None
+
+    @property
+    def rate(self) -> float:
+        return self.count / self.ours.cpu
+
+    @property
+    def ratio(self) -> float | None:
+        """How many times as fast as the peer, by CPU time."""
+        return self.theirs and self.theirs.cpu / self.ours.cpu
+
+    @property
+    def wall_ratio(self) -> float | None:
+        return self.theirs and self.theirs.wall / self.ours.wall

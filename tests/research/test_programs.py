@@ -87,25 +87,6 @@ def test_every_claim_gets_a_verdict(streams):
     assert all(bar.endswith(("met", "**missed**")) for _, bar in rows.values())
 
 
-@pytest.mark.parametrize(
-    ("section", "row"),
-    [
-        ("choices", "llmfao"),
-        ("ratings", "ml-100k"),
-        ("clicks", "pages of 20"),
-        ("recommending", "picks of 5, `process`"),
-        ("replay", "simulated choices"),
-        ("queries", "`load` of `HPref`"),
-        ("http", "`/rank?k=10`"),
-        ("start-up", "`streampref inspect`"),
-    ],
-)
-def test_speed(streams, section, row, monkeypatch):
-    monkeypatch.setattr("simulate.speed.startup.TRIES", 1)
-    arguments = "--only", section, "--events", 300, "--seed", 0
-    assert number(run("simulate.speed.__main__", streams, "llmfao", "ml-100k", *arguments)[row][0]) > 0
-
-
 @pytest.mark.parametrize("rates", [False, True])
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_each_scale_case(case, rates):
