@@ -38,8 +38,9 @@ def rereadings(
     """One for each plan, or none if nothing is to be left out. `readings` opens the plans' files again."""
     logs, detour = [file_log(recovery, plan.scan.name) for plan in plans], recovery.detour
     skipped = {stretch.log for stretch in detour.stretches if isinstance(stretch, Span)}
+    bars = any(fate.gone for fate in detour.ahead)
     if FORMER_LEDGERS not in sources or not any(
-        (plan.verdicts == NEW).any() and (detour.barred or plan.scan.forgotten or log in skipped)
+        (plan.verdicts == NEW).any() and (bars or plan.scan.forgotten or log in skipped)
         for plan, log in zip(plans, logs, strict=True)
     ):
         return []

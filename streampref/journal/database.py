@@ -33,7 +33,7 @@ PRAGMA auto_vacuum = FULL;
 PRAGMA journal_mode = WAL;
 BEGIN;
 CREATE TABLE requests (id INTEGER PRIMARY KEY, first, count, time, users, body);
-CREATE TABLE forgets (id INTEGER PRIMARY KEY);  -- the requests with a forget that is not carried out here yet
+CREATE TABLE forgets (id INTEGER PRIMARY KEY);  -- the requests that still hold a forget
 CREATE TABLE keys (id INTEGER PRIMARY KEY, key UNIQUE, digest, first, count, time);
 PRAGMA user_version = {VERSION};
 COMMIT;

@@ -4,7 +4,7 @@
 """
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from pathlib import Path
@@ -27,19 +27,19 @@ def position(sources: Mapping[str, Any]) -> int:
     return sources.get("journal", {}).get("next", 0)
 
 
-def skipped(sources: Mapping[str, Any]) -> list[list[int]]:
-    return sources.get("journal", {}).get("skip", [])
+def skipped(sources: Mapping[str, Any]) -> list[range]:
+    return [range(*stretch) for stretch in sources.get("journal", {}).get("skip", [])]
 
 
 def moved_to(sources: Mapping[str, Any], offset: int) -> dict[str, Any]:
     """The journal's entry of `sources`, at the journal's end. Events still to come are never passed over."""
-    skip = [[first, min(end, offset)] for first, end in skipped(sources) if first < offset]
+    skip = [[one.start, min(one.stop, offset)] for one in skipped(sources) if one.start < offset]
     return {"journal": {"next": offset} | ({"skip": skip} if skip else {})}
 
 
-def passing_over(sources: Mapping[str, Any], stretches: Iterable[Sequence[int]]) -> dict[str, Any]:
-    """`sources` that also pass over these pairs of a first offset and an end."""
-    skip = sorted({(first, end) for first, end in (*skipped(sources), *stretches) if first < end})
+def passing_over(sources: Mapping[str, Any], stretches: Iterable[range]) -> dict[str, Any]:
+    """`sources` that also pass over these offsets."""
+    skip = sorted({(one.start, one.stop) for one in (*skipped(sources), *stretches) if one})
     entry = {"next": position(sources), "skip": list(map(list, skip))}
     return {**sources, "journal": entry} if skip else dict(sources)
 
@@ -54,7 +54,7 @@ def catch_up(
     with database.opened(folder) as db:
         if db is None or not (offsets := range(position(sources), database.span_of(db).stop)):
             return sources
-        events = _events(db, folder, offsets, [range(*stretch) for stretch in skipped(sources)])
+        events = _events(db, folder, offsets, skipped(sources))
         while part := list(islice(events, _EVENTS_AT_ONCE_WHILE_SERVING if lock else _EVENTS_AT_ONCE)):
             batch = Batch.of(part)
             with lock or nullcontext():
@@ -64,7 +64,7 @@ def catch_up(
 
 def _events(db: sqlite3.Connection, folder: Path, offsets: range, skip: list[range]) -> Iterator[Event]:
     skip = [stretch for stretch in skip if stretch.stop > offsets.start]
-    erased = erasures(db, offsets) if skip else {}
+    erased = erasures(db, offsets, skip=skip) if skip else {}
     for first, body in _requests(db, folder, offsets):
         events = database.events_in(body)
         if not skip:

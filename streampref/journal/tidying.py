@@ -4,7 +4,7 @@ import sqlite3
 import threading
 import time
 from array import array
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from streampref.core.errors import StateError
@@ -22,7 +22,7 @@ _PAUSE_SECONDS = 0.002
 _tidying = threading.Lock()
 
 
-def tidy(folder: Path, keep_from: int, erased_to: int, users: Collection[Id] = ()) -> None:
+def tidy(folder: Path, keep_from: int, erased_to: int, users: Collection[Id] = (), skip: Sequence[range] = ()) -> None:
     """Drop the events before `keep_from`, and erase those of `users` and of all forgotten before `erased_to`.
 
     No kept checkpoint may be before the one offset, or hold a user who was forgotten before the other. It
@@ -34,11 +34,14 @@ def tidy(folder: Path, keep_from: int, erased_to: int, users: Collection[Id] = (
         db.execute("PRAGMA synchronous = NORMAL")  # nothing here is acknowledged
         _drop(db, keep_from)
         # Oldest first, so that after a crash the forget and the merges are still there to find the rest by.
-        for id_, places in sorted(erasures(db, range(erased_to), users).items()):
+        for id_, places in sorted(erasures(db, range(erased_to), users, skip).items()):
             with transaction(db):
                 blank(db, id_, places)
             time.sleep(_PAUSE_SECONDS)
-        db.execute("DELETE FROM forgets WHERE id < ?", [STRIDE * erased_to])
+        query = "SELECT id, body FROM forgets LEFT JOIN requests USING (id) WHERE id < ?"
+        for id_, body in db.execute(query, [STRIDE * erased_to]).fetchall():
+            if body is None or Forget not in map(type, events_in(body).values()):
+                db.execute("DELETE FROM forgets WHERE id = ?", [id_])
         query = "SELECT id FROM keys WHERE time > ? ORDER BY id LIMIT 1"
         (fresh,) = db.execute(query, [time.time() - KEY_SECONDS]).fetchone() or [STRIDE * erased_to]
         _delete_before(db, "keys", fresh)
@@ -62,24 +65,51 @@ def _delete_before(db: sqlite3.Connection, table: str, end: int) -> None:
         time.sleep(_PAUSE_SECONDS)
 
 
-def erasures(db: sqlite3.Connection, offsets: range, users: Collection[Id] = ()) -> dict[int, list[int]]:
+def erasures(
+    db: sqlite3.Connection, offsets: range, users: Collection[Id] = (), skip: Sequence[range] = ()
+) -> dict[int, list[int]]:
     """By request, the places of the events that go with `users` and with the forgets among these offsets.
 
-    It reads backwards, keeping the ids whose earlier events belong to someone forgotten.
+    A merge in `skip` has been passed over, and has saved nothing from a later forget of its guest.
     """
     query = "SELECT id FROM forgets WHERE id >= ? AND id < ?"
     forgets = {id_ for (id_,) in db.execute(query, [STRIDE * offsets.start, STRIDE * offsets.stop])}
-    gone, found = set(map(str, users)), dict[int, list[int]]()
-    hashes = set(user_hashes(gone))
+    trail = _Trail(users)
     end = STRIDE * database.span_of(db).stop if users else max(forgets, default=-1) + 1
     for id_, named in _backwards(db, STRIDE * offsets.start, end):
-        if id_ in forgets or not hashes.isdisjoint(array("I", named)):
-            (body,) = db.execute("SELECT body FROM requests WHERE id = ?", [id_]).fetchone()
-            for place, event in reversed(events_in(body).items()):
-                # A later forget stays, since a checkpoint may still hold its user.
-                if (id_ in forgets or type(event) is not Forget) and _goes(event, gone, hashes):
-                    found.setdefault(id_, []).append(place)
-    return found
+        if id_ in forgets or not trail.hashes.isdisjoint(array("I", named)):
+            for first, body in db.execute("SELECT first, body FROM requests WHERE id = ?", [id_]).fetchall():
+                for place, event in reversed(events_in(body).items()):
+                    # A later forget stays, since a checkpoint may still hold its user.
+                    if id_ in forgets or type(event) is not Forget:
+                        passed = type(event) is Merge and any(first + place in stretch for stretch in skip)
+                        trail.follow(event, id_, place, passed)
+    return {id_: places for id_, places in trail.found.items() if places}
+
+
+class _Trail:
+    """Is shown the events backwards, and keeps the ids whose earlier events belong to someone forgotten."""
+
+    def __init__(self, users: Collection[Id]) -> None:
+        self.found: dict[int, list[int]] = {}
+        self.hashes = set(user_hashes(users))
+        self._gone: dict[str, tuple[int, int] | None] = dict.fromkeys(map(str, users))
+        """With the place of the id's own forget."""
+
+    def follow(self, event: Event, id_: int, place: int, passed: bool) -> None:
+        user = getattr(event, "user", None)
+        if goes := isinstance(event, Forget) or (user is not None and str(user) in self._gone):
+            self.found.setdefault(id_, []).append(place)
+        if not isinstance(event, Forget | Merge):
+            return
+        earlier = str(event.old if isinstance(event, Merge) else user)
+        if goes:
+            self._gone[earlier] = (id_, place) if isinstance(event, Forget) else None
+            self.hashes.update(user_hashes([earlier]))
+        elif not passed and (forget := self._gone.pop(earlier, None)):
+            # What this id did before belongs to a user who stays. Its forget is needed if a rollback
+            # passes over the merge.
+            self.found[forget[0]].remove(forget[1])
 
 
 def _backwards(db: sqlite3.Connection, least: int, end: int) -> Iterator[tuple[int, bytes]]:
@@ -87,20 +117,6 @@ def _backwards(db: sqlite3.Connection, least: int, end: int) -> Iterator[tuple[i
     while rows := db.execute(query, [least, end]).fetchall():
         yield from rows
         end = rows[-1][0]
-
-
-def _goes(event: Event, gone: set[str], hashes: set[int]) -> bool:
-    """Whether the event is erased. Updates the ids, and their hashes, for the events before it."""
-    user = getattr(event, "user", None)
-    goes = isinstance(event, Forget) or (user is not None and str(user) in gone)
-    if isinstance(event, Forget | Merge):
-        earlier = str(event.old if isinstance(event, Merge) else user)
-        if goes:
-            gone.add(earlier)
-            hashes.update(user_hashes([earlier]))
-        else:  # what this id did before now belongs to a user who stays
-            gone.discard(earlier)
-    return goes
 
 
 def blank(db: sqlite3.Connection, id_: int, places: Iterable[int]) -> None:

@@ -7,7 +7,10 @@ from collections.abc import Callable, Iterator
 
 
 class FairLock:
-    """A lock that is given in order of asking, so that every waiting query precedes the next slice."""
+    """A lock that is given in order of asking, so that every waiting query precedes the next slice.
+
+    Its holder may take it again.
+    """
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
@@ -16,7 +19,7 @@ class FairLock:
     def __enter__(self) -> None:
         me = threading.get_ident()
         with self._changed:
-            self._queue.append(me)
+            (self._queue.appendleft if self._queue and self._queue[0] == me else self._queue.append)(me)
             try:
                 self._changed.wait_for(lambda: self._queue[0] == me)
             except BaseException:  # Ctrl-C must not leave a place that nobody will give up

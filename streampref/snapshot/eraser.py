@@ -86,7 +86,7 @@ class Eraser:
                         one.path.unlink(missing_ok=True)
         positions = [journal.position(one.sources) for one in kept]
         self._claim.require_current()
-        journal.tidy(self._claim.folder, keep_from=min(positions), erased_to=max(positions))
+        journal.tidy(self._claim.folder, min(positions), max(positions), skip=journal.skipped(newest.sources))
 
     def _replace(self, partial: Path, path: Path) -> None:
         with self.files:
@@ -97,12 +97,8 @@ class Eraser:
 
 def erased(old: Checkpoint, erasures: Erasures, serial: int, sources: Mapping[str, Any]) -> Checkpoint:
     """`old`, which is used up, without those forgotten by the checkpoint with this serial and sources."""
-    forgotten, _ = erasures.after(layout.serial_of(old.path)).trace(old.recovery.detour.undone_merges)
     learner, own = old.learner, old.sources
-    if forgotten:
-        learner.witness = None
-        for user in erasures.ids_in(learner.to_state(), forgotten):
-            learner.forget_user(user)
+    if forgotten := old.recovery.erase(learner, erasures.after(layout.serial_of(old.path))):
         if "files" in own:
             names = {file["name"] for file in files_of(sources.get("files"))}
             own["files"] = ledger_with(names, own["files"], learner.events)
@@ -112,8 +108,6 @@ def erased(old: Checkpoint, erasures: Erasures, serial: int, sources: Mapping[st
                 for guest, user, when in merges
                 if erasures.digest(guest) not in forgotten
             ]
-    # A checkpoint of format 1 has no salt of its own yet.
-    old.recovery.erasures = replace(old.recovery.erasures, salt=erasures.salt)
     return replace(old, header=msgspec.structs.replace(old.header, erased_to=serial))
 
 

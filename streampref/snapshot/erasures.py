@@ -2,23 +2,23 @@
 
 import hashlib
 import secrets
-from collections import Counter
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from streampref.core.types import Id
 
+if TYPE_CHECKING:
+    from streampref.learner import Learner
+
 NOBODY = 0
 SERIAL, USER, INTO = range(3)
 """The columns of a row: the first checkpoint to cover it, the user, and whom they were merged into. That is
-`NOBODY` for a forget."""
-Merges: TypeAlias = dict[int, set[int]]
-"""For each user, the guests who were merged into them."""
+`NOBODY` for a forget, and the user again to say that one of their earlier merges has been passed over."""
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,10 @@ class Erasures:
         (hasher := self._hasher.copy()).update(str(user).encode("utf-8", "surrogatepass"))
         return int.from_bytes(hasher.digest())
 
-    def ids_in(self, state: Any, digests: Container[int]) -> list[Id]:
-        """Those of the ids in a learner's state that have these digests, in a repeatable order."""
-        return list(dict.fromkeys(id_ for id_ in _ids(state) if self.digest(id_) in digests))
+    def ids_in(self, learner: "Learner", digests: Collection[int]) -> list[Id]:
+        """Those of a learner's ids that have these digests, in a repeatable order."""
+        ids = _ids(learner.to_state()) if digests else ()
+        return list(dict.fromkeys(id_ for id_ in ids if self.digest(id_) in digests))
 
     def plus(self, serial: int, rows: Iterable[tuple[int, int]]) -> Self:
         added = np.array([(serial, *row) for row in rows], np.uint64).reshape(-1, 3)
@@ -50,31 +51,6 @@ class Erasures:
 
     def has_forgets(self) -> bool:
         return bool((self.rows[:, INTO] == NOBODY).any())
-
-    def trace(self, earlier: Merges) -> tuple[Counter[int], Merges]:
-        """How often each user was forgotten, or merged into one who then was; and the other merges.
-
-        The `earlier` merges came before all the rows.
-        """
-        forgotten, merges = Counter[int](), {host: set(guests) for host, guests in earlier.items()}
-        later = []
-        for user, into in self.rows[::-1, [USER, INTO]].tolist():
-            if into == NOBODY or into in forgotten:
-                forgotten[user] += 1
-            else:
-                later.append((user, into))
-        forgotten.update(take_guests(set(forgotten), [merges]))
-        for user, into in later:
-            merges.setdefault(into, set()).add(user)
-        return forgotten, merges
-
-
-def take_guests(hosts: set[int], merges: list[Merges]) -> set[int]:
-    """All who were merged into these users, also through others. Those merges are removed."""
-    guests = set[int]()
-    while hosts := {guest for some in merges for host in hosts for guest in some.pop(host, ())}:
-        guests |= hosts
-    return guests
 
 
 def _ids(state: Any) -> Iterator[str]:

@@ -2,11 +2,15 @@
 
 A restored checkpoint has been erased of everyone who was forgotten since. Their events are still in the
 source, so those are left out too, until the forget is met again: the user may have come back after it.
+
+An id that was merged into a user, and forgotten afterwards, has left its answers with that user. Checkpoints
+from before the merge hold them under an *alias*, which has nothing of the id, until the merge is met again.
 """
 
-from collections import Counter, deque
-from collections.abc import Mapping
-from contextlib import suppress
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import msgspec
@@ -18,7 +22,8 @@ from streampref.core.types import Id, State
 from streampref.events import Forget, Merge
 from streampref.events.batch import OTHER, Batch
 from streampref.learner.user_export import export_user
-from streampref.snapshot.erasures import NOBODY, Erasures, Merges, take_guests
+from streampref.snapshot.erasures import INTO, NOBODY, USER, Erasures
+from streampref.snapshot.fates import Fate, Fates, Merges
 from streampref.snapshot.stretches import Period, Span
 
 if TYPE_CHECKING:
@@ -31,11 +36,11 @@ class Detour(msgspec.Struct, omit_defaults=True):
     stretches: list[Span | Period] = []
     horizon: dict[str, int] = {}
     """How far each log had been read, while the state is behind that. What lies before it has been *seen*."""
-    barred: dict[int, int] = {}
-    """The users whose seen events are left out, and how many of their forgets are still to be met."""
-    undone_merges: Merges = {}
+    ahead: list[Fate] = []
+    """The merges and forgets that are still to be met again."""
     passed_merges: Merges = {}
-    """Merges still to be met again, and those passed over. To forget the user is to forget that guest."""
+    """To forget the user is to forget these guests."""
+    aliased: set[int] = set()
     closed: dict[str, int] = {}
     """Item events that were forwarded from these partitions, from these offsets on, have been undone."""
 
@@ -44,13 +49,13 @@ class Detour(msgspec.Struct, omit_defaults=True):
         return msgspec.convert(recovery["detour"] if recovery else {}, cls, str_keys=True)
 
 
-class _Sifted(NamedTuple):
-    """A merge or a forget."""
+class _Step(NamedTuple):
+    """What a merge or a forget entails."""
 
-    user: int
-    into: int
-    passed: bool = False
-    again: bool = False
+    again: bool
+    """The record has it already."""
+    guests: set[int]
+    """Those who go with a forget, although the learner has not merged them."""
 
 
 class Recovery:
@@ -59,116 +64,176 @@ class Recovery:
         self.detour = Detour.of(state)
         self.forgotten: list[Id] = []
         """Since the last checkpoint. This is never saved."""
+        self._ahead = Fates(self.detour.ahead)
         self._unsaved: list[tuple[int, int]] = []
-        self._coming: deque[_Sifted] = deque()
+        self._hidden: dict[int, Id] = {}
+        """Ids that have been learned again since the last checkpoint, and need their alias before the next."""
+        self._coming: dict[tuple[int, int], deque[_Step]] = defaultdict(deque)
         """`sift` sees a batch before the learner does, and leaves word here for `witness`."""
 
     def to_state(self) -> State:
         detour = msgspec.to_builtins(self.detour, str_keys=True, order="deterministic")
         return {"salt": self.erasures.salt.hex(), "erasures": self.erasures.rows, "detour": detour}
 
-    def witness(self, learner: "Learner", user: Id, into: Id | None) -> None:
-        """The learner is about to merge `user` into another, or else to forget them."""
-        who, new = self._digest(user), self._digest(into)
-        if who and into is None:
-            self._note_forget(learner, user, who)
-        elif who and new and new != who:
-            self._note_merge(who, new)
-
-    def sift(self, batch: Batch, seen: np.ndarray, passed: np.ndarray) -> np.ndarray:
-        """Which rows to learn, given which have been seen and which lie in a stretch. Forgets always are."""
-        others, users, barred = batch.rows(OTHER), batch.users.copy(), self.detour.barred
-        users[others] = [getattr(event, "user", None) for event in batch.a[others]]
-        keep, watched = ~passed, np.zeros(len(batch), bool)
-        watched[others] = [isinstance(event, Forget | Merge) for event in batch.a[others]]
-        for row in np.flatnonzero(watched | (seen & keep & bool(barred))).tolist():
-            event, who = batch.a[row], self._digest(users[row])
-            is_barred = bool(seen[row]) and who in barred
-            if isinstance(event, Forget):
-                keep[row] = True
-                self._coming.append(_Sifted(who, NOBODY, again=is_barred))
-                if is_barred:
-                    self._lift(who)
-                elif not seen[row]:
-                    self._bar(who)
-            elif is_barred:
-                keep[row] = False
-                if isinstance(event, Merge):
-                    self._lift(self._digest(event.old))
-            elif isinstance(event, Merge) and who:
-                self._coming.append(_Sifted(self._digest(event.old), who, passed=bool(passed[row])))
-        return keep
-
-    def end_batch(self) -> None:
-        """All that `sift` let through has been learned."""
-        self._catch_up_with(None)
-
-    def settle(self, serial: int, reached: Mapping[str, int]) -> None:
-        """The checkpoint `serial` is about to be written, with each log read as far as `reached`."""
-        self.end_batch()
-        self.erasures, self._unsaved = self.erasures.plus(serial, self._unsaved), []
-        detour, self.forgotten = self.detour, []
-        detour.horizon = {log: end for log, end in detour.horizon.items() if reached.get(log, 0) < end}
-        if not detour.horizon:
-            for host, guests in detour.undone_merges.items():
-                self._pass_over(guests, host)
-            detour.barred, detour.undone_merges = {}, {}
-
-    def go_back(self, serial: int, newest: "Recovery", reached: Mapping[str, int]) -> None:
-        """This is of the checkpoint `serial`, and takes over from `newest`, which had read to `reached`."""
-        self.erasures, detour = newest.erasures, self.detour
-        forgotten, detour.undone_merges = self.erasures.after(serial).trace(detour.undone_merges)
-        detour.barred = dict(Counter(detour.barred) + forgotten)
-        detour.horizon = dict(Counter(newest.detour.horizon) | Counter(reached))
-
-    def _digest(self, user: Any) -> int:
+    def digest(self, user: Any) -> int:
         """`NOBODY` for None, and for a bad id, which the learner refuses."""
         with suppress(EventError):
             return NOBODY if user is None else self.erasures.digest(check_id(user, "user"))
         return NOBODY
 
-    def _bar(self, who: int) -> None:
-        if self.detour.horizon and who:
-            self.detour.barred[who] = self.detour.barred.get(who, 0) + 1
-
-    def _lift(self, who: int) -> None:
-        if (left := self.detour.barred.pop(who, 0) - 1) > 0:
-            self.detour.barred[who] = left
-
-    def _catch_up_with(self, event: tuple[int, int] | None) -> _Sifted | None:
-        """What `sift` made of this event, if it saw it. Notes the merges passed over before it, or all."""
-        if event is None or any(one[:2] == event and not one.passed for one in self._coming):
-            while self._coming:
-                if (one := self._coming.popleft()).passed:
-                    self._pass_over({one.user}, one.into)
-                elif one[:2] == event:
-                    return one
-        return None
-
-    def _note_merge(self, who: int, new: int) -> None:
-        self._catch_up_with((who, new))
-        if who in (undone := self.detour.undone_merges.get(new, set())):
-            undone.remove(who)  # the record has it already
-        else:
+    def witness(self, learner: "Learner", user: Id, into: Id | None) -> None:
+        """The learner is about to merge `user` into another, or else to forget them."""
+        who, new = self.digest(user), self.digest(into)
+        if who in (NOBODY, new) or (into is not None and not new):
+            return
+        coming = self._coming.get((who, new))
+        step = coming.popleft() if coming else self._follow(who, new, seen=False)
+        if who in self.detour.aliased:
+            self.detour.aliased.remove(who)
+            with _unwitnessed(learner):
+                learner.merge_user(_alias(who), user)
+        # A forget that is met again finds nobody, unless a file of erasures is used anew.
+        if not step.again or (not new and export_user(learner, user, worths=False)["known"]):
             self._unsaved.append((who, new))
-        self._pass_over(self.detour.passed_merges.pop(who, set()), new)
+            self.forgotten += [] if new else [user]
+        self.forgotten += self._erase(learner, step.guests)
 
-    def _pass_over(self, guests: set[int], host: int) -> None:
-        if guests:
-            self.detour.passed_merges.setdefault(host, set()).update(guests)
+    def sift(self, batch: Batch, seen: np.ndarray, passed: np.ndarray) -> np.ndarray:
+        """Which rows to learn, given which have been seen and which lie in a stretch. Forgets always are."""
+        others, users = batch.rows(OTHER), batch.users.copy()
+        users[others] = [getattr(event, "user", None) for event in batch.a[others]]
+        keep, watched = ~passed, np.zeros(len(batch), bool)
+        watched[others] = [isinstance(event, Forget | Merge) for event in batch.a[others]]
+        for row in np.flatnonzero(watched | (seen & keep & self._ahead.bars)).tolist():
+            event, who, is_seen = batch.a[row], self.digest(users[row]), bool(seen[row])
+            if isinstance(event, Forget):
+                keep[row] = True
+                if who:
+                    self._coming[who, NOBODY].append(self._follow(who, NOBODY, is_seen))
+                continue
+            if is_seen and self._ahead.is_gone(who):
+                keep[row] = False
+            elif is_seen and self._ahead.is_hidden(who):
+                self._hidden[who] = users[row]
+            if isinstance(event, Merge) and who and (old := self.digest(event.old)) not in (NOBODY, who):
+                if keep[row]:
+                    self._coming[old, who].append(self._follow(old, who, is_seen))
+                elif fate := self._ahead.find(old, who):
+                    self._pass_over(fate)
+                else:
+                    self.link(old, who)
+        return keep
 
-    def _note_forget(self, learner: "Learner", user: Id, who: int) -> None:
-        merges = [self.detour.passed_merges]
-        if (sifted := self._catch_up_with((who, NOBODY))) is None:
-            self._bar(who)
-        # One that is met again is in the record, and finds nobody, unless a file of erasures is used anew.
-        if not (sifted and sifted.again) or export_user(learner, user, worths=False)["known"]:
-            self._unsaved.append((who, NOBODY))
-            self.forgotten.append(user)
-            merges.append(self.detour.undone_merges)
-        if guests := take_guests({who}, merges):
-            for digest in sorted(guests):  # even one whom the learner lacks may be in older checkpoints
-                self._unsaved.append((digest, NOBODY))
-                self._bar(digest)
-            for guest in self.erasures.ids_in(learner.to_state(), guests):
-                learner.forget_user(guest)
+    def link(self, guest: int, host: int) -> None:
+        """The guest's answers are the host's, although the learner will not merge them."""
+        self.detour.passed_merges.setdefault(host, set()).add(guest)
+
+    def end_batch(self) -> None:
+        """All that `sift` let through has been learned, or refused."""
+        self._coming.clear()
+
+    def settle(self, learner: "Learner", serial: int, reached: Mapping[str, int]) -> None:
+        """The checkpoint `serial` is about to be written, with each log read as far as `reached`."""
+        self.end_batch()
+        detour = self.detour
+        for who, user in self._hidden.items():
+            if self._ahead.is_hidden(who) or self._ahead.is_gone(who):
+                self._hide(learner, user)
+        detour.horizon = {log: end for log, end in detour.horizon.items() if reached.get(log, 0) < end}
+        if not detour.horizon:
+            for fate in self._ahead.left():
+                if not (fate.met or fate.gone):
+                    self._pass_over(fate)
+            self._ahead = Fates()
+        detour.ahead, self.erasures = self._ahead.left(), self.erasures.plus(serial, self._unsaved)
+        self._unsaved, self._hidden, self.forgotten = [], {}, []
+
+    def erase(self, learner: "Learner", later: Erasures) -> set[int]:
+        """Take from this checkpoint's learner the ids that are forgotten in what came `later`, and give them."""
+        self.erasures = replace(self.erasures, salt=later.salt)  # format 1 has none of its own yet
+        passed = [(guest, host) for host, guests in self.detour.passed_merges.items() for guest in guests]
+        fates = Fates([*self._ahead.staying(), *_fates(later)])
+        gone, hidden = fates.gone(), fates.hidden()
+        # They are in no order, so whatever becomes of their hosts' present runs.
+        while guests := {guest for guest, host in passed if host in gone} - gone:
+            gone |= guests
+        self._erase(learner, gone)
+        for user in self.erasures.ids_in(learner, hidden - gone):
+            self._hide(learner, user)
+        return gone | hidden
+
+    def go_back(self, serial: int, newest: "Recovery", reached: Mapping[str, int]) -> None:
+        """This is of the checkpoint `serial`, and takes over from `newest`, which had read to `reached`."""
+        self.erasures, detour = newest.erasures, self.detour
+        self._ahead = Fates([*detour.ahead, *_fates(self.erasures.after(serial))])
+        detour.ahead = self._ahead.left()
+        detour.horizon = dict(Counter(newest.detour.horizon) | Counter(reached))
+
+    def _follow(self, who: int, into: int, seen: bool) -> _Step:
+        """Bring the detour up to a merge or a forget that is to be learned."""
+        again = self._advance(who, into, seen)
+        passed, guests = self.detour.passed_merges, set[int]()
+        if into:
+            for guest in passed.pop(who, ()):
+                self.link(guest, into)
+        if not again:
+            guests = self._expect(who, into, seen)
+        hosts = set() if into else {who} | guests
+        while hosts := {guest for host in hosts for guest in passed.pop(host, ())}:
+            for guest in sorted(hosts):  # even one whom the learner lacks may be in older checkpoints
+                if not self._advance(guest, NOBODY, again):
+                    self._unsaved.append((guest, NOBODY))
+                    hosts |= self._expect(guest, NOBODY, seen=False)
+            guests |= hosts
+        return _Step(again, guests)
+
+    def _advance(self, who: int, into: int, seen: bool) -> bool:
+        """Whether it was ahead. The id's merges that were ahead of it will not come now."""
+        fate = self._ahead.find(who, into) if seen or into else None
+        for earlier in self._ahead.merges_before(who, fate) if fate or not seen else ():
+            self._pass_over(earlier)
+        if fate:
+            self._ahead.meet(fate)
+        return fate is not None
+
+    def _expect(self, who: int, into: int, seen: bool) -> set[int]:
+        """A new forget comes after all that has been seen, so it also bars the user's events there."""
+        bars = bool(self.detour.horizon) and not (seen or into)
+        return self._ahead.add(Fate(who, into, gone=not into, met=not bars))
+
+    def _pass_over(self, merge: Fate) -> None:
+        self._ahead.meet(merge)
+        if not merge.gone or merge.loose:
+            self.link(merge.user, merge.into)
+        if not (merge.gone or merge.loose):
+            self._unsaved.append((merge.user, merge.user))
+
+    def _erase(self, learner: "Learner", digests: set[int]) -> list[Id]:
+        users = self.erasures.ids_in(learner, digests)
+        with _unwitnessed(learner):
+            for user in [*users, *map(_alias, sorted(digests & self.detour.aliased))]:
+                learner.forget_user(user)
+        self.detour.aliased -= digests
+        return users
+
+    def _hide(self, learner: "Learner", user: Id) -> None:
+        self.detour.aliased.add(who := self.digest(user))
+        with _unwitnessed(learner):
+            learner.merge_user(user, _alias(who))
+
+
+def _fates(erasures: Erasures) -> Iterator[Fate]:
+    return (Fate(user, into) for user, into in erasures.rows[:, [USER, INTO]].tolist())
+
+
+def _alias(who: int) -> str:
+    return f"merged-{who:016x}"
+
+
+@contextmanager
+def _unwitnessed(learner: "Learner") -> Iterator[None]:
+    witness, learner.witness = learner.witness, None
+    try:
+        yield
+    finally:
+        learner.witness = witness

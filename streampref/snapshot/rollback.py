@@ -84,7 +84,7 @@ def _restored(source: Path, path: Path, skips: Skips, closed: dict[str, int], no
     recovery.detour.closed |= closed
     skips.add_to(recovery, newest.recovery)
     spans = [one for one in recovery.detour.stretches if isinstance(one, Span) and one.log == JOURNAL]
-    sources = journal.passing_over(sources, [(span.first, span.last + 1) for span in spans])
+    sources = journal.passing_over(sources, [range(span.first, span.last + 1) for span in spans])
     undone = (*old.header.undone, (serial, new_serial))
     header = msgspec.structs.replace(
         newest.header, written=now, erased_to=new_serial, undone=undone, rolled_back=now

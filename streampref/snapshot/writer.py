@@ -51,14 +51,14 @@ class Writer:
         """Add a checkpoint and prune old ones. `lock` is held only while the learner lists its state."""
         self.require_current()
         if self.recovery.forgotten and not self._journals:  # first: the checkpoint will not have the ids
-            journal.tidy(self._claim.folder, keep_from=0, erased_to=0, users=self.recovery.forgotten)
+            journal.tidy(self._claim.folder, 0, 0, self.recovery.forgotten, journal.skipped(sources))
         self._sequence += 1
         path, recovery = self._claim.path(self._sequence), self.recovery
         serial = layout.serial_of(path)
         self._header = replace(self._header, written=round(time.time(), 3), erased_to=serial)
         with lock or nullcontext():
             learner.witness = recovery.witness
-            recovery.settle(serial, kafka_source.reached(sources))
+            recovery.settle(learner, serial, kafka_source.reached(sources))
             state = Checkpoint(learner, sources, routing, path, self._header, recovery).to_state()
         try:
             container.write(state, path)

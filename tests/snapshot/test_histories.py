@@ -17,32 +17,35 @@ from streampref.snapshot.stretches import Span, covered
 LOG, LENGTH = "topic:0", 90
 
 
-def stream_of(rng):
-    """Users are forgotten and come back. Each guest logs in once, or first becomes another guest."""
-    users, guests, events = ["ann", "bob", "cat"], ["g0", "g1", "g2"], []
+def stream_of(rng, shared):
+    """Users are forgotten and come back. A guest logs in, or first becomes another guest, and their id may
+    then be forgotten. With `shared` devices, it is also used again.
+    """
+    users, guests, former, events = ["ann", "bob", "cat"], ["g0", "g1", "g2"], [], []
     for at in range(LENGTH):
-        if (draw := rng.random()) < 0.08:
-            events.append(Forget(user=rng.choice(users)))
-        elif draw < 0.2:
-            old = guests.pop(rng.randrange(3))
+        if (draw := rng.random()) < 0.12:
+            events.append(Forget(user=rng.choice(users + former[-3:])))
+        elif draw < 0.26:
+            former.append(old := guests.pop(rng.randrange(3)))
             events.append(Merge(old=old, user=rng.choice(users + guests)))
-            guests.append(f"g{3 + at}")
+            guests.append(old if shared else f"g{3 + at}")
         else:
             events.append(Rating(user=rng.choice(users + guests), item="eel", rating=at % 5))
     return events
 
 
 def survivors(events, passed):
-    """Who holds each rating that is left, by its offset."""
-    holder, person = {}, {}
+    """Who holds each rating that is left, by its offset. After a merge that is passed over, both may erase it."""
+    holder, owners = {}, {}
     for at, event in enumerate(events):
         if isinstance(event, Forget):
-            holder = {one: user for one, user in holder.items() if person[one] != event.user}
+            holder = {one: user for one, user in holder.items() if event.user not in owners[one]}
         elif isinstance(event, Merge):
-            for names in [person] if at in passed else [person, holder]:
-                names.update({one: event.user for one, user in names.items() if user == event.old})
+            for one in [one for one in holder if event.old in owners[one]]:
+                owners[one] = owners[one] - (set() if at in passed else {event.old}) | {event.user}
+                holder[one] = event.user if holder[one] == event.old and at not in passed else holder[one]
         elif at not in passed:
-            holder[at] = person[at] = event.user
+            holder[at], owners[at] = event.user, {event.user}
     return holder
 
 
@@ -67,20 +70,26 @@ def learn(state, events, end, rng, crash=False):
     writer.close()
 
 
-@pytest.mark.parametrize("seed", [22, 34, 54])
-def test_nobody_is_brought_back_and_nobody_else_is_lost(tmp_path, seed):
+@pytest.mark.parametrize(("seed", "shared"), [(22, False), (34, False), (54, True)])
+def test_nobody_is_brought_back_and_nobody_else_is_lost(tmp_path, seed, shared):
     rng, state = random.Random(seed), StateFolder(tmp_path, "4")
-    events, passed, saved = stream_of(rng), set(), 0
+    events, passed, saved = stream_of(rng, shared), set(), 0
+    merges = {at for at, event in enumerate(events) if isinstance(event, Merge)}
     for end in [30, *(rng.randint(20, LENGTH) for _ in range(4)), LENGTH]:
         crash, known = saved > 0 and end < LENGTH and rng.random() < 0.2, saved
         for learner, offset in learn(state, events, end, rng, crash):
-            allowed = survivors(events[: max(known, offset)], passed)
+            # The guest of a merge that is newly passed over stays until a forget is met that now erases them.
+            allowed = survivors(events[: max(known, offset)], passed - merges)
             assert held(learner, events).total() <= sum(at < offset for at in allowed)
         saved = saved if crash else max(saved, end)
         if end < LENGTH:
             (kept,) = restorable(state)
             target = rng.choice([one for one in kept if kept[-1].header.follows(one.serial)])
             first = target.sources["kafka"]["topics"]["topic"]["offsets"][0] + rng.randint(0, 10)
-            passed.update(range(first, last := first + rng.randint(1, 10)))
-            roll_back(state, [target], Skips(spans=[Span(LOG, first, last - 1, "")]))
+            stretch = range(first, first + rng.randint(1, 10))
+            # With a shared id, a merge that is passed over leaves two people's answers under one name.
+            stretch = sorted(set(stretch) - merges) if shared else stretch
+            passed.update(stretch)
+            roll_back(state, [target], Skips(spans=[Span(LOG, at, at, "") for at in stretch]))
     assert held(state.newest().learner, events) == Counter(survivors(events, passed).values())
+    assert state.newest().learner.ratings.counts()["users"] == len(set(survivors(events, passed).values()))
