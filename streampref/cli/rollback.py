@@ -58,11 +58,14 @@ def command(
     skips = skips_of(shards, skip_time, skip_offsets, skip_lines, clear_skips)
     targets = choose(shards, to, skips)
     restored = [_described(one, number, shards[number]) for number, one in enumerate(targets)]
+    again = {"learn_again": _read_since(targets, shards)}
     if dry_run:
-        _show({"would_restore": restored}, as_json)
+        _show({"would_restore": restored} | again, as_json)
         return
     roll_back(folder, targets, skips)
-    _show({"restored": restored} | _passed_over(restorable(folder)) | {"undo": _undo(shards)}, as_json)
+    _show(
+        {"restored": restored} | _passed_over(restorable(folder)) | again | {"undo": _undo(shards)}, as_json
+    )
 
 
 def _described(one: "Outline", shard: int, kept: Sequence["Outline"]) -> dict[str, Any]:
@@ -82,6 +85,20 @@ def _described(one: "Outline", shard: int, kept: Sequence["Outline"]) -> dict[st
         "copy_of": copied and layout.name_of(copied),
         "undone": not kept[-1].header.follows(one.serial),
     }
+
+
+def _read_since(targets: Sequence["Outline"], shards: Sequence[Sequence["Outline"]]) -> list[str]:
+    """The files and the topics whose events the state loses, until it is given them again."""
+    from streampref.events.ledger import files_of
+    from streampref.report.saved import data_names
+    from streampref.snapshot.kafka_source import positions, reached
+
+    files, topics = [], []
+    for target, (*_, newest) in zip(targets, shards, strict=True):
+        had, offsets = files_of(target.sources.get("files")), reached(target.sources)
+        files += [file["name"] for file in files_of(newest.sources.get("files")) if file not in had]
+        topics += [at.topic for at in positions(newest.sources) if at.offset > offsets.get(at.log, 0)]
+    return data_names(files, topics)
 
 
 def _passed_over(shards: Sequence[Sequence["Outline"]]) -> dict[str, Any]:
@@ -116,6 +133,8 @@ def _show(result: dict[str, Any], as_json: bool) -> None:
         ]
         show_sections([table("Next offsets", [">shard", "checkpoint", "of", ">offset"], rows)])
     show_sections(f"Passed over: {printable(label)}" for label in result.get("passed_over", []))
+    if names := result.get("learn_again"):
+        show_sections([f"To be learned again, in this order: {printable(', '.join(names))}"])
     if "undo" in result:
         show_sections([f"Start learning again. To undo this, roll back with:\n{result['undo']}"])
 

@@ -6,7 +6,7 @@ hold a journal.
 
 from streampref.journal.database import named_in, offset_at, span, texts_in
 from streampref.journal.finding import events_of
-from streampref.journal.relearning import catch_up, moved_to, passing_over, position, skipped
+from streampref.journal.relearning import catch_up, is_passed_over, moved_to, passing_over, position, skipped
 from streampref.journal.tidying import tidy
 from streampref.journal.writing import OWNER, Entry, Journal, Receipt, require_free
 
@@ -17,6 +17,7 @@ __all__ = [
     "Receipt",
     "catch_up",
     "events_of",
+    "is_passed_over",
     "moved_to",
     "named_in",
     "offset_at",

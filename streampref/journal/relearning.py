@@ -16,6 +16,7 @@ from streampref.events.batch import Batch
 from streampref.journal import database
 from streampref.journal.database import SPACERS, STRIDE
 from streampref.journal.tidying import erasures
+from streampref.journal.writing import Receipt
 from streampref.learner import Learner
 
 _EVENTS_AT_ONCE, _EVENTS_AT_ONCE_WHILE_SERVING = 16_384, 256
@@ -29,6 +30,11 @@ def position(sources: Mapping[str, Any]) -> int:
 
 def skipped(sources: Mapping[str, Any]) -> list[range]:
     return [range(*stretch) for stretch in sources.get("journal", {}).get("skip", [])]
+
+
+def is_passed_over(sources: Mapping[str, Any], request: Receipt) -> bool:
+    first, last = request.offset, request.offset + request.events - 1
+    return any(first in stretch and last in stretch for stretch in skipped(sources))
 
 
 def moved_to(sources: Mapping[str, Any], offset: int) -> dict[str, Any]:
@@ -64,7 +70,7 @@ def catch_up(
 
 def _events(db: sqlite3.Connection, folder: Path, offsets: range, skip: list[range]) -> Iterator[Event]:
     skip = [stretch for stretch in skip if stretch.stop > offsets.start]
-    erased = erasures(db, offsets, skip=skip) if skip else {}
+    erased = erasures(db, offsets) if skip else {}
     for first, body in _requests(db, folder, offsets):
         events = database.events_in(body)
         if not skip:

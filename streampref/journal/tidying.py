@@ -22,7 +22,9 @@ _PAUSE_SECONDS = 0.002
 _tidying = threading.Lock()
 
 
-def tidy(folder: Path, keep_from: int, erased_to: int, users: Collection[Id] = (), skip: Sequence[range] = ()) -> None:
+def tidy(
+    folder: Path, keep_from: int, erased_to: int, users: Collection[Id] = (), skip: Sequence[range] = ()
+) -> None:
     """Drop the events before `keep_from`, and erase those of `users` and of all forgotten before `erased_to`.
 
     No kept checkpoint may be before the one offset, or hold a user who was forgotten before the other. It
@@ -97,19 +99,25 @@ class _Trail:
         """With the place of the id's own forget."""
 
     def follow(self, event: Event, id_: int, place: int, passed: bool) -> None:
-        user = getattr(event, "user", None)
-        if goes := isinstance(event, Forget) or (user is not None and str(user) in self._gone):
-            self.found.setdefault(id_, []).append(place)
-        if not isinstance(event, Forget | Merge):
+        user, old = getattr(event, "user", None), str(event.old) if isinstance(event, Merge) else None
+        if isinstance(event, Forget):
+            self._add(str(user), (id_, place))
+        elif user is not None and str(user) in self._gone:
+            if old is not None:
+                self._add(old, None)
+        elif old is None or old not in self._gone:
             return
-        earlier = str(event.old if isinstance(event, Merge) else user)
-        if goes:
-            self._gone[earlier] = (id_, place) if isinstance(event, Forget) else None
-            self.hashes.update(user_hashes([earlier]))
-        elif not passed and (forget := self._gone.pop(earlier, None)):
-            # What this id did before belongs to a user who stays. Its forget is needed if a rollback
+        elif not passed:
+            # What this id did before belongs to a user who stays. Its forget stays too, for a rollback that
             # passes over the merge.
-            self.found[forget[0]].remove(forget[1])
+            if forget := self._gone.pop(old):
+                self.found[forget[0]].remove(forget[1])
+            return
+        self.found.setdefault(id_, []).append(place)
+
+    def _add(self, user: str, forget: tuple[int, int] | None) -> None:
+        self._gone[user] = forget
+        self.hashes.update(user_hashes([user]))
 
 
 def _backwards(db: sqlite3.Connection, least: int, end: int) -> Iterator[tuple[int, bytes]]:

@@ -53,6 +53,7 @@ class Intake:
             return False
         rows, entries = part.unlearned(*decoded)
         rare = _rare(entries)
+        part.note_departures(rows, entries, rare)
         merge_rows = [rows[index] for index in rare if type(entries[index]) is events.Merge]
         if merge_rows and len(shard.stream.offsets) > 1:
             order = merges.order(messages, rows, merge_rows)
@@ -68,7 +69,6 @@ class Intake:
         for index in rare:
             if not isinstance(results[index], EventError):
                 self._follow_up(shard, messages, rows[index], entries[index])
-                part.note_if_forget(rows[index], entries[index])
         if self._reports:
             self._report(messages, rows, entries, results)
         if exchange := shard.notes.exchange:

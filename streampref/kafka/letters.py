@@ -5,34 +5,26 @@ corrected transform then learns it. So each letter names the *run* that wrote it
 each run's letters go, and a shard learns a copy only if its own notes cover the letter.
 """
 
-import time
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from hashlib import blake2b
 from typing import Any, TypeAlias
 
 import msgspec
 
 from streampref.core.errors import EventError
 from streampref.kafka.messages import RESENT, Headers, Messages
-from streampref.snapshot.routing import message_key
 
 TEXT_BYTES = 1 << 16
 PART_BYTES = 384 << 10
 """With this in base 64, and the text escaped, a letter still fits Kafka's default limit of 1 MB."""
 _KEY_BYTES, _REASON_LENGTH = 1024, 1000
-_MOST_RUNS, _MOST_FORGETS = 1000, 10_000
-_FORGETS_KEPT_SECONDS = 30 * 86_400
-"""Longer than a topic usually keeps its letters."""
+_MOST_RUNS = 1000
 
 Learned: TypeAlias = list[int | None]
 """For each event of a message: its fingerprint if it was learned, and else None."""
 Refused: TypeAlias = dict[str, dict[str, int]]
 """For each run, the offset of its last dead letter in each partition."""
-Forgotten: TypeAlias = dict[str, tuple[int, int]]
-"""For a hash of each user who was forgotten while there were letters, oldest first: the message's timestamp,
-and when it was learned."""
 
 
 class Origin(msgspec.Struct, kw_only=True):
@@ -106,30 +98,6 @@ def note(refused: Refused, origin: Origin) -> None:
     refused.setdefault(str(origin.run), {})[f"{origin.topic}/{origin.partition}"] = origin.offset
     if len(refused) > _MOST_RUNS:
         del refused[min(refused)]
-
-
-def note_forget(forgotten: Forgotten, user: Any, timestamp: int) -> None:
-    earlier, _ = forgotten.pop(name := _hash(user), (timestamp, 0))
-    forgotten[name] = max(earlier, timestamp), int(time.time())
-
-
-def drop_old_forgets(forgotten: Forgotten) -> None:
-    while forgotten:
-        oldest = next(iter(forgotten))
-        if len(forgotten) <= _MOST_FORGETS and forgotten[oldest][1] > time.time() - _FORGETS_KEPT_SECONDS:
-            return
-        del forgotten[oldest]
-
-
-def is_erased(event: Any, mark: Mark, forgotten: Forgotten) -> bool:
-    """Whether a copy's event is of a user who has been forgotten since it first came."""
-    user = getattr(event, "user", None)
-    noted = forgotten.get(_hash(user)) if forgotten and user is not None else None
-    return bool(noted and noted[0] >= mark.timestamp)
-
-
-def _hash(user: Any) -> str:
-    return blake2b(message_key(user), digest_size=5).hexdigest()
 
 
 def is_due(mark: Mark, refused: Refused, group: str) -> bool:

@@ -64,6 +64,8 @@ class Loader:
         shard = Shard(number, learner, writer, plan.routing, sources, plan.stream, plan.catalogue, notes)
         shard.catalogue_ends = self._cluster.offsets(shard.catalogue.offsets, "latest")
         self._open_exchange(shard)
+        if self._settings.start() == "latest":
+            relearning.begin_as_before(shard, self._settings.accept_gap)
         relearning.bound_stretches(shard, self._cluster)
         return shard
 

@@ -3,16 +3,19 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from streampref.core.errors import EventError
-from streampref.events import Forget
+from streampref.events import Forget, Merge
 from streampref.kafka import letters
+from streampref.kafka.departures import KEPT_DAYS, MOST_KEPT
 from streampref.kafka.messages import Messages
 from streampref.kafka.shard import Shard
+from streampref.snapshot.erasures import NOBODY
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +25,6 @@ class Slice:
 
     def __init__(self, shard: Shard, messages: Messages, group: str) -> None:
         self._shard, self._group = shard, group
-        letters.drop_old_forgets(shard.notes.forgotten)
         marks = letters.marks_of(messages)
         if void := [row for row in marks if not letters.is_due(marks[row], shard.notes.refused, group)]:
             log.info("Passed over %d resent messages, which this state had not refused.", len(void))
@@ -37,26 +39,60 @@ class Slice:
         """Without the events of copies that were learned before, or whose users have been forgotten since."""
         if not self._marks:
             return rows, entries
-        kept_rows, kept, forgotten = [], [], self._shard.notes.forgotten
+        kept_rows, kept = [], []
         for row, places in groupby(range(len(rows)), rows.__getitem__):
-            own = [entries[place] for place in places]
+            own, gone = [entries[place] for place in places], letters.Learned()
+            learned = None
             if mark := self._marks.get(row):
                 own, learned = letters.still_to_learn(own, mark.learned)
-                gone = [
-                    letters.fingerprint(one) if letters.is_erased(one, mark, forgotten) else None
-                    for one in own
-                ]
-                own = [one for one, erased in zip(own, gone, strict=True) if erased is None]
+            for entry in own:
+                current = self._as_of_now(entry, mark.timestamp) if mark else entry
+                gone.append(None if current is not None else letters.fingerprint(entry))
+                if current is not None:
+                    self._note(row, current)
+                    kept_rows.append(row)
+                    kept.append(current)
+            if mark:
                 self._learned[row] = learned and _filled(learned, gone)
-            for event in own:
-                self.note_if_forget(row, event)
-            kept_rows += [row] * len(own)
-            kept += own
         return kept_rows, kept
 
-    def note_if_forget(self, row: int, event: Any) -> None:
-        if isinstance(event, Forget) and self._shard.notes.refused:
-            letters.note_forget(self._shard.notes.forgotten, event.user, self.messages.stamps.item(row))
+    def note_departures(self, rows: Sequence[int], entries: list[Any], places: Sequence[int]) -> None:
+        """`places` has those of the merges and the forgets. Among copies, `unlearned` has noted them."""
+        for place in () if self._marks else places:
+            self._note(rows[place], entries[place])
+        departures = self._shard.departures
+        departures.latest = int(self.messages.stamps.max(initial=departures.latest))
+
+    @cached_property
+    def _times(self) -> np.ndarray:
+        return np.maximum.accumulate(self.messages.stamps).clip(min=self._shard.departures.latest)
+
+    def _note(self, row: int, event: Any) -> None:
+        digest, note = self._shard.writer.recovery.digest, self._shard.departures.note
+        if isinstance(event, Forget) and (user := digest(event.user)):
+            note(user, self._times.item(row), NOBODY)
+        elif isinstance(event, Merge) and (old := digest(event.old)) and (user := digest(event.user)):
+            note(old, self._times.item(row), user)
+
+    def _as_of_now(self, event: Any, since: int) -> Any:
+        """What to learn for an event of a copy, given the forgets and merges since it first came, or None."""
+        recovery, departures = self._shard.writer.recovery, self._shard.departures
+        if not (user := recovery.digest(getattr(event, "user", None))):
+            return event
+        if (holder := departures.holder(user, since)) == NOBODY:
+            shard_of = self._shard.routing.shard_of
+            is_guest_here = isinstance(event, Merge) and shard_of(event.old) == self._shard.number
+            return Forget(user=event.old) if is_guest_here else None
+        if isinstance(event, Forget):
+            return event
+        if since <= departures.dropped_to:
+            return EventError(
+                f"the message is older than the record of forgets, which holds {KEPT_DAYS} days and "
+                f"{MOST_KEPT:,} forgets and merges. If its user was not forgotten, send it as a new message"
+            )
+        if holder != user:
+            recovery.link(user, holder)
+        return event
 
     def dead_letters(
         self, rows: Sequence[int], entries: list[Any], errors: dict[int, EventError]

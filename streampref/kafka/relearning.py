@@ -11,8 +11,20 @@ from streampref.kafka import biases, catalogue
 from streampref.kafka.cluster import Cluster
 from streampref.kafka.messages import Messages
 from streampref.kafka.shard import Shard
-from streampref.snapshot.kafka_source import log_of
+from streampref.snapshot.kafka_source import log_of, origin_of
 from streampref.snapshot.stretches import Period, Span, covered
+
+
+def begin_as_before(shard: Shard, accept_gap: bool) -> None:
+    """A rollback may go to before a topic was first read. The topic's end has moved since."""
+    began, stream = shard.writer.recovery.detour.began, shard.stream
+    known = shard.sources.get("kafka", {}).get("topics", {})
+    for partition, end in stream.offsets.items():
+        if partition.topic not in known and not accept_gap:
+            name = origin_of(stream.ids[partition.topic] or partition.topic, partition.partition, 0)
+            if began.setdefault(name, end) != end:
+                stream.offsets[partition] = began[name]
+                stream.marks.pop(partition, None)
 
 
 def bound_stretches(shard: Shard, cluster: Cluster) -> None:

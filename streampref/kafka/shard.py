@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +12,8 @@ from kafka import TopicPartition
 from streampref.kafka.backlog import Backlog
 from streampref.kafka.biases import Exchange
 from streampref.kafka.cluster import Topic
-from streampref.kafka.letters import Forgotten, Refused
+from streampref.kafka.departures import Departures
+from streampref.kafka.letters import Refused
 from streampref.kafka.merges import Pending
 from streampref.kafka.positions import Positions
 from streampref.kafka.transforms import Transform, Transformer
@@ -28,7 +30,6 @@ class Notes(msgspec.Struct, omit_defaults=True):
     exchange: Exchange | None = None
     merges: list[Pending] = []
     refused: Refused = {}
-    forgotten: Forgotten = {}
 
 
 @dataclass
@@ -43,9 +44,18 @@ class Shard(LiveShard):
     """The stream waits until these are reached, so that a backlog is learned with its items' features."""
     backlog: Backlog = field(init=False)
     catalogue_backlog: Backlog = field(init=False)
+    departures: Departures = field(init=False)
 
     def __post_init__(self) -> None:
+        self.departures = Departures(self.sources.get("departures"))
         self.rewind(None)
+
+    def save(self, lock: AbstractContextManager[Any]) -> None:
+        if self.notes.refused or self.routing.shards > 1:
+            self.sources = self.sources | {"departures": self.departures.to_state()}
+        else:  # no message from before now can be sent again
+            self.departures = Departures(None)
+        super().save(lock)
 
     def rewind(self, transform: Transform | None) -> None:
         """Drop what has been fetched and not learned."""

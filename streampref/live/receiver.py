@@ -184,6 +184,8 @@ class Receiver(Runner[JournalShard]):
         if not (known := post.key and self._journal.find(post.key)):
             return False
         receipt, digest = known
+        if digest and journal.is_passed_over(self._shard.sources, receipt):
+            return False  # a rollback has unlearned it, and nobody in it has been forgotten
         if digest not in (None, posts.digest(post.body)):
             raise EventError(
                 "this Idempotency-Key was used for another body, so nothing was learned. Give each request "

@@ -19,6 +19,7 @@ from streampref.snapshot.erasures import Erasures
 
 _REST_FACTOR, _LONGEST_REST = 9, 60.0
 """A pass is followed by a rest: it takes a tenth of the time, unless that would delay the next too long."""
+_RETRY_SECONDS = 10.0
 _ONE_AT_A_TIME = threading.Lock()
 """However many shards a process holds, it loads only one more model."""
 
@@ -53,24 +54,27 @@ class Eraser:
 
     def _run(self) -> None:
         while True:
-            self._hurried.wait(self._rested_at - time.monotonic())
+            last = (
+                self._hurried.wait(self._rested_at - time.monotonic())
+                or not threading.main_thread().is_alive()
+            )
             with self._handover:
                 work, self._next = self._next, None
                 if work is None:
                     self._thread = None
                     return
             with _ONE_AT_A_TIME:
-                started = time.monotonic()
+                started, least = time.monotonic(), 0.0
                 try:
                     self._pass(*work)
                 except layout.SupersededError:
                     pass  # the new owner has the same record
                 except Exception:
-                    log.exception(
-                        "Forgotten users may remain in %s until the next write.", self._claim.folder
-                    )
+                    log.exception("Forgotten users may remain in %s for now.", self._claim.folder)
+                    with self._handover:  # an idle shard may not be written again for an hour
+                        self._next, least = self._next or (None if last else work), _RETRY_SECONDS
                 now = time.monotonic()
-                self._rested_at = now + min(_REST_FACTOR * (now - started), _LONGEST_REST)
+                self._rested_at = now + min(max(_REST_FACTOR * (now - started), least), _LONGEST_REST)
 
     def _pass(self, kept: list[Outline], erasures: Erasures) -> None:
         newest = kept[-1]
@@ -86,7 +90,9 @@ class Eraser:
                         one.path.unlink(missing_ok=True)
         positions = [journal.position(one.sources) for one in kept]
         self._claim.require_current()
-        journal.tidy(self._claim.folder, min(positions), max(positions), skip=journal.skipped(newest.sources))
+        # Until it has been learned again, the journal needs the forgets that follow a merge in a stretch.
+        skip = journal.skipped(newest.sources) if positions[-1] == max(positions) else []
+        journal.tidy(self._claim.folder, keep_from=min(positions), erased_to=max(positions), skip=skip)
 
     def _replace(self, partial: Path, path: Path) -> None:
         with self.files:

@@ -41,6 +41,8 @@ class Detour(msgspec.Struct, omit_defaults=True):
     passed_merges: Merges = {}
     """To forget the user is to forget these guests."""
     aliased: set[int] = set()
+    began: dict[str, int] = {}
+    """Where `--start-from latest` put each partition, which it would not do a second time."""
     closed: dict[str, int] = {}
     """Item events that were forwarded from these partitions, from these offsets on, have been undone."""
 
@@ -67,7 +69,7 @@ class Recovery:
         self._ahead = Fates(self.detour.ahead)
         self._unsaved: list[tuple[int, int]] = []
         self._hidden: dict[int, Id] = {}
-        """Ids that have been learned again since the last checkpoint, and need their alias before the next."""
+        """Ids that have been learned again since the last checkpoint, and need an alias in the next."""
         self._coming: dict[tuple[int, int], deque[_Step]] = defaultdict(deque)
         """`sift` sees a batch before the learner does, and leaves word here for `witness`."""
 
@@ -149,7 +151,7 @@ class Recovery:
         self._unsaved, self._hidden, self.forgotten = [], {}, []
 
     def erase(self, learner: "Learner", later: Erasures) -> set[int]:
-        """Take from this checkpoint's learner the ids that are forgotten in what came `later`, and give them."""
+        """Take from this checkpoint's learner the ids that are forgotten `later`, and give them."""
         self.erasures = replace(self.erasures, salt=later.salt)  # format 1 has none of its own yet
         passed = [(guest, host) for host, guests in self.detour.passed_merges.items() for guest in guests]
         fates = Fates([*self._ahead.staying(), *_fates(later)])
@@ -166,21 +168,20 @@ class Recovery:
         """This is of the checkpoint `serial`, and takes over from `newest`, which had read to `reached`."""
         self.erasures, detour = newest.erasures, self.detour
         self._ahead = Fates([*detour.ahead, *_fates(self.erasures.after(serial))])
-        detour.ahead = self._ahead.left()
+        detour.ahead, detour.began = self._ahead.left(), newest.detour.began
         detour.horizon = dict(Counter(newest.detour.horizon) | Counter(reached))
 
     def _follow(self, who: int, into: int, seen: bool) -> _Step:
         """Bring the detour up to a merge or a forget that is to be learned."""
-        again = self._advance(who, into, seen)
-        passed, guests = self.detour.passed_merges, set[int]()
+        again, passed = self._advance(who, into, seen), self.detour.passed_merges
+        guests = set() if again else self._expect(who, into, seen)
         if into:
             for guest in passed.pop(who, ()):
                 self.link(guest, into)
-        if not again:
-            guests = self._expect(who, into, seen)
-        hosts = set() if into else {who} | guests
+            return _Step(again, guests)
+        hosts = {who} | guests
         while hosts := {guest for host in hosts for guest in passed.pop(host, ())}:
-            for guest in sorted(hosts):  # even one whom the learner lacks may be in older checkpoints
+            for guest in sorted(hosts):
                 if not self._advance(guest, NOBODY, again):
                     self._unsaved.append((guest, NOBODY))
                     hosts |= self._expect(guest, NOBODY, seen=False)
@@ -199,7 +200,9 @@ class Recovery:
     def _expect(self, who: int, into: int, seen: bool) -> set[int]:
         """A new forget comes after all that has been seen, so it also bars the user's events there."""
         bars = bool(self.detour.horizon) and not (seen or into)
-        return self._ahead.add(Fate(who, into, gone=not into, met=not bars))
+        guests = self._ahead.add(Fate(who, into, gone=not into, met=not bars))
+        self._unsaved += [(guest, NOBODY) for guest in sorted(guests)]  # undone checkpoints may hold them too
+        return guests
 
     def _pass_over(self, merge: Fate) -> None:
         self._ahead.meet(merge)

@@ -49,7 +49,8 @@ def test_a_bad_file_is_left_out_and_a_running_service_follows():
     listed = rollback()["checkpoints"]
     assert [(one["checkpoint"], one["events"]) for one in listed] == [("1-1", 10), ("2-1", 15), ("3-1", 25)]
     served = SavedState("state")
-    assert rollback(f"--to {listed[0]['written']}")["restored"] == listed[:1]
+    done = rollback(f"--to {listed[0]['written']}")
+    assert (done["restored"], done["learn_again"]) == (listed[:1], ["tue.jsonl", "wed.jsonl"])
     served.reload()
     with served.reading() as learner:
         assert learner.events == 10
@@ -109,6 +110,18 @@ def test_old_files_do_not_bring_a_user_back_and_new_ones_do(erasures):
         events("wed.jsonl")
     learn("thu.jsonl", *day("thu", ANN))
     assert answers_of(ANN) == (10 if erasures else 5)
+
+
+def test_an_id_that_is_forgotten_after_its_merge_stays_away_and_the_user_keeps_the_answers():
+    learn("mon.jsonl", *day("mon", "bob", GUEST))
+    learn("tue.jsonl", *day("tue", GUEST))
+    learn("wed.jsonl", MERGE, *day("wed", GUEST), {"type": "forget", "user": GUEST})
+    for _ in range(2):
+        rollback("--to 1-1")
+        for name in ("tue.jsonl", "wed.jsonl"):
+            events(name)
+            assert not on_disk(GUEST)
+        assert (answers_of(ANN), checkpoint().learner.ratings.counts()["users"]) == (10, 2)
 
 
 def test_a_file_name_goes_from_the_older_checkpoints_too():

@@ -110,29 +110,72 @@ def test_letters_that_a_restart_repeats_or_makes_void_teach_nothing_twice(site):
     assert rebuilt == learned(stream).summary()
 
 
-def test_a_copy_does_not_bring_back_a_user_who_was_forgotten_since(site):
-    def picky(message):
-        return failing(message) if b"eel" in message else json.loads(message)
+def picky(message):
+    return failing(message) if b"eel" in message else json.loads(message)
 
-    forgets = [{"type": "forget", "user": user} for user in ("ann", "bob")]
-    stream = [rating("eel"), *forgets, rating("eel", user="bob")]
+
+def forget(user):
+    return {"type": "forget", "user": user}
+
+
+def merge(old, user):
+    return {"type": "merge", "old": old, "user": user}
+
+
+def on_disk(site, *users):
+    data = b"".join(path.read_bytes() for path in site.state.path.glob("*/*"))
+    return [user for user in users if user.encode() in data]
+
+
+def test_a_copy_does_not_bring_back_a_user_who_was_forgotten_since_or_their_guests(site):
+    guests = [f"guest-{number}" for number in range(5)]
+    stream = [rating("eel", user=user) for user in ["ann@example", *guests[:4]]]
+    stream += [rating("egg", user=guests[4]), merge(guests[4], "ann@example") | {"note": "eel"}]
+    stream += [merge(guests[0], guests[1]), merge(guests[1], "ann@example"), merge(guests[2], "cat@example")]
+    stream += [
+        merge(guests[3], "bob"),
+        merge(guests[3], "ann@example"),
+        forget("bob"),
+        rating("eel", user="bob"),
+    ]
+    site.create()
+    site.send_placed([(0, 10 + when, event) for when, event in enumerate(stream)])
+    site.send_placed([(0, 0, forget("ann@example"))])  # by a producer whose clock is behind
+    site.consume(transform=picky)
+    assert send_again(site) == {"sent": 7}
+    seen = []
+    site.consume(callback=lambda event, _: seen.append((type(event).__name__, event.user)))
+    assert seen == [("Rating", guests[2]), ("Forget", guests[4]), ("Rating", "bob")]
+    assert on_disk(site, "ann@example", *guests) == [guests[2]]
+    site.send_raw([forget("cat@example")])
+    site.consume()
+    assert on_disk(site, *guests) == []
+
+
+def test_a_copy_that_is_older_than_the_record_of_forgets_is_refused(site, monkeypatch):
+    monkeypatch.setattr("streampref.kafka.departures.MOST_KEPT", 1)
+    stream = [rating("eel"), forget("ann"), rating("eel", user="bob"), forget("cat")]
     site.create()
     site.send_placed([(0, when, event) for when, event in enumerate(stream)])
     site.consume(transform=picky)
-    assert send_again(site) == {"sent": 2}
-    seen = []
-    site.consume(callback=lambda event, _: seen.append(event.user))
-    assert seen == ["bob"]
+    send_again(site)
+    site.consume()
+    assert [site.state.newest().learner.ratings.answers_of(user) for user in ("ann", "bob")] == [0, 1]
+    assert "older than the record" in site.read(f"{site.topic}.dead-letters")[-1]["reason"]
 
 
-def test_an_event_in_the_wrong_shard_is_sent_to_its_own(site):
-    home = Routing.of_topic(2, 4).shard_of("ann")
+def test_an_event_in_the_wrong_shard_is_sent_to_its_own_unless_that_has_forgotten_the_user(site):
+    shard_of = Routing.of_topic(2, 4).shard_of
+    home = shard_of("ann")
+    gone = next(user for user in map("gone-{}".format, range(9)) if shard_of(user) == home)
     site.create(4)
-    site.send_placed([(3 - home, 0, rating("eel"))])
-    assert site.consume(shards=2, max_reject_share=1)["rejected"] == 1
-    assert (send_again(site), send_again(site)) == ({"sent": 1}, {"sent_before": 1})
+    site.send_placed([(3 - home, 0, rating("eel")), (3 - home, 0, rating("eel", user=gone))])
+    site.send_placed([(home, 1, forget(gone))])
+    assert site.consume(shards=2, max_reject_share=1)["rejected"] == 2
+    assert (send_again(site), send_again(site)) == ({"sent": 2}, {"sent_before": 2})
     site.consume(shards=2)
     assert site.state.newest(home, 2).learner.ratings.answers_of("ann") == 1
+    assert on_disk(site, gone) == []
 
 
 def test_the_learned_events_are_known_by_their_content_or_else_their_place():

@@ -1,6 +1,7 @@
 """A stream is poisoned, and the state rolled back."""
 
 import json
+from contextlib import closing
 
 import pytest
 from click.testing import CliRunner
@@ -127,3 +128,16 @@ def test_shards_go_back_together_without_the_items_and_biases_that_they_passed_o
         assert checkpoint.learner.predict_rating(None, "i1") == pytest.approx(
             own.predict_rating(None, "i1"), abs=0.05
         )
+
+
+def test_a_rollback_to_before_the_topic_was_first_read_begins_where_latest_was_then(site):
+    site.create()
+    send(site, 0, ratings(5))
+    with closing(site.state.claim()[0]) as writer:
+        writer.write(learned(ratings(5)), {})
+    site.consume(start_from="latest")
+    send(site, 5, ratings(3, 5))
+    site.consume(start_from="latest")
+    assert rollback(site, "--to", "1-1")["learn_again"] == [f"Kafka topic {site.topic}"]
+    site.consume(start_from="latest")
+    assert_same_state(site.state.newest().learner, learned(ratings(8)))

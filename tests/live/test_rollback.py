@@ -5,9 +5,10 @@ import time
 
 import pytest
 
-from streampref import journal
+from streampref import StateError, journal
 from streampref.web.sources import SavedState
 from tests.cli.conftest import answer, run
+from tests.kafka.site import wait_for
 from tests.live.conftest import assert_same, learning, on_disk, post, rating, saved
 
 ANN, GUEST = "ann@example", "guest-17"
@@ -69,3 +70,43 @@ def test_the_journal_keeps_only_what_the_oldest_checkpoint_needs(state):
         post(state, [rating("bob")] * 10, keep="2")
     assert journal.span(state / "shard-0-of-1") == range(20, 30)
     assert "no kept checkpoint" in run(f"rollback --state {state} --skip-time 1h..", status=1).output
+
+
+@pytest.mark.parametrize(("skip", "answers"), [("--to 1-2", 2), ("--skip-offsets 3-3", 0)])
+def test_a_guest_s_answers_stay_the_user_s_when_the_id_is_forgotten_after_the_merge(state, skip, answers):
+    post(state, [rating(GUEST), rating("bob")])
+    post(state, [rating(GUEST, "egg"), MERGE, {"type": "forget", "user": GUEST}])
+    assert not any(GUEST.encode() in path.read_bytes() for path in state.glob("*/*.streampref"))
+    run(f"rollback --state {state} {skip}")
+    model = saved(state).ratings
+    assert (model.answers_of(ANN), model.counts()["users"]) == (answers, 1 + bool(answers))
+    post(state, *[FORGET] * bool(answers))
+    assert not on_disk(state, GUEST)
+
+
+def test_a_request_that_was_passed_over_can_be_sent_again_under_its_key(state):
+    def send(*users):
+        with learning(state) as (_, client):
+            for user in users:
+                client.post(
+                    "/events", json=rating(user), headers={"Idempotency-Key": user}
+                ).raise_for_status()
+
+    send("bob", ANN, "cat")
+    post(state, FORGET, keep="9")
+    run(f"rollback --state {state} --skip-offsets 1-2")
+    send("bob", ANN, "cat", "cat")
+    assert_same(saved(state), [rating("bob"), rating("cat")])
+
+
+def test_an_erasure_that_fails_is_tried_again_without_another_checkpoint(state, monkeypatch):
+    def busy(*arguments, **options):
+        monkeypatch.setattr(journal, "tidy", tidy)
+        raise StateError("another program is reading")
+
+    tidy = journal.tidy
+    monkeypatch.setattr(journal, "tidy", busy)
+    monkeypatch.setattr("streampref.snapshot.eraser._RETRY_SECONDS", 0.01)
+    with learning(state, checkpoint_events=2) as (_, client):
+        client.post("/events", json=[rating(ANN), FORGET])
+        wait_for(lambda: not on_disk(state, ANN), 10, pause=0.02)

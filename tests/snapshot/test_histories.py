@@ -35,7 +35,7 @@ def stream_of(rng, shared):
 
 
 def survivors(events, passed):
-    """Who holds each rating that is left, by its offset. After a merge that is passed over, both may erase it."""
+    """Who holds each rating that is left, by its offset. A merge that is passed over gives it two owners."""
     holder, owners = {}, {}
     for at, event in enumerate(events):
         if isinstance(event, Forget):
