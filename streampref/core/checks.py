@@ -109,7 +109,9 @@ def check_lengths(**columns: Any) -> None:
 
 def check_list(values: Any, role: str) -> Sequence[Any]:
     """Any collection of ids or items but a lone id or item, which would be taken apart."""
-    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+    if type(values) is not list and (
+        isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable)
+    ):
         raise EventError(f"{role} must be a list, not {brief(values)}")
     return list(values)
 

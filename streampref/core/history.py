@@ -167,10 +167,11 @@ class History:
             np.zeros(_ROOM, [("time", "i8"), ("older", "i4"), *event_fields]),
             np.zeros(1, _POOL),
         )
+        self._numbers = self.log.pool.view(np.int64)  # quicker to read than a record
 
     @property
     def clock(self) -> int:
-        return self.log.pool.item(0)[0]
+        return self._numbers.item(0)
 
     @property
     def window_start(self) -> int:
@@ -231,6 +232,7 @@ class History:
             records_from(state["pool"], _POOL),
         )
         users, events, pool = self.log
+        self._numbers = pool.view(np.int64)
         used = int(pool["used"][0])
         require("events", used == len(state["events"]["time"]) - 1 and len(self.ids.ids) < len(users))
         for links in (pool["free"], users["newest"], users["count"], events["older"][: used + 1]):

@@ -1,7 +1,6 @@
 """How an occasion's features shift the worths of items. Only hashes of their names and labels are kept."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
 
@@ -64,8 +63,10 @@ def check_context(context: Any, catalogue: Catalogue) -> Described:
     if context is None:
         return _NO_CONTEXT
     if type(context) is dict and len(context) <= _MOST_CACHED_VALUES:
-        with suppress(TypeError):  # a list cannot be a key
+        try:
             return _checked_lately(catalogue.categorical, *context, *context.values())
+        except TypeError:
+            pass  # a list cannot be a key
     return _checked(context, catalogue.categorical)
 
 
@@ -177,15 +178,18 @@ class ContextEffects:
 
     def with_room(self, new_columns: int, user: int = NOBODY) -> BoundArrays[ContextArrays]:
         """For a kernel that may teach a context of so many values."""
-        old = self._bound.arrays.tables if self._bound else _blank_tables()
-        rows, columns, *_ = old.counts.item(0)
-        width = max(min(columns + new_columns, layout.MOST_COLUMNS), len(old.columns))
-        if not self._bound or width > len(old.columns) or user >= len(old.answers):
+        bound = self._bound
+        old = bound.arrays.tables if bound else _blank_tables()
+        needed, width = old.counts.item(0)[1] + new_columns, len(old.columns)
+        if not bound or (needed > width and width < layout.MOST_COLUMNS) or user >= len(old.answers):
+            rows, width = old.counts["rows"].item(), max(min(needed, layout.MOST_COLUMNS), width)
             by_column = {name: grown(getattr(old, name), width)[:width] for name in _BY_COLUMN}
             answers = grown(old.answers, user + 1)
             sites, habits = _widened(old.sites[:rows], rows, width), _widened(old.habits, len(answers), width)
-            self._bound = _bound(old._replace(sites=sites, answers=answers, habits=habits, **by_column))
-        return self._bound
+            bound = self._bound = _bound(
+                old._replace(sites=sites, answers=answers, habits=habits, **by_column)
+            )
+        return bound
 
     def unknown(self, context: Described) -> list[str]:
         """The names that have no effect to look up, since their values have not come often enough."""

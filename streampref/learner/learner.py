@@ -11,7 +11,7 @@ import numpy as np
 from streampref.choices import GPPref, HPref, UserWorths, Worth
 from streampref.core.errors import EventError, StateError
 from streampref.core.types import Features, Id, Item, State
-from streampref.events import Choice, Event, Interaction, Rating
+from streampref.events import Choice, Event, Interaction, Page, Rating
 from streampref.events.batch import REJECTED, Batch
 from streampref.events.codec import parse, parse_each
 from streampref.events.schema import OUTCOMES
@@ -21,7 +21,14 @@ from streampref.learner.options import ModelOptions, build, inherited, same_opti
 from streampref.learner.runs import learn_in_runs
 from streampref.learner.scores import Scores, summarise
 from streampref.learner.segment_history import SegmentHistory
-from streampref.learner.steps import Prediction, learn_interaction, learn_other, learn_pair, learn_rating
+from streampref.learner.steps import (
+    Prediction,
+    learn_interaction,
+    learn_other,
+    learn_page,
+    learn_pair,
+    learn_rating,
+)
 from streampref.learner.user_export import export_user
 from streampref.learner.validation import reject_invalid
 from streampref.online.estimator import Estimator, dump_item_features, share_item_features, update_shared_item
@@ -149,7 +156,7 @@ class Learner(Saved):
             if type(event) is Interaction:
                 learn_interaction(self, event.user, event.item, event.kind, event.weight, event.context)
                 return None
-        return learn_other(self, event)
+        return learn_page(self, event) if type(event) is Page else learn_other(self, event)
 
     def process_many(self, events: Iterable[AnyEvent]) -> list[Prediction]:
         """`process` for many events, faster. If one is bad, `EventError` is raised and none is learned."""

@@ -106,7 +106,8 @@ def _count_as_met(learner: "Learner", user: Id | None, item: Any, weight: float,
         learner.recommender.learn_interaction(user, id_, None, weight, context)
 
 
-def _learn_page(learner: "Learner", event: Page) -> list[float]:
+@locked
+def learn_page(learner: "Learner", event: Page) -> list[float]:
     recommender = learner.recommender
     page = recommender.check_page(event.user, event.shown, event.clicked, event.weight, event.context)
     if not learner._recommends:
@@ -129,7 +130,7 @@ def learn_other(learner: "Learner", event: Event) -> Prediction:
     if isinstance(event, Rating):
         return learn_rating(learner, event.user, event.item, event.rating, event.weight, event.context)
     if isinstance(event, Page):
-        return _learn_page(learner, event)
+        return learn_page(learner, event)
     if isinstance(event, Interaction):
         learn_interaction(learner, event.user, event.item, event.kind, event.weight, event.context)
         return None

@@ -198,7 +198,7 @@ def have_features(items: Iterable[Any]) -> bool:
 
 
 def are_ids(checked_items: Sequence[Any]) -> bool:
-    return not any(isinstance(item, Shown) for item in checked_items[:1])
+    return not (checked_items and type(checked_items[0]) is Shown)
 
 
 def as_shown(item: Any) -> Shown:

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -90,11 +89,11 @@ class Recommender(Estimator):
         """Raise what `learn_interactions` would, changing nothing."""
         users, weights = checked_ids(users, "user", optional=True), checks.check_weights(weights, len(items))
         items = self._check_items(items)
-        worths = (
-            np.ones(len(items))
-            if kinds is None
-            else np.fromiter(map(self.worth_of, kinds), float, len(items))
-        )
+        spelt = {kind: self.worth_of(kind) for kind in ([None] if kinds is None else set(kinds))}
+        if len(spelt) == 1:
+            worths = np.full(len(items), *spelt.values())
+        else:
+            worths = np.fromiter(map(spelt.__getitem__, kinds), float, len(items))
         return _weighted(users, items, worths, weights)
 
     @locked
@@ -176,25 +175,28 @@ class Recommender(Estimator):
             )
         # An item may be on a page twice, in two widgets. Its click goes to the first.
         items, places = self._check_shown(shown), []
-        keys = _keys_of(items) if clicked else []
-        for key in _keys_of(self._check_shown(clicked)) if clicked else ():
-            if key not in keys:
-                raise EventError(f"the clicked item {brief(key)} is not among those shown")
-            places.append(keys.index(key))
+        if clicked:
+            keys = _keys_of(items)
+            for key in _keys_of(self._check_shown(clicked)):
+                if key not in keys:
+                    raise EventError(f"the clicked item {brief(key)} is not among those shown")
+                places.append(keys.index(key))
         return ShownPage(
             check_user(user), items, places, checks.check_weight(weight), self.check_context(context)
         )
 
     def _check_shown(self, items: Sequence[Any]) -> Sequence[Any]:
-        with suppress(TypeError):  # a mapping cannot be looked up
+        try:
             if all(map(self._catalogue.ids.rows.__contains__, items)):
                 return items
+        except TypeError:
+            pass  # a mapping cannot be looked up
         return self._check_items(items)
 
     @locked
     def process_page(self, page: ShownPage) -> np.ndarray:
         """Predict, then learn, a checked page. Returns the rows that `kernels.pages.OUTPUTS` counts."""
-        return self._model.learn_page(page, self.worth_of("click"))
+        return self._model.learn_page(page, self._worths.get("click", 1.0))
 
     @locked
     def position_bias(self) -> list[float]:
@@ -206,7 +208,8 @@ class Recommender(Estimator):
     @property
     def until_sample(self) -> int:
         """This many more events are learned before one is to be sampled."""
-        return self._model.layout.blend.next_sample - self._model.registry.clock
+        layout = self._model.layout
+        return layout.blend.next_sample - layout.history.clock
 
     @locked
     def places_of(self, user: Id | None, item: Any, context: Described) -> tuple[int, int] | None:
