@@ -1,32 +1,48 @@
-"""Checking each kind of answer, and turning one that orders several items into a run of comparisons."""
+"""Checking each kind of answer, and putting those that order several items into one form."""
 
 import operator
-import random
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain, islice, pairwise
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streampref.choices.kernels.likelihoods import FIRST, NEXT_WINNER, SAME_LOSER, SAME_WINNER, TIE
-from streampref.choices.priors import MOST_RANKED
 from streampref.core.checks import brief, check_list, check_user, check_weight
 from streampref.core.errors import EventError
 from streampref.core.ids import checked_ids
 from streampref.core.limits import MAX_ALTERNATIVES
 from streampref.core.types import Id, Item
 from streampref.items.catalogue import NONE_KEY, Catalogue, Shown
+from streampref.online.model import as_shown
 
 NONE_OF_THESE = Shown(NONE_KEY, {})
+_PLAIN, _TIED = ({str}, {int}), (list, tuple)
 
 
 class Order(NamedTuple):
     """A pick, a best-worst task or a ranking, checked."""
 
     user: Id | None
-    shown: list[Shown]
-    places: list[list[int]]  # positions in `shown`, best first; nothing is said of the order within a place
+    items: list[Any]  # all bare ids, or all `Shown`
+    levels: list[int]  # each one's place, from 0; nothing is said of the order within a place
     weight: float
+
+    @property
+    def shown(self) -> list[Shown]:
+        return list(map(as_shown, self.items))
+
+    @property
+    def places(self) -> list[list[int]]:
+        """Positions in `items`, best first."""
+        places: list[list[int]] = [[] for _ in range(max(self.levels) + 1)]
+        for position, level in enumerate(self.levels):
+            places[level].append(position)
+        return places
+
+    @property
+    def winner(self) -> int | list[int]:
+        """The position of the best item, or of those that tie for first place."""
+        return self.levels.index(0) if self.levels.count(0) == 1 else self.places[0]
 
 
 def check_sides(catalogue: Catalogue, a: Any, b: Any) -> tuple[Shown, Shown]:
@@ -63,10 +79,13 @@ def check_outcomes(outcomes: Any) -> np.ndarray:
     return values.astype(np.int64)
 
 
-def check_alternatives(catalogue: Catalogue, items: Iterable[Item], role: str, least: int) -> list[Shown]:
-    listed = check_list(items, role)
+def check_alternatives(catalogue: Catalogue, items: Iterable[Item], role: str, least: int) -> list[Any]:
+    """A new list: of distinct ids if all are plain strings or all integers, and else of `Shown`."""
+    listed = items[:] if type(items) is list else list(check_list(items, role))
     if not least <= len(listed) <= MAX_ALTERNATIVES:
         raise EventError(f"{role} must hold from {least} to {MAX_ALTERNATIVES} items, not {len(listed)}")
+    if set(map(type, listed)) in _PLAIN and len(distinct := set(listed)) == len(listed):
+        return listed if catalogue.ids.rows.keys() >= distinct else list(checked_ids(listed, "item"))
     shown, seen = [catalogue.check(item) for item in listed], set()
     for item in shown:
         key = item.key()
@@ -78,70 +97,46 @@ def check_alternatives(catalogue: Catalogue, items: Iterable[Item], role: str, l
 
 
 def check_pick(catalogue: Catalogue, user: Any, chosen: Any, among: Any, weight: Any, worst: Any) -> Order:
-    shown, below = check_alternatives(catalogue, among, "among", least=1), []
-    best = len(shown) if chosen is None else _place_among(catalogue.check(chosen, "chosen item"), shown)
+    items = check_alternatives(catalogue, among, "among", least=1)
+    best = len(items) if chosen is None else _position(catalogue, chosen, "chosen item", items)
+    if worst is None and (chosen is None or NONE_KEY in catalogue.ids.rows):
+        items.append(NONE_OF_THESE if type(items[0]) is Shown else NONE_KEY)
+    levels = [1] * len(items)
     if worst is not None:
-        below = [[_place_among(catalogue.check(worst, "worst item"), shown)]]
-        if chosen is None or below == [[best]]:
+        last = _position(catalogue, worst, "worst item", items)
+        if chosen is None or last == best:
             raise EventError("a pick with a worst item needs another item as the chosen one")
-    elif chosen is None or catalogue.ids.find(NONE_KEY):
-        shown.append(NONE_OF_THESE)
-    return Order(check_user(user), shown, _with_rest([[best]], below, len(shown)), check_weight(weight))
+        levels[last] += len(items) > 2
+    levels[best] = 0
+    return _checked(user, items, levels, weight)
 
 
 def check_ranking(catalogue: Catalogue, user: Any, items: Any, among: Any, weight: Any) -> Order:
-    tied = [place if isinstance(place, list | tuple) else [place] for place in check_list(items, "a ranking")]
-    shown = ranked = check_alternatives(catalogue, chain(*tied), "a ranking", least=2 if among is None else 1)
+    tied = [place if isinstance(place, _TIED) else [place] for place in check_list(items, "a ranking")]
+    given = list(chain(*tied))
+    ranked = check_alternatives(catalogue, given, "a ranking", least=2 if among is None else 1)
     if not all(tied):
         raise EventError("a ranking holds an empty list of tied items")
-    positions = list(range(len(ranked)))
-    if among is not None:
-        shown = check_alternatives(catalogue, among, "among", least=2)
-        positions = [_place_among(item, shown) for item in ranked]
-        if len(set(positions)) < len(positions):
-            raise EventError("a ranking holds the same item twice")
-    following = iter(positions)
-    places = [list(islice(following, len(place))) for place in tied]
-    return Order(check_user(user), shown, _with_rest(places, [], len(shown)), check_weight(weight))
+    places = [level for level, place in enumerate(tied) for _ in place]
+    if among is None:
+        return _checked(user, ranked, places, weight)
+    shown = check_alternatives(catalogue, among, "among", least=2)
+    found = {_position(catalogue, item, "item", shown): at for item, at in zip(given, places, strict=True)}
+    if len(found) < len(given):
+        raise EventError("a ranking holds the same item twice")
+    return _checked(user, shown, [found.get(at, len(tied)) for at in range(len(shown))], weight)
 
 
-def _with_rest(above: list[list[int]], below: list[list[int]], count: int) -> list[list[int]]:
-    """The places, with one between them for all the other positions up to `count`."""
-    rest = sorted(set(range(count)).difference(*above, *below))
-    return [*above, rest, *below] if rest else above + below
+def _checked(user: Any, items: list[Any], levels: list[int], weight: Any) -> Order:
+    usual = type(weight) is float and weight == 1.0
+    return Order(check_user(user), items, levels, weight if usual else check_weight(weight))
 
 
-def comparisons_in(places: list[list[int]], seed: int) -> list[tuple[int, int, int]]:
-    """(winner, loser, kind) for a path that joins each place to the next, changing one item at a time."""
-    if len(places) == 1:
-        return [(places[0][0], places[0][1], TIE)] if len(places[0]) == 2 else []
-    positions = list(chain(*places))
-    if len(positions) > MOST_RANKED and len(places) > 2:
-        # Any random subset of a ranking is a ranking, which a stretch of it is not.
-        random.Random(seed).shuffle(positions)
-        count = -(-len(positions) // MOST_RANKED)
-        parts = [set(positions[at::count]) for at in range(count)]
-        thinned = ([kept for place in places if (kept := sorted(part.intersection(place)))] for part in parts)
-        return [step for part in thinned if len(part) > 1 for step in comparisons_in(part, seed)]
-    if max(map(len, places[:-1])) > 1:
-        # The path treats the items of a place unequally, which must not follow the order that they came in.
-        shuffled = random.Random(seed).sample
-        places = [shuffled(place, len(place)) for place in places]
-    path: list[tuple[int, int, int]] = []
-    for above, losers in pairwise(places):
-        winners, i, j = above[::-1], 0, 0
-        path.append((winners[0], losers[0], NEXT_WINNER if path else FIRST))
-        for _ in range(len(winners) + len(losers) - 2):
-            if (j + 1) * len(winners) < (i + 1) * len(losers):
-                j, kind = j + 1, SAME_WINNER
-            else:
-                i, kind = i + 1, SAME_LOSER
-            path.append((winners[i], losers[j], kind))
-    return path
-
-
-def _place_among(item: Shown, among: list[Shown]) -> int:
+def _position(catalogue: Catalogue, given: Any, role: str, items: list[Any]) -> int:
     """Where an item stands in a list. A bare id also finds the one entry that has it with features."""
+    if type(given) is type(items[0]) is not Shown and given in items:
+        return items.index(given)
+    item, among = catalogue.check(given, role), list(map(as_shown, items))
     places = [place for place, other in enumerate(among) if item.same_as(other)][:1]
     if not places and item.id is not None:
         named = [

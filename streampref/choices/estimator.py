@@ -29,7 +29,7 @@ from streampref.core.history import History
 from streampref.core.ids import NOBODY, checked_ids
 from streampref.core.limits import MAX_QUESTIONS
 from streampref.core.types import Features, Id, Item
-from streampref.items.catalogue import NONE_KEY, Catalogue, Shown
+from streampref.items.catalogue import NONE_KEY, Catalogue
 from streampref.items.context import check_context, check_contexts, locate
 from streampref.online.estimator import Estimator
 from streampref.online.frames import Frame, values_of
@@ -217,9 +217,7 @@ class ChoiceEstimator(Estimator, base.Classifier):
         context: Features | None = None,
     ) -> Forecast:
         """Predict, then learn, a pick. None comes after the items, with a share once it has been picked."""
-        order = self.check_pick(user, chosen, among, w, worst)
-        first_none = chosen is None and not self._catalogue.ids.find(NONE_KEY)
-        return self._process_order(order, order.shown[:-1] if first_none else order.shown, context)
+        return self._process_order(self.check_pick(user, chosen, among, w, worst), context)
 
     def check_ranking(self, user: Any, items: Any, among: Any = None, w: Any = 1.0) -> Order:
         """Raise what `learn_ranking` would, changing nothing."""
@@ -250,8 +248,15 @@ class ChoiceEstimator(Estimator, base.Classifier):
         context: Features | None = None,
     ) -> Forecast:
         """Predict which item comes first, then learn the ranking."""
-        order = self.check_ranking(user, items, among, w)
-        return self._process_order(order, order.shown, context)
+        return self._process_order(self.check_ranking(user, items, among, w), context)
+
+    @locked
+    def process_checked(self, orders: Sequence[Order]) -> list[Forecast]:
+        """Predict, then learn, each result of `check_pick` or `check_ranking`.
+
+        A pick must be checked after the model's first "none of these", if it is learned after it.
+        """
+        return self._model.learn_orders(orders, True)
 
     def _learn_order(self, order: Order, context: Any) -> None:
         if context := check_context(context, self._catalogue):
@@ -259,13 +264,16 @@ class ChoiceEstimator(Estimator, base.Classifier):
         else:
             self._model.learn_order(order)
 
-    def _process_order(self, order: Order, predicted: list[Shown], context: Any) -> Forecast:
-        if (context := check_context(context, self._catalogue)) and len(predicted) == len(order.shown):
+    def _process_order(self, order: Order, context: Any) -> Forecast:
+        if context is None or not (context := check_context(context, self._catalogue)):
+            return self._model.learn_orders([order], True)[0]
+        shown = order.shown
+        if shown[-1].id != NONE_KEY or self._catalogue.ids.find(NONE_KEY):
             own, pooled = self._model.learn_order_in_context(order, context)
         else:
-            own, pooled = self._model.shares(predicted, [self._user_row(order.user), NOBODY], context)
+            own, pooled = self._model.shares(shown[:-1], [self._user_row(order.user), NOBODY], context)
             self._learn_order(order, context)
-        return Forecast(own, pooled, order.places[0][0] if len(order.places[0]) == 1 else order.places[0])
+        return Forecast(own, pooled, order.winner)
 
     @locked
     def borrow_items(self, ids: Sequence[Id], quality: np.ndarray, factors: np.ndarray) -> None:
@@ -349,7 +357,7 @@ class ChoiceEstimator(Estimator, base.Classifier):
         """
         if (occasion := check_context(context, self._catalogue)) and intervals:
             raise EventError("shares with intervals are for the average context; leave out one or the other")
-        shown = answers.check_alternatives(self._catalogue, among, "among", least=1)
+        shown = list(map(as_shown, answers.check_alternatives(self._catalogue, among, "among", least=1)))
         check_known(self._catalogue, shown)
         keys: list[Any] = [item.id for item in shown]
         if None in keys or len(set(map(str, keys))) < len(keys):

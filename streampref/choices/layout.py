@@ -1,16 +1,25 @@
 """What the choice model has learned, laid out for its kernels."""
 
 from dataclasses import replace
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from streampref.choices import priors
 from streampref.choices.fitted import Borrowed, Fitted, Settings
-from streampref.choices.kernels.arrays import CALIBRATION, LOOKAHEAD, OFFSET, ChoiceArrays, ItemArrays, Live
-from streampref.choices.kernels.cache import HISTORY, new_cache, slot_size, width_for
-from streampref.choices.kernels.changes import join_users
-from streampref.choices.kernels.replay import own_slot_of
+from streampref.choices.kernels.arrays import (
+    CALIBRATION,
+    LOOKAHEAD,
+    OFFSET,
+    ChoiceArrays,
+    ItemArrays,
+    Live,
+    new_market,
+)
+from streampref.choices.kernels.cache import HISTORY, new_cache, width_for
+from streampref.choices.kernels.changes import join_users, uncache
+from streampref.choices.kernels.paths import new_path
+from streampref.choices.kernels.shelf import clear, shelf_for
 from streampref.choices.population import Population
 from streampref.core.arrays import grown
 from streampref.core.codec import Float32, Float64, copied, load, require_within
@@ -19,8 +28,6 @@ from streampref.core.jit.simd import aligned_zeros, padded
 from streampref.core.types import State
 from streampref.items.watch import Scaled
 from streampref.online.registry import Registry
-
-_MOST_CACHED_FLOATS = 32 << 20
 
 
 class SavedLayout(NamedTuple):
@@ -39,7 +46,7 @@ class Layout:
     def __init__(self, settings: Settings, registry: Registry) -> None:
         self.settings, self.registry = settings, registry
         self.history, self.catalogue = registry.history, registry.catalogue
-        self.borrowed, self._memory = Borrowed.blank(), aligned_zeros(0)
+        self.borrowed = Borrowed.blank()
         calibration = np.zeros(1, CALIBRATION)
         calibration["sharpness"], calibration["lapse"] = 1, priors.LAPSE
         calibration["own_share"] = priors.FIRST_OWN_SHARE
@@ -84,12 +91,17 @@ class Layout:
         moves = aligned_zeros(population.clusters, width)
         usual_pair, spread = aligned_zeros(width), (population.shown_spread @ root * root).sum()
         usual_pair[:dims] = 2 * population.shown_mean @ root
+        old = self.arrays if hasattr(self, "bound") else None
+        users = len(self.history.ids) * self.settings.personal
         arrays = ChoiceArrays(
             log=self.history.log,
             items=items,
             live=Live(grown(offsets, rows), fitted.weights.beliefs.copy(), moves, covariances, calibration),
             prior=prior,
-            cache=new_cache(prior, self._memory_for(slot_size(prior))),
+            cache=new_cache(prior),
+            shelf=shelf_for(prior, users, old.shelf if old else None),
+            market=old.market if old and old.market.xs.shape[1] == width else new_market(width),
+            path=old.path if old else new_path(),
             user_features=self.registry.user_features.sparse,
             user_encoder=fitted.user_encoder,
             scratch=np.zeros(width + len(prior.mean_by_trait)),
@@ -104,14 +116,8 @@ class Layout:
             personal=self.settings.personal,
         )
         bound, awaits_users = BoundArrays(arrays), self.settings.personal and not population.item_effect
+        clear(arrays.shelf)
         self.bound, self.fitted, self.root, self.awaits_users = bound, fitted, root, awaits_users
-
-    def _memory_for(self, slot: int) -> np.ndarray:
-        """A slot for every user and as many to spare, up to a limit. Unused slots take no memory."""
-        wanted = min(slot * 2 * (1 + len(self.history.ids) * self.settings.personal), _MOST_CACHED_FLOATS)
-        if len(self._memory) < wanted:
-            self._memory = aligned_zeros(min(2 * wanted, _MOST_CACHED_FLOATS))
-        return self._memory
 
     def follow(self) -> None:
         arrays, variants, sparse = self.bound.arrays, self.catalogue.variants, self.catalogue.features.sparse
@@ -129,7 +135,7 @@ class Layout:
         self.bound = BoundArrays(arrays._replace(log=log, items=items, live=live, user_features=people))
 
     def drop_users(self, rows: np.ndarray) -> None:
-        self._uncache(slice(None))
+        self._uncache()
 
     def drop_items(self, rows: np.ndarray) -> None:
         places, borrowed = self.fitted.embedding.places, self.borrowed
@@ -137,16 +143,16 @@ class Layout:
         self.arrays.items.computed[rows] = places[rows[rows < len(places)]] = False
         kept = ~np.isin(borrowed.item_rows, rows)
         self.borrowed = borrowed._replace(item_rows=borrowed.item_rows[kept], columns=borrowed.columns[kept])
-        self._uncache(slice(None))
+        self._uncache()
 
     def redescribe_user(self, row: int) -> None:
-        self._uncache([0, own_slot_of(self.arrays.cache, row)])
+        self.bound.call(uncache, row)
 
     def redescribe_items(self, rows: list[int]) -> None:
         computed = self.arrays.items.computed
         if any(computed[row] for row in rows):
             computed[rows] = False
-            self._uncache(slice(None))
+            self._uncache()
 
     def join_users(self, source: int, target: int) -> None:
         self.bound.call(join_users, source, target)
@@ -156,10 +162,11 @@ class Layout:
 
     def recover(self) -> None:
         self.arrays.items.computed[:] = False
-        self._uncache(slice(None))
+        self._uncache()
 
-    def _uncache(self, slots: Any) -> None:
-        self.arrays.cache.slots["time"][slots] = -1
+    def _uncache(self) -> None:
+        self.arrays.cache.slots["replayed"] = -1
+        clear(self.arrays.shelf)
 
     def saved(self) -> SavedLayout:
         live = self.arrays.live

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from streampref.choices import priors
-from streampref.choices.answers import Order, comparisons_in
+from streampref.choices.answers import Order
 from streampref.choices.context import ChoiceContext, Shifted
 from streampref.choices.fitted import Borrowed, Settings
 from streampref.choices.kernels import learn, predict
@@ -16,6 +16,7 @@ from streampref.choices.layout import Layout
 from streampref.choices.queries.crowd import Dealer
 from streampref.choices.queries.posterior import Posterior, shares_of, whitened
 from streampref.choices.refresh.schedule import Schedule
+from streampref.choices.results import Forecast
 from streampref.choices.votes.archive import Archive
 from streampref.core.checks import check_user
 from streampref.core.history import latest
@@ -28,7 +29,7 @@ from streampref.online.guard import changes
 from streampref.online.model import Model, item_key, user_key
 from streampref.online.registry import Registry
 
-_PLACES = {1: [[0], [1]], -1: [[1], [0]], 0: [[0, 1]]}
+_LEVELS = {1: [0, 1], -1: [1, 0], 0: [0, 0]}
 """A pair's outcome as an `Order` has it."""
 
 
@@ -122,10 +123,10 @@ class ChoiceModel(Model):
     ) -> Any:
         row, start = self.registry.users.find(user), self.registry.clock
         forecasts = self.context.forecasts(context, items, [row, NOBODY], pair=True)
-        places = _PLACES[value]
-        slopes = self.context.slopes(forecasts[0], row, places)
+        order = Order(user, list(items), _LEVELS[value], weight)
+        slopes = self.context.slopes(forecasts[0], row, order.places)
         plain = self.learn_shown(user, items, value, weight)
-        self._take_context(context, Order(user, list(items), places, weight), forecasts[0], slopes, start)
+        self._take_context(context, order, forecasts[0], slopes, start)
         return tuple(
             one.shares.item(0) if one.moved else chance for one, chance in zip(forecasts, plain, strict=True)
         )
@@ -149,17 +150,75 @@ class ChoiceModel(Model):
             self._teach_context(context, forecast.located, slopes, user, order.shown, order.weight, start)
             self.context.calibrate(forecast, order.places)
 
-    @changes
     def learn_order(self, order: Order) -> None:
-        path = comparisons_in(order.places, seed=self.registry.clock)
-        if not (path and order.weight):
-            return
-        first_none = order.shown[-1].id == NONE_KEY and not self.registry.items.find(NONE_KEY)
-        variants, row = self.registry.admit_items(order.shown), self.registry.admit_user(order.user)
-        sides = np.array([variants[side] for winner, loser, _ in path for side in (winner, loser)], np.int32)
-        kinds = np.array([step[2] for step in path], np.int64)
-        self.layout.bound.call(learn.learn_path, row, sides, kinds, float(order.weight))
-        self._after(len(path), order.user, order.weight, at_once=first_none)
+        self.learn_orders([order], False)
+
+    @changes
+    def learn_orders(self, orders: Sequence[Order], predicts: bool) -> list[Forecast]:
+        """Those of known items go to the kernel together, until a refresh or an eviction may be due."""
+        forecasts: list[Forecast] = []
+        users, find, refresher = self.registry.users, self._item_rows.get, self.refresher
+        run, flat, most = [], [], 0
+        for order in orders:
+            user, items, levels, weight = order
+            rows = (
+                [None]
+                if type(items[0]) is Shown
+                else list(map(find, items if type(items[0]) is str else map(str, items)))
+            )
+            row = users.find(user)
+            if (
+                None in rows
+                or not (0 < weight <= priors.HEAVY and 1 in levels)
+                or (user is not None and (self.layout.awaits_users or not (row or users.room > 0)))
+            ):
+                forecasts += self._learn_run(run, flat, predicts) + self._learn_apart(order, predicts)
+                run, flat, most = [], [], 0
+                continue
+            flat += (
+                row or self.registry.admit_user(user),
+                weight,
+                len(rows),
+                len(rows) * predicts,
+                1,
+                *rows,
+                *levels,
+            )
+            run.append(order)
+            most += 2 * len(rows) if 2 in levels else len(rows) - 1
+            if most >= refresher.countdown:
+                forecasts += self._learn_run(run, flat, predicts)
+                run, flat, most = [], [], 0
+        return forecasts + self._learn_run(run, flat, predicts)
+
+    def _learn_run(self, run: list[Order], flat: list[Any], predicts: bool) -> list[Forecast]:
+        if not run:
+            return []
+        out = np.empty(len(flat) - 5 * len(run))
+        self.refresher.after(self.layout.bound.call(learn.learn_orders, np.array(flat, float), out))
+        if not predicts:
+            return []
+        shares, forecasts, at = out.tolist(), [], 0
+        for order in run:
+            middle, end = at + len(order.items), at + 2 * len(order.items)
+            forecasts.append(Forecast(shares[at:middle], shares[middle:end], order.winner))
+            at = end
+        return forecasts
+
+    def _learn_apart(self, order: Order, predicts: bool) -> list[Forecast]:
+        """An answer that needs rows for its items, may bring a refresh forward, or teaches nothing."""
+        registry, shown = self.registry, order.shown
+        first_none = shown[-1].id == NONE_KEY and not registry.items.find(NONE_KEY)
+        count = (len(shown) - first_none) * predicts
+        if order.weight and (1 in order.levels or len(shown) == 2):
+            variants, row = registry.admit_items(shown), registry.admit_user(order.user)
+            flat = np.array([row, order.weight, len(shown), count, 0, *variants, *order.levels], float)
+            length = self.layout.bound.call(learn.learn_orders, flat, out := np.empty(2 * count))
+            self._after(length, order.user, order.weight, at_once=first_none)
+            own, pooled = out.reshape(2, -1).tolist()
+        elif predicts:
+            own, pooled = shares_of(self.layout, shown[:count], [registry.users.find(order.user), NOBODY])
+        return [Forecast(own, pooled, order.winner)] if predicts else []
 
     def _learn_rows(self, *columns: np.ndarray) -> None:
         self.layout.bound.call(learn.learn_pairs, *columns)

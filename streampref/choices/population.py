@@ -6,7 +6,7 @@ from typing import Annotated, Self
 import numpy as np
 
 from streampref.choices import priors
-from streampref.choices.kernels.cache import HELD_EFFECTS, MOST_CLUSTERS, Prior, width_for
+from streampref.choices.kernels.cache import EXTRA, HELD_EFFECTS, MOST_CLUSTERS, Prior, width_for
 from streampref.choices.kernels.likelihoods import Ties
 from streampref.choices.priors import BROAD, IDENTITY, KINDS, PERSONAL, TIGHT, Scales
 from streampref.core.codec import Float64, Int64, require, require_within
@@ -121,6 +121,8 @@ class Population:
         wide = aligned_zeros(width, width)
         wide[:] = np.eye(width, dtype=np.float32) + (means[:-1].T * self.shares) @ means[:-1] / 2
         wide[:dims, :dims] += unroot * strengths[self.kinds] @ unroot.T / 2
+        wide[:] = (wide + wide.T) / 2  # to the bit, as the shelf keeps one triangle
+        wide[dims + EXTRA :] = 0
         effects = np.arange(dims, dims + HELD_EFFECTS)
         wide[effects, effects] = 1 + (BROAD.item_effect + 2 * self.offset) / (self.item_effect + 1e-3)
         by_trait = aligned_zeros(len(self.mean_by_trait), width)

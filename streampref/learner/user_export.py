@@ -108,7 +108,7 @@ def _choices(model: GPPref | HPref, user: Id) -> Data:
 def _as_events(
     times: np.ndarray, sides: list[list[Any]], kinds: np.ndarray, weights: np.ndarray
 ) -> Iterator[Data]:
-    """The answers that `answers.comparisons_in` made these comparisons of. None is "none of these"."""
+    """The answers that `paths.trace_path` made these comparisons of. None is "none of these"."""
     winners, losers = sides
     starts = np.flatnonzero((kinds <= FIRST) | (np.diff(times, prepend=-2) > 1)).tolist()
     for start, stop in zip(starts, [*starts[1:], len(kinds)], strict=False):

@@ -10,16 +10,20 @@ from typing import NamedTuple
 import numpy as np
 
 from streampref.choices.kernels.cache import FilterCache, Prior
+from streampref.choices.kernels.shelf import Shelf
 from streampref.core.history import Log
 from streampref.core.ids import NOBODY
 from streampref.core.jit import kernel, subkernel
-from streampref.core.jit.simd import LANES, broadcast, load, store
+from streampref.core.jit.simd import LANES, aligned_zeros, broadcast, load, padded, store
+from streampref.core.limits import MAX_ALTERNATIVES
 from streampref.items.embedding import Embedding, embed_row, place_in_table
 from streampref.items.features import Encoder
 from streampref.items.store import Sparse
 from streampref.items.weights import Columns, weigh_row
 
 LOOKAHEAD = 12
+RIVALS = 33
+"""An item's share is weighed against this many of the strongest items."""
 EVENT_FIELDS = [("a", "i4"), ("b", "i4"), ("weight", "f4"), ("kind", "i1"), ("restart", "?")]
 USER_FIELDS = [
     ("span", "i8"),  # comparisons since the taste last changed
@@ -63,12 +67,48 @@ class ItemArrays(NamedTuple):
     computed: np.ndarray  # (variants,) bool
 
 
+class Market(NamedTuple):
+    """The working of `pick_shares`, and the items of the answer at hand as it takes them."""
+
+    vectors: np.ndarray  # (items, width) float32
+    item_rows: np.ndarray  # (items,)
+    appeals: np.ndarray  # (items, 2)
+    xs: np.ndarray  # (items, width) float32: each utility as a linear function of the state
+    gains: np.ndarray  # (items, width) float32: covariance times those
+    moments: np.ndarray  # (4, items)
+    order: np.ndarray  # (items,) by mean utility, the highest first
+    ranked: np.ndarray  # (2, items) float32: means and variances in that order
+    covariances: np.ndarray  # (RIVALS, items) float32, in that order
+    gaps: np.ndarray  # flat float32: (RIVALS, RIVALS, LANES)
+    steps: np.ndarray  # flat float32: (3 RIVALS + 1, LANES)
+
+
+def new_market(width: int) -> Market:
+    items = padded(MAX_ALTERNATIVES + 1)
+    return Market(
+        vectors=aligned_zeros(items, width),
+        item_rows=np.zeros(items, np.int64),
+        appeals=np.zeros((items, 2)),
+        xs=aligned_zeros(items, width),
+        gains=aligned_zeros(items, width),
+        moments=np.zeros((4, items)),
+        order=np.zeros(items, np.int64),
+        ranked=aligned_zeros(2, items),
+        covariances=aligned_zeros(RIVALS, items),
+        gaps=aligned_zeros(RIVALS * RIVALS * LANES),
+        steps=aligned_zeros((3 * RIVALS + 1) * LANES),
+    )
+
+
 class ChoiceArrays(NamedTuple):
     log: Log
     items: ItemArrays
     live: Live
     prior: Prior
     cache: FilterCache
+    shelf: Shelf
+    market: Market
+    path: np.ndarray  # see `paths`
     user_features: Sparse
     user_encoder: Encoder
     scratch: np.ndarray  # (enough for dims or traits,)

@@ -10,15 +10,19 @@ from streampref.core.jit import subkernel
 from streampref.core.jit.simd import aligned_zeros, padded
 
 HELD_EFFECTS = 14
-PENDING_ROWS = 16
+EXTRA = HELD_EFFECTS + 2
+"""The coordinates beyond the taste: item effects, then two noises."""
+MOST_ROWS = 16
 MOST_CLUSTERS = 16
 MOST_WIDTH = 96
 UNASSIGNED = VARIED = -1
+STRANGER, OWN = range(2)
+"""The slots."""
 HISTORY = 256
 """The most comparisons that one filter absorbs."""
 
 # Offsets, in vectors, within one component's memory. Only the first component's SHOWN is used.
-MEAN, KNOWN, SHOWN, FIRST_ROW, BASE = 0, 1, 2, 3, 3 + PENDING_ROWS
+MEAN, KNOWN, SHOWN, FIRST_ROW, BASE = 0, 1, 2, 3, 3 + MOST_ROWS
 
 SLOT = np.dtype(
     [
@@ -30,6 +34,7 @@ SLOT = np.dtype(
         ("pairs", "i8"),  # those of them whose vectors are summed in SHOWN
         ("opened", "i8"),  # item effect coordinates handed out so far
         ("winner_noise", "i8"),
+        ("reach", "i8"),  # the comparison at hand is zero from this coordinate on
         ("site", "i8"),  # how many of an answer's `sites` have been absorbed
         ("sites", "i8"),
         ("weight", "f8"),  # that all the user's answers have; 0 if there are none, or VARIED
@@ -71,13 +76,14 @@ class Prior(NamedTuple):
 
 
 class FilterCache(NamedTuple):
-    """Slots, each with one user's filter, and the working of the comparison at hand."""
+    """A stranger's filter, the latest user's, and the working of the comparison at hand."""
 
-    slots: np.ndarray  # (slots,) SLOT
-    memory: np.ndarray  # flat float32: (slots, components, BASE + width, width)
+    slots: np.ndarray  # (2,) SLOT
+    memory: np.ndarray  # flat float32: (2, components, BASE + width, width)
     x: np.ndarray  # (width,) float32: the comparison as a linear function of the state
     gains: np.ndarray  # (components, width) float32: covariance times x
     steps: np.ndarray  # (components,) STEP
+    overlaps: np.ndarray  # (MOST_ROWS,) float32: a covariance's rows times x
     opened: np.ndarray  # (2,) the coordinates that the last `absorb` reset, or -1
     noise_opened: np.ndarray  # (2,) the same for the noise coordinates
     margins: np.ndarray  # (clusters,)
@@ -90,8 +96,8 @@ class FilterCache(NamedTuple):
 
 
 def width_for(dims: int) -> int:
-    assert dims + HELD_EFFECTS + 2 <= MOST_WIDTH
-    return padded(dims + HELD_EFFECTS + 2)
+    assert dims + EXTRA <= MOST_WIDTH
+    return padded(dims + EXTRA)
 
 
 def slot_size(prior: Prior) -> int:
@@ -99,15 +105,15 @@ def slot_size(prior: Prior) -> int:
     return components * (BASE + width) * width
 
 
-def new_cache(prior: Prior, memory: np.ndarray) -> FilterCache:
-    """With as many slots as fit into `memory`."""
+def new_cache(prior: Prior) -> FilterCache:
     components, width = prior.means.shape
     return FilterCache(
-        slots=np.zeros(len(memory) // slot_size(prior), SLOT),
-        memory=memory,
+        slots=np.zeros(2, SLOT),
+        memory=aligned_zeros(2 * slot_size(prior)),
         x=aligned_zeros(width),
         gains=aligned_zeros(components, width),
         steps=np.zeros(components, STEP),
+        overlaps=np.zeros(MOST_ROWS, np.float32),
         opened=np.zeros(2, np.int64),
         noise_opened=np.zeros(2, np.int64),
         margins=np.zeros(components - 1),
@@ -124,6 +130,18 @@ def new_cache(prior: Prior, memory: np.ndarray) -> FilterCache:
 def shape_of(prior: Prior) -> tuple[int, int]:
     """Components and width. Stating the bound keeps the compiler from unrolling loops for longer vectors."""
     return len(prior.means), min(prior.means.shape[1], MOST_WIDTH)
+
+
+@subkernel
+def size_of(prior: Prior) -> int:
+    """The coordinates of a state, without those that pad it to its width."""
+    return min(prior.dims + EXTRA, MOST_WIDTH)
+
+
+@subkernel
+def has_base(prior: Prior, length: int, component: int) -> bool:
+    """Whether a covariance is kept whole."""
+    return length >= MOST_ROWS or component == len(prior.means) - 1
 
 
 @subkernel

@@ -4,12 +4,12 @@ import math
 
 from streampref.choices import priors
 from streampref.choices.kernels.arrays import ChoiceArrays
-from streampref.choices.kernels.cache import HISTORY
+from streampref.choices.kernels.cache import HISTORY, OWN
 from streampref.choices.kernels.likelihoods import FIRST, WIN
 from streampref.choices.kernels.predict import predict_variants
-from streampref.choices.kernels.replay import HOP, is_valid, own_slot
+from streampref.choices.kernels.replay import HOP, is_valid
 from streampref.core.history import Log
-from streampref.core.jit import kernel, subkernel
+from streampref.core.jit import inlined_kernel, kernel, subkernel
 
 
 @subkernel
@@ -31,10 +31,11 @@ def watch_for_change(log: Log, user: int, kind: int, chance: float) -> bool:
     return True
 
 
-@subkernel
+@inlined_kernel
 def uncache(arrays: ChoiceArrays, user: int) -> None:
     """For the rest of the answer at hand, too."""
-    arrays.cache.slots[0].replayed = arrays.cache.slots[own_slot(arrays.cache, user)].replayed = -(1 << 40)
+    shelved = arrays.shelf.slots
+    arrays.cache.slots[OWN].replayed = shelved[user % len(shelved)].replayed = -(1 << 40)
 
 
 @kernel

@@ -9,8 +9,8 @@ the items that came most recently. The two noises let the comparisons of one pic
 alternatives' noise. The last component is no cluster but a wide prior, open only to users whose taste has
 been seen to change.
 
-A covariance is kept as `base - rows' rows`. A short history needs only its few rows, with the
-identity as base, and a long one folds them into the base PENDING_ROWS at a time.
+A short history's covariance is kept as `identity - rows' rows`, with a row for each comparison. From
+MOST_ROWS on it is kept whole, as the base.
 """
 
 import math
@@ -24,12 +24,14 @@ from streampref.choices.kernels.cache import (
     HELD_EFFECTS,
     KNOWN,
     MEAN,
-    PENDING_ROWS,
+    MOST_ROWS,
     UNASSIGNED,
     FilterCache,
     Prior,
+    has_base,
     place_of,
     shape_of,
+    size_of,
     slot_size,
 )
 from streampref.choices.kernels.likelihoods import (
@@ -49,18 +51,18 @@ _HALF_NOISE = math.sqrt(0.5)
 
 @subkernel
 def multiply(
-    matrix: np.ndarray, at: int, vector: np.ndarray, vector_at: int, width: int, out: np.ndarray, out_at: int
+    matrix: np.ndarray, at: int, vector: np.ndarray, rows: int, width: int, out: np.ndarray, out_at: int
 ) -> None:
-    """out = vector @ matrix, for a square matrix. `vector` is flat."""
+    """out = vector @ matrix, for a square matrix and a flat vector that is zero from `rows` on."""
     for k in range(0, width, LANES):
         # Four sums, so that each addition need not wait for the one before.
         first = second = third = fourth = broadcast(0.0)
-        for i in range(0, width, 4):
+        for i in range(0, min(rows, width), 4):
             row = at + i * width + k
-            first += broadcast(vector[vector_at + i]) * load(matrix, row)
-            second += broadcast(vector[vector_at + i + 1]) * load(matrix, row + width)
-            third += broadcast(vector[vector_at + i + 2]) * load(matrix, row + 2 * width)
-            fourth += broadcast(vector[vector_at + i + 3]) * load(matrix, row + 3 * width)
+            first += broadcast(vector[np.uint64(i)]) * load(matrix, row)
+            second += broadcast(vector[np.uint64(i + 1)]) * load(matrix, row + width)
+            third += broadcast(vector[np.uint64(i + 2)]) * load(matrix, row + 2 * width)
+            fourth += broadcast(vector[np.uint64(i + 3)]) * load(matrix, row + 3 * width)
         store(out, out_at + k, (first + second) + (third + fourth))
 
 
@@ -101,11 +103,6 @@ def start(
 
 
 @subkernel
-def _has_base(prior: Prior, length: int, component: int) -> bool:
-    return length >= PENDING_ROWS or component == len(prior.means) - 1
-
-
-@subkernel
 def _fresh_variance(prior: Prior, component: int, index: int) -> float:
     """The prior variance of a coordinate."""
     return prior.wide[index, index] if component == len(prior.means) - 1 else 1.0
@@ -113,10 +110,67 @@ def _fresh_variance(prior: Prior, component: int, index: int) -> float:
 
 @subkernel
 def place_of_effect(cache: FilterCache, slot: int, held: int) -> int:
-    for effect in range(min(cache.slots[slot].opened, HELD_EFFECTS)):
-        if cache.slots[slot].held[effect] == held:
-            return effect
-    return -1
+    """Or -1. The search has no early exit, since its branch would seldom be foreseen."""
+    place = 0
+    for effect in range(HELD_EFFECTS):
+        place += (effect + 1) * (cache.slots[slot].held[effect] == np.int32(held))
+    return place - 1
+
+
+@subkernel
+def aim(
+    prior: Prior,
+    cache: FilterCache,
+    slot: int,
+    vectors: np.ndarray,
+    a: int,
+    b: int,
+    key_a: int,
+    key_b: int,
+    kind: int,
+) -> float:
+    """Make the cache's x a comparison, and return the variance of its item effects that are not held."""
+    width, state, x, unopened = shape_of(prior)[1], cache.slots[slot], cache.x, 0.0
+    for k in range(0, width, LANES):
+        store(x, k, load(vectors, a * width + k) - load(vectors, b * width + k))
+    state.reach = prior.dims
+    if key_a != key_b:
+        for held, sign in ((key_a, 1.0), (key_b, -1.0)):
+            if held:
+                effect = place_of_effect(cache, slot, held)
+                if effect < 0:
+                    unopened += prior.item_effect**2
+                else:
+                    x[prior.dims + effect], state.reach = sign * prior.item_effect, size_of(prior)
+    if kind > FIRST:
+        kept = state.winner_noise ^ (kind >= NEXT_WINNER)
+        x[prior.dims + HELD_EFFECTS + kept] = -_HALF_NOISE if kind == SAME_LOSER else _HALF_NOISE
+        state.reach = size_of(prior)
+    return unopened
+
+
+@subkernel
+def project_component(
+    prior: Prior, cache: FilterCache, slot: int, c: int, unopened: float, noise: float
+) -> float:
+    """Work out one component's gain, mean and variance along x. Returns the variance that is not held."""
+    width, state, memory, x = shape_of(prior)[1], cache.slots[slot], cache.memory, cache.x
+    at, gain = place_of(prior, slot, c), c * width
+    if has_base(prior, state.length, c):
+        multiply(memory, at + BASE * width, x, state.reach, width, cache.gains, gain)
+    else:
+        rows, count, reach = at + FIRST_ROW * width, min(state.length, MOST_ROWS), min(state.reach, width)
+        for row in range(count):
+            cache.overlaps[row] = dot(memory, rows + row * width, x, 0, reach)
+        for k in range(0, width, LANES):
+            sums = load(x, k)
+            for row in range(count):
+                sums -= broadcast(cache.overlaps[row]) * load(memory, rows + row * width + k)
+            store(cache.gains, gain + k, sums)
+    fresh = unopened * _fresh_variance(prior, c, prior.dims) + noise
+    cache.steps[c].mean = dot(memory, at, x, 0, width)
+    cache.steps[c].variance = max(dot(cache.gains, gain, x, 0, width), 0.0) + fresh
+    return fresh
 
 
 @subkernel
@@ -136,36 +190,11 @@ def project(
     vectors (variants, width) float32. `key_a` and `key_b` name the items' item effects; 0 is none. Overwrites
     the cache's x, gains and steps. Returns the variance of the coordinates that `absorb` will have to open.
     """
-    components, width = shape_of(prior)
-    state, memory, x, unopened = cache.slots[slot], cache.memory, cache.x, 0.0
-    for k in range(0, width, LANES):
-        store(x, k, load(vectors, a * width + k) - load(vectors, b * width + k))
-    if key_a != key_b:
-        for held, sign in ((key_a, 1.0), (key_b, -1.0)):
-            if held:
-                effect = place_of_effect(cache, slot, held)
-                if effect < 0:
-                    unopened += prior.item_effect**2
-                else:
-                    x[prior.dims + effect] = sign * prior.item_effect
+    unopened = aim(prior, cache, slot, vectors, a, b, key_a, key_b, kind)
     noise = 1.0 if kind == FIRST else 0.5 if kind > FIRST else 0.0
-    if kind > FIRST:
-        kept = state.winner_noise ^ (kind >= NEXT_WINNER)
-        x[prior.dims + HELD_EFFECTS + kept] = -_HALF_NOISE if kind == SAME_LOSER else _HALF_NOISE
-    for c in range(components):
-        if state.membership[c] > 0:
-            at, gain = place_of(prior, slot, c), c * width
-            if _has_base(prior, state.length, c):
-                multiply(memory, at + BASE * width, x, 0, width, cache.gains, gain)
-            else:
-                for k in range(0, width, LANES):
-                    store(cache.gains, gain + k, load(x, k))
-            for row in range(state.length % PENDING_ROWS):
-                row_at = at + (FIRST_ROW + row) * width
-                add_scaled(cache.gains, gain, -dot(memory, row_at, x, 0, width), memory, row_at, width)
-            cache.steps[c].mean = dot(memory, at, x, 0, width)
-            fresh = unopened * _fresh_variance(prior, c, prior.dims) + noise
-            cache.steps[c].variance = max(dot(cache.gains, gain, x, 0, width), 0.0) + fresh
+    for c in range(len(prior.means)):
+        if cache.slots[slot].membership[c] > 0:
+            project_component(prior, cache, slot, c, unopened, noise)
     return unopened + noise
 
 
@@ -183,14 +212,15 @@ def _open(prior: Prior, cache: FilterCache, slot: int, index: int, value: float,
                 if index < prior.dims + HELD_EFFECTS:
                     cache.steps[c].effect_square += memory[at + index] ** 2
                     cache.steps[c].effect_known += memory[at + KNOWN * width + index]
-                for row in range(FIRST_ROW + state.length % PENDING_ROWS):
-                    memory[at + row * width + index] = 0
-                if _has_base(prior, state.length, c):
+                whole = has_base(prior, state.length, c)
+                for row in range(FIRST_ROW + (0 if whole else state.length)):
+                    memory[np.uint64(at + row * width + index)] = 0
+                if whole:
                     base = at + BASE * width
                     for k in range(0, width, LANES):
                         store(memory, base + index * width + k, broadcast(0.0))
-                    for k in range(width):
-                        memory[base + k * width + index] = 0
+                    for k in range(size_of(prior)):
+                        memory[np.uint64(base + k * width + index)] = 0
                     memory[base + index * width + index] = _fresh_variance(prior, c, index)
 
 
@@ -215,18 +245,17 @@ def _open_coordinates(prior: Prior, cache: FilterCache, slot: int, key_a: int, k
 
 
 @subkernel
-def _fold(memory: np.ndarray, at: int, width: int, has_base: bool) -> None:
-    """base -= rows' rows."""
+def _fold(memory: np.ndarray, at: int, size: int, width: int) -> None:
+    """base = identity - rows' rows."""
     base, rows = at + BASE * width, at + FIRST_ROW * width
-    if not has_base:
-        for k in range(0, width * width, LANES):
-            store(memory, base + k, broadcast(0.0))
-        for i in range(width):
-            memory[base + i * width + i] = 1
+    for k in range(0, width * width, LANES):
+        store(memory, base + k, broadcast(0.0))
+    for i in range(size):
+        memory[base + i * width + i] = 1
     for k in range(0, width, LANES):
-        for i in range(0, width, 4):
+        for i in range(0, size, 4):
             first = second = third = fourth = broadcast(0.0)
-            for row in range(PENDING_ROWS):
+            for row in range(MOST_ROWS):
                 values, scales = load(memory, rows + row * width + k), rows + row * width + i
                 first += broadcast(memory[np.uint64(scales)]) * values
                 second += broadcast(memory[np.uint64(scales + 1)]) * values
@@ -237,6 +266,16 @@ def _fold(memory: np.ndarray, at: int, width: int, has_base: bool) -> None:
             store(memory, target + width, load(memory, target + width) - second)
             store(memory, target + 2 * width, load(memory, target + 2 * width) - third)
             store(memory, target + 3 * width, load(memory, target + 3 * width) - fourth)
+
+
+@subkernel
+def _downdate(memory: np.ndarray, base: int, row: int, size: int, width: int) -> None:
+    """base -= row' row. It stays symmetric to the bit."""
+    for k in range(0, width, LANES):
+        values = load(memory, row + k)
+        for i in range(size):
+            target = base + i * width + k
+            store(memory, target, load(memory, target) - broadcast(memory[np.uint64(row + i)]) * values)
 
 
 @subkernel
@@ -279,15 +318,18 @@ def absorb(
             state.membership[c] *= chance
             evidence += state.membership[c]
             slope, root = broadcast(step.slope), broadcast(math.sqrt(step.curvature))
-            row_at = at + (FIRST_ROW + state.length % PENDING_ROWS) * width
+            whole = has_base(prior, state.length, c)
+            row_at = at + (FIRST_ROW + (0 if whole else state.length)) * width
             for k in range(0, width, LANES):
                 gain = load(cache.gains, c * width + k)
                 row = root * gain
                 store(memory, at + k, load(memory, at + k) + slope * gain)
                 store(memory, at + KNOWN * width + k, load(memory, at + KNOWN * width + k) + row * row)
                 store(memory, row_at + k, row)
-            if state.length % PENDING_ROWS == PENDING_ROWS - 1:
-                _fold(memory, at, width, _has_base(prior, state.length, c))
+            if whole:
+                _downdate(memory, at + BASE * width, row_at, size_of(prior), width)
+            elif state.length == MOST_ROWS - 1:
+                _fold(memory, at, size_of(prior), width)
     state.length += 1
     state.site += 1
     for c in range(components):
@@ -303,7 +345,7 @@ def posterior_at(prior: Prior, cache: FilterCache, slot: int) -> tuple[np.ndarra
     possible, length = np.flatnonzero(state["membership"][:components]), int(state["length"])
     size = slot_size(prior)
     memory = cache.memory[slot * size : (slot + 1) * size].reshape(components, -1, width)[possible]
-    has_base = (length >= PENDING_ROWS) | (possible == components - 1)
-    base = np.where(has_base[:, None, None], memory[:, BASE:], np.eye(width))
-    rows = memory[:, FIRST_ROW : FIRST_ROW + length % PENDING_ROWS].astype(float)
-    return possible, memory[:, MEAN].astype(float), base - rows.mT @ rows
+    whole = (length >= MOST_ROWS) | (possible == components - 1)
+    rows = memory[:, FIRST_ROW : FIRST_ROW + length * (length < MOST_ROWS)].astype(float)
+    covariances = np.where(whole[:, None, None], memory[:, BASE:], np.eye(width) - rows.mT @ rows)
+    return possible, memory[:, MEAN].astype(float), covariances

@@ -9,9 +9,10 @@ from streampref.choices.kernels.arrays import (
     compute_vector,
     effect_keys,
     frozen_shift,
+    live_appeal,
     live_shift,
 )
-from streampref.choices.kernels.cache import VARIED
+from streampref.choices.kernels.cache import VARIED, shape_of
 from streampref.choices.kernels.changes import uncache, watch_for_change
 from streampref.choices.kernels.exposure import add_shown
 from streampref.choices.kernels.filter import absorb, noise_of, project
@@ -23,13 +24,16 @@ from streampref.choices.kernels.forecast import (
     without_own_sharpness,
 )
 from streampref.choices.kernels.likelihoods import FIRST, LOSS, WIN
+from streampref.choices.kernels.paths import KIND, LOSER, WINNER, trace_path
 from streampref.choices.kernels.propagation import fit_sites, sites_needed
 from streampref.choices.kernels.replay import add_frozen, load_filter
+from streampref.choices.kernels.shares import pick_shares
+from streampref.choices.kernels.shelf import prefetch_filter
 from streampref.choices.kernels.teaching import teach_alternatives, teach_population
-from streampref.core.history import Log, append
+from streampref.core.history import append
 from streampref.core.ids import NOBODY
 from streampref.core.jit import inlined_kernel, kernel, subkernel
-from streampref.core.jit.simd import prefetch
+from streampref.core.jit.simd import LANES, load, prefetch, store
 
 
 @subkernel
@@ -69,8 +73,10 @@ def _learn_in(
     key_a, key_b = effect_keys(items, a, b)
     unopened = project(prior, cache, slot, items.vectors, a, b, key_a, key_b, kind)
     live, live_variance = live_shift(arrays, a, b)
-    wins, losses, exposure = forecast(arrays, slot, live, live_variance + noise_of(kind))
-    pooled_wins, pooled_losses = pooled_forecast(arrays, live, unopened + live_variance + noise_of(kind))
+    wins = losses = pooled_wins = pooled_losses = exposure = 0.5  # nothing asks for those within an answer
+    if kind <= FIRST:
+        wins, losses, exposure = forecast(arrays, slot, live, live_variance + noise_of(kind))
+        pooled_wins, pooled_losses = pooled_forecast(arrays, live, unopened + live_variance + noise_of(kind))
     frozen, frozen_variance = frozen_shift(arrays, a, b)
     by_site, people = state.site < state.sites, _people(arrays, slot, weight)
     repeats = 1.0 if state.user == NOBODY or state.sampled else weight
@@ -90,6 +96,8 @@ def _learn_in(
     if state.user != NOBODY:
         changed = watch_for_change(arrays.log, user, kind, watched)
         arrays.live.calibration[0].alarms += changed
+        if state.weight == 0 and weight == 1:
+            state.weight, state.sampled = 1.0, True
         # Another answer can show the user's weights to be sampling weights, or not to be.
         if changed or not (state.weight == VARIED or (state.sampled and state.weight == weight)):
             uncache(arrays, user)
@@ -114,34 +122,79 @@ def learn(
     return (1 - chance, 1 - pooled) if lost else (chance, pooled)
 
 
-@kernel
-def learn_path(arrays: ChoiceArrays, user: int, sides: np.ndarray, kinds: np.ndarray, weight: float) -> None:
-    """The comparisons of a pick or a ranking. kinds (n,); sides (2n,) variants, winner and loser in turn."""
-    slot, weight = 0, _as_stored(weight)
-    for i in range(len(kinds)):
+@subkernel
+def _forecast_shares(arrays: ChoiceArrays, user: int, variants: np.ndarray, out: np.ndarray) -> None:
+    """out (2 variants,) gets the shares for the user, and then for a stranger."""
+    items, market, width, count = arrays.items, arrays.market, shape_of(arrays.prior)[1], len(variants)
+    for i in range(count):
+        variant = int(variants[i])
+        compute_vector(items, variant, arrays.scratch)
+        for k in range(0, width, LANES):
+            store(market.vectors, i * width + k, load(items.vectors, variant * width + k))
+        market.item_rows[i] = items.variants[variant].item_row
+        market.appeals[i, 0], market.appeals[i, 1] = live_appeal(arrays, items.sparse, variant)
+    for side in range(2):
+        shares, whose = out[side * count : (side + 1) * count], NOBODY if side else user
+        if side and not (user and arrays.personal):
+            for i in range(count):
+                shares[i] = out[i]
+        else:
+            pick_shares(arrays, whose, market.vectors, market.item_rows[:count], market.appeals, shares)
+
+
+@subkernel
+def _learn_path(arrays: ChoiceArrays, user: int, variants: np.ndarray, length: int, weight: float) -> None:
+    slot, path, kinds = 0, arrays.path, arrays.path[KIND]
+    for i in range(length):
         if kinds[i] <= FIRST:
             slot = load_filter(arrays, user if arrays.personal else NOBODY)
-        ranked = sites_needed(kinds, i, len(kinds))
+        ranked = sites_needed(kinds, i, length)
         if ranked:
             for j in range(ranked):
-                a, b = sides[2 * (i + j)], sides[2 * (i + j) + 1]
+                a, b = int(variants[path[WINNER, i + j]]), int(variants[path[LOSER, i + j]])
                 compute_vector(arrays.items, a, arrays.scratch)
                 compute_vector(arrays.items, b, arrays.scratch)
                 add_frozen(arrays, j, a, b, kinds[i + j])
             teach_alternatives(arrays, slot, ranked, _people(arrays, slot, weight) or weight)
             fit_sites(arrays.prior, arrays.cache, slot, arrays.items.vectors, ranked)
-        _learn_in(arrays, slot, user, sides[2 * i], sides[2 * i + 1], kinds[i], weight)
+        a, b = int(variants[path[WINNER, i]]), int(variants[path[LOSER, i]])
+        _learn_in(arrays, slot, user, a, b, kinds[i], weight)
+
+
+@kernel
+def learn_orders(arrays: ChoiceArrays, answers: np.ndarray, out: np.ndarray) -> int:
+    """Predict, then learn, picks and rankings. Returns how many comparisons they made.
+
+    `answers` is flat, and has for each: its user, its weight, its n items, how many of the first of them to
+    forecast, whether they are bare; then n variants, or item rows if bare, which are overwritten; and n
+    levels. `out` gets each one's shares in turn: for its user, and for a stranger.
+    """
+    at = filled = comparisons = 0
+    while at < len(answers):
+        user, count, forecast_count = int(answers[at]), int(answers[at + 2]), int(answers[at + 3])
+        variants, levels = answers[at + 5 : at + 5 + count], answers[at + 5 + count : at + 5 + 2 * count]
+        for i in range(count if answers[at + 4] else 0):
+            variants[i] = arrays.items.variants[int(variants[i])].current
+        if forecast_count:
+            _forecast_shares(arrays, user, variants[:forecast_count], out[filled:])
+        length = trace_path(levels, arrays.log.pool[0].clock, arrays.path)
+        _learn_path(arrays, user, variants, length, _as_stored(answers[at + 1]))
+        at, filled, comparisons = at + 5 + 2 * count, filled + 2 * forecast_count, comparisons + length
+    return comparisons
 
 
 @subkernel
-def _prefetch_histories(log: Log, users: np.ndarray, now: int, cursors: np.ndarray) -> None:
-    """Walk the histories of the next few users one link each, so that they are cached in time."""
+def _prefetch_users(arrays: ChoiceArrays, users: np.ndarray, now: int) -> None:
+    """Fetch the next few users' filters, or else walk their histories one link each, to be cached in time."""
+    log, cursors = arrays.log, arrays.cursors
     for place in range(LOOKAHEAD):
         cursors[place] = log.events[cursors[place]].older
         prefetch(log.events, cursors[place])
     if now + LOOKAHEAD + 4 < len(users):
         prefetch(log.users, users[now + LOOKAHEAD + 4])
-        cursors[now % LOOKAHEAD] = log.users[users[now + LOOKAHEAD]].newest
+        prefetch(arrays.shelf.places, users[now + LOOKAHEAD + 4] % len(arrays.shelf.places))
+        user = users[now + LOOKAHEAD]
+        cursors[now % LOOKAHEAD] = 0 if prefetch_filter(arrays.shelf, user) else log.users[user].newest
         prefetch(log.events, cursors[now % LOOKAHEAD])
 
 
@@ -156,6 +209,6 @@ def learn_pairs(
 ) -> None:
     """users, kinds, weights (n,); sides (2n,) item rows, a and b in turn; out (n, 2) gets the chances."""
     for i in range(len(users)):
-        _prefetch_histories(arrays.log, users, i, arrays.cursors)
+        _prefetch_users(arrays, users, i)
         a, b = sides[2 * i], sides[2 * i + 1]
         out[i, 0], out[i, 1] = learn(arrays, users[i], a, b, kinds[i], weights[i], True)

@@ -30,7 +30,9 @@ def add_margins(
         gap, uncertainty = shift, 0.0
         for variant, sign in ((a, 1.0), (b, -1.0)):
             gap += sign * dot(prior.means, c * width, vectors, variant * width, width)
-            multiply(prior.uncertainties, c * width * width, vectors[variant], 0, width, cache.gains, 0)
+            multiply(
+                prior.uncertainties, c * width * width, vectors[variant], prior.dims, width, cache.gains, 0
+            )
             uncertainty += math.sqrt(max(dot(cache.gains, 0, vectors, variant * width, width), 0.0))
         cache.margins[c] += gap - np.sign(gap) * uncertainty
 

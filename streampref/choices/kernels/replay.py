@@ -1,28 +1,22 @@
-"""Finding a user's filter on a slot, or rebuilding it from their history."""
+"""Finding a user's filter in its slot or on the shelf, or rebuilding it from their history."""
 
 from typing import Any
 
 import numpy as np
 
 from streampref.choices.kernels.arrays import ChoiceArrays, compute_vector, effect_keys, frozen_shift
-from streampref.choices.kernels.cache import HISTORY, PENDING_ROWS, UNASSIGNED, VARIED, FilterCache
+from streampref.choices.kernels.cache import HISTORY, OWN, STRANGER, UNASSIGNED, VARIED
 from streampref.choices.kernels.exposure import add_shown, clear_shown
 from streampref.choices.kernels.filter import absorb, project, start
 from streampref.choices.kernels.likelihoods import FIRST
 from streampref.choices.kernels.margin import add_margins, clear_margins, widest_margin
 from streampref.choices.kernels.propagation import add_to_path, fit_sites, sites_needed
+from streampref.choices.kernels.shelf import holds, is_current, put_away, take_out
 from streampref.core.jit import inlined_kernel, subkernel
 from streampref.items.features import encode_row
 
 HOP = HISTORY // 4
 """A full history sheds this many comparisons at once, since each shedding rebuilds the filter."""
-
-
-def own_slot_of(cache: FilterCache, user: int) -> int:
-    return 1 + user % (len(cache.slots) - 1)
-
-
-own_slot = subkernel(own_slot_of)
 
 
 @subkernel
@@ -85,20 +79,18 @@ def load_filter(arrays: ChoiceArrays, user: int) -> int:
     length = min(person.span, person.count) if user else 0
     if length > HISTORY:
         length = HISTORY - HOP + 1 + (person.span - HISTORY - 1) % HOP
-    # A short history is rebuilt faster than it is fetched from a slot outside the processor's cache.
-    slot = own_slot(cache, user) if length >= PENDING_ROWS else 0
+    slot = OWN if user else STRANGER
     state = cache.slots[slot]
     count, assigned = -1, UNASSIGNED
     if len(prior.uncertainties):
         count = _collect(arrays, user, length)
         assigned = _assign(arrays, count)
-    if (
-        state.user == user
-        and state.time == person.last_seen
-        and state.replayed == length
-        and length
-        and state.assigned == assigned
-    ):
+    if is_current(state, user, person.last_seen, length, assigned) and length:
+        return slot
+    if user and state.user != user:
+        put_away(prior, cache, arrays.shelf)
+    if length and holds(arrays.shelf, user, person.last_seen, length, assigned):
+        take_out(prior, cache, arrays.shelf, user)
         return slot
     if count < 0:
         count = _collect(arrays, user, length)

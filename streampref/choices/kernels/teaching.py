@@ -61,7 +61,7 @@ def teach_population(
             )
             slope, curvature, uncertainty = share * slope, share * curvature, 0.0
             if c < len(live.moves):
-                multiply(live.covariances, c * span * span, cache.gains[c], 0, span, cache.x, 0)
+                multiply(live.covariances, c * span * span, cache.gains[c], prior.dims, span, cache.x, 0)
                 uncertainty = max(dot(cache.x, 0, cache.gains, c * width, span), 0.0)
             # The variance above allows for the population's uncertainty once, not for each of the repeats.
             damping = 1 / (1 + curvature * (uncertainty + shift_variance) * max(1 - 1 / weight, 0.0))

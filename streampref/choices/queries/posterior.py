@@ -11,7 +11,7 @@ from streampref.choices.kernels.arrays import ChoiceArrays
 from streampref.choices.kernels.exposure import exposure_taste
 from streampref.choices.kernels.filter import posterior_at
 from streampref.choices.kernels.replay import load_filter
-from streampref.choices.kernels.shares import RIVALS, pick_shares
+from streampref.choices.kernels.shares import pick_shares
 from streampref.choices.layout import Layout
 from streampref.choices.priors import COMMON, IDENTITY
 from streampref.core.ids import NOBODY
@@ -73,10 +73,8 @@ def shares_of(layout: Layout, items: Sequence[Shown], users: Sequence[int]) -> l
 
 
 def shares_among(layout: Layout, user: int, shown: Whitened) -> list[float]:
-    count = len(shown.item_rows)
-    moments, out = np.zeros((len(layout.arrays.prior.means), 2, count, count)), np.empty(count)
-    layout.bound.call(pick_shares, user, *shown, moments, np.empty((RIVALS + 1, RIVALS)), out)
-    return (out / out.sum()).tolist()
+    layout.bound.call(pick_shares, user, *shown, out := np.empty(len(shown.item_rows)))
+    return out.tolist()
 
 
 def crowd_utilities(

@@ -17,7 +17,6 @@ from streampref.choices.kernels.cache import (
     new_cache,
     place_of,
     shape_of,
-    slot_size,
 )
 from streampref.choices.kernels.filter import absorb, noise_of, project, start
 from streampref.choices.kernels.likelihoods import FIRST, TIE, Ties, tie, win
@@ -270,7 +269,7 @@ def sweep(prior: Prior, chains: Chains, variants: Variants) -> Work[Sweep]:
         opened=np.empty((HISTORY, 4), np.int64),
     )
     slope, (information, scatter) = np.zeros((clusters, dims)), np.zeros((2, clusters, dims, dims))
-    cache, chain = new_cache(prior, aligned_zeros(slot_size(prior))), 0
+    cache, chain = new_cache(prior), 0
     while chain < count:
         out.filled[:] = 0
         chain = _sweep_block(prior, cache, chains, variants, chain, out)
