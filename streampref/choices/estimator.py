@@ -258,6 +258,16 @@ class ChoiceEstimator(Estimator, base.Classifier):
         """
         return self._model.learn_orders(orders, True)
 
+    @property
+    def takes_none(self) -> bool:
+        """Whether anyone has picked none of the items."""
+        return NONE_KEY in self._catalogue.ids.rows
+
+    @property
+    def orders_learned(self) -> int:
+        """It rises with each pick and ranking, so it tells how far an interrupted run had come."""
+        return self._model.layout.arrays.orders.item(0)
+
     def _learn_order(self, order: Order, context: Any) -> None:
         if context := check_context(context, self._catalogue):
             self._model.learn_order_in_context(order, context)
@@ -268,7 +278,7 @@ class ChoiceEstimator(Estimator, base.Classifier):
         if context is None or not (context := check_context(context, self._catalogue)):
             return self._model.learn_orders([order], True)[0]
         shown = order.shown
-        if shown[-1].id != NONE_KEY or self._catalogue.ids.find(NONE_KEY):
+        if shown[-1].id != NONE_KEY or self.takes_none:
             own, pooled = self._model.learn_order_in_context(order, context)
         else:
             own, pooled = self._model.shares(shown[:-1], [self._user_row(order.user), NOBODY], context)
@@ -362,7 +372,7 @@ class ChoiceEstimator(Estimator, base.Classifier):
         keys: list[Any] = [item.id for item in shown]
         if None in keys or len(set(map(str, keys))) < len(keys):
             keys = list(range(len(shown)))
-        if self._catalogue.ids.find(NONE_KEY):
+        if self.takes_none:
             keys, shown = [*keys, None], [*shown, answers.NONE_OF_THESE]
         if intervals:
             return worths.summarised(keys, *share_draws(self._surveys.current(), shown, self._user_row(user)))

@@ -101,6 +101,7 @@ class Layout:
             cache=new_cache(prior),
             shelf=shelf_for(prior, users, old.shelf if old else None),
             market=old.market if old and old.market.xs.shape[1] == width else new_market(width),
+            orders=old.orders if old else np.zeros(1, np.int64),
             path=old.path if old else new_path(),
             user_features=self.registry.user_features.sparse,
             user_encoder=fitted.user_encoder,

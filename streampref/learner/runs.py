@@ -5,15 +5,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from streampref.core.errors import EventError
-from streampref.events.batch import INTERACTION, OTHER, PAIR, RATING, Batch
+from streampref.events import Pick, Ranking
+from streampref.events.batch import INTERACTION, OTHER, PAIR, RATING, Batch, objects
 from streampref.learner import steps
 from streampref.online.model import have_features
 
 if TYPE_CHECKING:
     from streampref.learner.learner import Learner
 
-_SHORTEST_RUN = 8
-"""Fewer events than this are cheaper one by one than as arrays."""
+_MOST_ORDERS = 256
+"""In one run, so that looking ahead is never much wasted."""
 
 
 def learn_in_runs(learner: "Learner", batch: Batch) -> np.ndarray:
@@ -23,8 +24,10 @@ def learn_in_runs(learner: "Learner", batch: Batch) -> np.ndarray:
     out = np.empty(len(batch), object)
     pairs, met = batch.rows(PAIR), np.flatnonzero((batch.kinds == RATING) | (batch.kinds == INTERACTION))
     ends = np.append(np.flatnonzero(np.diff(batch.kinds[met])) + 1, len(met))  # of each run of one kind
-    at = 0
+    at = done = 0
     for other in [*batch.rows(OTHER).tolist(), len(batch)]:
+        if other < done:
+            continue
         while at < len(met) and met[at] < other:
             most = at + max(1, _longest_run(learner, batch.kinds.item(met[at])))
             stop = min(int(met.searchsorted(other)), ends.item(ends.searchsorted(at, "right")), most)
@@ -33,8 +36,19 @@ def learn_in_runs(learner: "Learner", batch: Batch) -> np.ndarray:
             at = stop
         pairs = _learn_pairs_before(learner, other, pairs, batch, out)
         if other < len(batch):
-            _learn_row(learner, other, batch, out)
+            done = _learn_others(learner, other, batch, out)
     return out
+
+
+def _learn_others(learner: "Learner", row: int, batch: Batch, out: np.ndarray) -> int:
+    """Learn this row, with any picks and rankings that follow one directly. Returns the next row."""
+    if type(batch.a[row]) in (Pick, Ranking) and (
+        shares := steps.learn_orders(learner, batch.a[row : row + _MOST_ORDERS].tolist())
+    ):
+        out[row : row + len(shares)] = objects(shares)
+        return row + len(shares)
+    _learn_row(learner, row, batch, out)
+    return row + 1
 
 
 def _longest_run(learner: "Learner", kind: int) -> int:
@@ -59,7 +73,7 @@ def _learn_run(learner: "Learner", rows: np.ndarray, batch: Batch, out: np.ndarr
     """Learn rows of one kind. A run with a bad event is refused whole, so halve it to find the event."""
     kind = batch.kinds.item(rows[0])
     # The recommender takes an item's features from the rater, as they are after each rating.
-    if len(rows) < _SHORTEST_RUN or (
+    if len(rows) < steps.SHORTEST_RUN or (
         kind == RATING and learner._recommends and have_features(batch.a[rows].tolist())
     ):
         for row in rows.tolist():

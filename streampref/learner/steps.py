@@ -1,12 +1,14 @@
 """What a learner does with each kind of event, and with a run of one kind."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from streampref.choices import HPref
 from streampref.core.checks import check_id, check_user
+from streampref.core.errors import EventError
 from streampref.core.types import Features, Id, Item
 from streampref.events import (
     Choice,
@@ -23,14 +25,18 @@ from streampref.events import (
 )
 from streampref.events.batch import Batch
 from streampref.events.schema import OUTCOMES
-from streampref.learner.validation import check_other, check_size, largest
+from streampref.items.catalogue import Shown
+from streampref.learner.validation import check_order, check_other, check_size, largest
 from streampref.online.guard import locked
+from streampref.online.model import have_features
 from streampref.recommend.kernels.pages import CHANCE
 
 if TYPE_CHECKING:
     from streampref.learner.learner import Learner
 
 Prediction: TypeAlias = float | list[float] | None
+SHORTEST_RUN = 8
+"""Fewer events than this are cheaper one by one than as arrays."""
 
 
 def learn_pair(
@@ -123,6 +129,8 @@ def learn_page(learner: "Learner", event: Page) -> list[float]:
 
 @locked
 def learn_other(learner: "Learner", event: Event) -> Prediction:
+    if isinstance(event, Pick | Ranking):
+        return _learn_several(learner, event)
     if isinstance(event, Choice):
         return learn_pair(
             learner, event.user, event.a, event.b, OUTCOMES[event.choice], event.weight, event.context
@@ -134,8 +142,6 @@ def learn_other(learner: "Learner", event: Event) -> Prediction:
     if isinstance(event, Interaction):
         learn_interaction(learner, event.user, event.item, event.kind, event.weight, event.context)
         return None
-    if isinstance(event, Pick | Ranking):
-        return _learn_several(learner, event)
     if not isinstance(event, ItemUpdate):  # which is checked as it is stored
         check_other(event, learner)
     match event:
@@ -165,11 +171,60 @@ def _learn_several(learner: "Learner", event: Pick | Ranking) -> list[float]:
             event.user, event.items, event.among, event.weight, event.context
         )
     if recommends and isinstance(event, Pick):
-        learner.recommender.borrow_items(learner.choices, event.among)
-        _count_as_met(learner, event.user, taken, event.weight, event.context)
+        _count_pick_as_met(learner, event)
     learner.scores.add_first_place("picks" if isinstance(event, Pick) else "rankings", *forecast)
     _count_answers(learner, 1)
     return forecast.shares
+
+
+def learn_orders(learner: "Learner", events: list[Any]) -> list[list[float]]:
+    """Learn as many of the first picks and rankings as can go together, which may be none."""
+    choices, recommends, orders = learner.choices, learner._recommends, []
+    most = min(learner._segments.due, learner.recommender.until_sample if recommends else len(events))
+    with suppress(EventError):  # the bad event is refused when its turn comes
+        for event in events[: max(most, 0)]:
+            if type(event) not in (Pick, Ranking) or event.context is not None or not event.weight:
+                break
+            orders.append(order := check_order(event, choices))
+            # The recommender takes the features as they are after each pick, and the first "none of these"
+            # changes what later picks mean.
+            if type(event) is Pick and (
+                (recommends and type(order.items[0]) is Shown)
+                or (event.chosen is None and not choices.takes_none)
+            ):
+                break
+    before = choices.orders_learned
+    try:
+        forecasts = choices.process_checked(orders)
+    except BaseException:
+        learner.events += choices.orders_learned - before
+        raise
+    _count_answers(learner, len(orders))
+    for event, forecast in zip(events, forecasts, strict=False):
+        learner.scores.add_first_place("picks" if type(event) is Pick else "rankings", *forecast)
+    if recommends:
+        _count_picks_as_met(learner, [event for event in events[: len(orders)] if type(event) is Pick])
+    return [forecast.shares for forecast in forecasts]
+
+
+def _count_picks_as_met(learner: "Learner", picks: list[Pick]) -> None:
+    recommender, shown = learner.recommender, [item for pick in picks for item in pick.among]
+    taken = [pick for pick in picks if pick.chosen is not None]
+    users, chosen = [pick.user for pick in taken], [pick.chosen for pick in taken]
+    if (
+        len(taken) >= SHORTEST_RUN
+        and not have_features(shown + chosen)
+        and recommender._catalogue.ids.find_many(shown).all()
+    ):
+        recommender.learn_checked(users, chosen, np.array([pick.weight for pick in taken]))
+        return
+    for pick in picks:
+        _count_pick_as_met(learner, pick)
+
+
+def _count_pick_as_met(learner: "Learner", pick: Pick) -> None:
+    learner.recommender.borrow_items(learner.choices, pick.among)
+    _count_as_met(learner, pick.user, pick.chosen, pick.weight, pick.context)
 
 
 def _count_answers(learner: "Learner", n: int) -> None:

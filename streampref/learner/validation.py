@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from streampref.choices.answers import Order
+from streampref.choices.estimator import ChoiceEstimator
 from streampref.core.checks import check_features, check_id
 from streampref.core.errors import EventError
 from streampref.events import (
@@ -56,9 +58,12 @@ def check_size(rating: float) -> None:
 def check_other(event: Event, learner: "Learner") -> None:
     """Check an event that a batch holds whole."""
     choices, recommender = learner.choices, learner.recommender
-    if isinstance(event, Choice | Rating | Pick | Ranking):
+    if isinstance(event, Choice | Rating | Pick | Ranking) and event.context is not None:
         recommender.check_context(event.context)
     match event:
+        case Pick() | Ranking():
+            check_order(event, choices)
+            return
         case Choice():
             choices.check_pairs([event.user], [event.a], [event.b], [1], [event.weight])
         case Rating():
@@ -69,10 +74,6 @@ def check_other(event: Event, learner: "Learner") -> None:
             recommender.check_context(event.context)
         case Page():
             recommender.check_page(event.user, event.shown, event.clicked, event.weight, event.context)
-        case Pick():
-            choices.check_pick(event.user, event.chosen, event.among, event.weight, event.worst)
-        case Ranking():
-            choices.check_ranking(event.user, event.items, event.among, event.weight)
         case ItemUpdate():
             check_id(event.item, "item")
         case _:
@@ -81,6 +82,12 @@ def check_other(event: Event, learner: "Learner") -> None:
         check_features(event.features)
     elif isinstance(event, Merge):
         check_id(event.old, "old user")
+
+
+def check_order(event: Pick | Ranking, choices: ChoiceEstimator) -> Order:
+    if isinstance(event, Pick):
+        return choices.check_pick(event.user, event.chosen, event.among, event.weight, event.worst)
+    return choices.check_ranking(event.user, event.items, event.among, event.weight)
 
 
 def _sift(batch: Batch, rows: np.ndarray, check: Callable[[np.ndarray], Any]) -> None:

@@ -109,6 +109,7 @@ class ChoiceArrays(NamedTuple):
     shelf: Shelf
     market: Market
     path: np.ndarray  # see `paths`
+    orders: np.ndarray  # (1,) the picks and rankings learned by this process
     user_features: Sparse
     user_encoder: Encoder
     scratch: np.ndarray  # (enough for dims or traits,)

@@ -179,6 +179,7 @@ def learn_orders(arrays: ChoiceArrays, answers: np.ndarray, out: np.ndarray) -> 
             _forecast_shares(arrays, user, variants[:forecast_count], out[filled:])
         length = trace_path(levels, arrays.log.pool[0].clock, arrays.path)
         _learn_path(arrays, user, variants, length, _as_stored(answers[at + 1]))
+        arrays.orders[0] += 1
         at, filled, comparisons = at + 5 + 2 * count, filled + 2 * forecast_count, comparisons + length
     return comparisons
 
