@@ -158,7 +158,9 @@ class ChoiceModel(Model):
         """Those of known items go to the kernel together, until a refresh or an eviction may be due."""
         forecasts: list[Forecast] = []
         users, find, refresher = self.registry.users, self._item_rows.get, self.refresher
-        run, flat, most = [], [], 0
+        run: list[Order] = []
+        flat: list[Any] = []
+        most = 0
         for order in orders:
             user, items, levels, weight = order
             rows = (

@@ -207,7 +207,7 @@ def learn_orders(learner: "Learner", events: list[Any]) -> list[list[float]]:
     return [forecast.shares for forecast in forecasts]
 
 
-def _count_picks_as_met(learner: "Learner", picks: list[Pick]) -> None:
+def _count_picks_as_met(learner: "Learner", picks: list[Any]) -> None:
     recommender, shown = learner.recommender, [item for pick in picks for item in pick.among]
     taken = [pick for pick in picks if pick.chosen is not None]
     users, chosen = [pick.user for pick in taken], [pick.chosen for pick in taken]

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from streampref import GPPref, HPref
 from streampref.choices import priors
-from streampref.choices.layout import Layout
+from streampref.choices.kernels import shelf
 from streampref.choices.refresh import fitting
 from tests.choices.streams import flattened, part, simulated, trained
 
@@ -123,7 +123,7 @@ def test_a_model_saved_in_the_middle_of_a_refresh_goes_on_exactly(monkeypatch):
 def test_whether_a_filter_is_cached_changes_nothing(monkeypatch):
     model, columns, _ = simulated("switching", 3000, users=8)
     cached = model.process_pairs(*columns)
-    monkeypatch.setattr(Layout, "_memory_for", lambda _, slot: np.zeros(2 * slot, np.float32))
+    monkeypatch.setattr(shelf, "_MOST_FLOATS", 16)
     model, _, _ = simulated("switching", 3000, users=8)
     np.testing.assert_array_equal(model.process_pairs(*columns), cached)
 
