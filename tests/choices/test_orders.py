@@ -146,9 +146,11 @@ def test_shares_are_mendell_and_elstons_on_the_dense_posterior(count):
     features = random.normal(size=(70, 2))
     for item, (x, y) in enumerate(features.tolist()):
         model.update_item(item, {"x": x, "y": y})
-    for at in range(60):
+    for at in range(200):
         among = random.permutation(70)[:4]
-        model.learn_pick(at % 10, int(among[features[among, at % 2].argmax()]), among.tolist())
+        model.learn_pick(
+            at % 10, int(among[(features[among, at % 2] + random.normal(size=4)).argmax()]), among.tolist()
+        )
     layout, among = model._model.layout, list(range(count))
     shown = whitened(layout, [Shown(item, {}) for item in among], with_controls=True)
     belief = Posterior(layout, model._user_row(3)).utilities(*shown)
