@@ -18,6 +18,7 @@ STREAMPREF = str(Path(sys.executable).with_name("streampref"))
 def _cost(*command: str, **environment: str) -> Cost:
     """The CPU time includes that of the processes that it starts."""
     before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    environment["PYTHONDONTWRITEBYTECODE"] = ""  # an installed package has its bytecode
     subprocess.run(command, check=True, capture_output=True, env=os.environ | environment)
     wall, after = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
     return Cost(after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, wall)

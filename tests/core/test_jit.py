@@ -5,11 +5,15 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import pytest
 
 import streampref
+from streampref.core.jit import BoundArrays, kernel, subkernel
 
 
 def run(program, folder=None, **variables):
@@ -79,7 +83,9 @@ def test_the_checked_mode_catches_an_array_of_another_type(copy):
     "change",
     [
         "import numba.core.cpu as cpu; del cpu.CPUTargetOptions",
-        "from streampref.core.jit import bound; bound._Address = None",
+        "import numba.core.caching as caching; del caching.Cache._guard_against_spurious_io_errors; "
+        "caching.Cache.load_overload = caching.Cache.save_overload = lambda *_: None",
+        "from streampref.core.jit import bound; bound.Reference = None",
     ],
 )
 def test_kernels_take_the_public_way_if_a_private_one_is_gone(copy, change):
@@ -87,6 +93,43 @@ def test_kernels_take_the_public_way_if_a_private_one_is_gone(copy, change):
     result = run(program, copy.parent)
     assert result.stdout == "16.0\n"
     assert "slower way" in result.stderr
+
+
+def test_processes_that_start_together_compile_a_kernel_once(copy):
+    program = "from streampref.outer import *; print([bound.call(one, 0), len(one.stats.cache_misses)])"
+    with ThreadPoolExecutor(2) as pool:
+        assert sorted(pool.map(printed, [program] * 2, [copy.parent] * 2)) == [[2, 0], [2, 1]]
+
+
+class Inner(NamedTuple):
+    values: np.ndarray
+    place: int
+
+
+class Outer(NamedTuple):
+    scale: float
+    inner: Inner
+
+
+@subkernel
+def _scaled(outer, addend=1):
+    scale, (values, _) = outer
+    return scale * values[outer[-1].place] + addend
+
+
+@subkernel
+def _inner_of(outer):
+    return outer.inner
+
+
+def test_a_tuple_that_goes_by_address_is_still_a_tuple():
+    @kernel
+    def total(outer, fresh):
+        inner = Inner(outer.inner.values, 0) if fresh else _inner_of(outer)
+        return _scaled(outer) + _scaled(Outer(10.0, inner), addend=0)
+
+    outer = Outer(2.0, Inner(np.array([3.0, 5.0]), 1))
+    assert [total(outer, False), BoundArrays(outer).call(total, True)] == [61, 41]
 
 
 def test_interpreted_kernels_agree_with_compiled_ones():

@@ -12,9 +12,10 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numba
 import numpy as np
 from numba import types
-from numba.extending import NativeValue, intrinsic, lower_cast, models, register_model, unbox
+from numba.extending import intrinsic
 
 from streampref.core.jit.compiling import CHECKED, PRIVATE_HOOKS, kernel
+from streampref.core.jit.references import Reference
 
 Arrays = TypeVar("Arrays", bound=tuple[Any, ...])
 
@@ -63,34 +64,6 @@ def _with_type_check(function: Any) -> Callable[..., Any]:
     return call
 
 
-class _Address(types.Type):
-    """Of a buffer that holds a tuple. It becomes the tuple inside the kernel, which reads what it uses."""
-
-    def __init__(self, held: Any) -> None:
-        self.held = held
-        super().__init__(f"address({held})")
-
-    @property
-    def key(self) -> Any:
-        return self.held
-
-    def can_convert_to(self, context: Any, other: Any) -> Any:
-        return context.can_convert(self.held, other)
-
-
-register_model(_Address)(models.OpaqueModel)
-
-
-@unbox(_Address)
-def _from_python(_: Any, address: Any, c: Any) -> Any:
-    return NativeValue(c.pyapi.long_as_voidptr(address))
-
-
-@lower_cast(_Address, types.BaseNamedTuple)
-def _read(context: Any, builder: Any, _: Any, held: Any, address: Any) -> Any:
-    return builder.load(builder.bitcast(address, context.get_value_type(held).as_pointer()))
-
-
 @intrinsic
 def _store(_: Any, values: Any, buffer: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -98,7 +71,7 @@ def _store(_: Any, values: Any, buffer: Any) -> Any:
         data = context.make_array(signature.args[1])(context, builder, arguments[1]).data
         builder.store(arguments[0], builder.bitcast(data, arguments[0].type.as_pointer()))
 
-    return types.void(values, buffer), generate
+    return types.void(getattr(values, "held", values), buffer), generate
 
 
 @kernel
@@ -114,9 +87,8 @@ def _pack(arrays: Any, buffer: np.ndarray) -> int:
 
 
 def _by_address(function: Any, arrays: Any, *example: Any) -> Callable[..., Any]:
-    """The compiled function itself, without numba's dispatch. Its first argument is declared a tuple."""
-    held = function.locals[function.py_func.__code__.co_varnames[0]] = numba.typeof(arrays)
-    return function.compile((_Address(held), *map(numba.typeof, example)))
+    """The compiled function itself, without numba's dispatch."""
+    return function.compile((Reference(numba.typeof(arrays)), *map(numba.typeof, example)))
 
 
 class _Probe(NamedTuple):

@@ -47,7 +47,7 @@ def can_cache() -> bool:
 @cache
 def remove_stale(folder: str) -> None:
     """Delete the kernels of other releases, which pip leaves behind. `folder` holds only this package's."""
-    for path in Path(folder).glob("*.nb[ic]"):
+    for path in Path(folder).glob("*.nb[icl]"):
         if source_digest() not in path.name:
             with suppress(OSError):
                 path.unlink()

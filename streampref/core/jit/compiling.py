@@ -21,18 +21,18 @@ INTERPRETED = bool(numba.config.DISABLE_JIT)  # type: ignore[attr-defined]
 CHECKED = INTERPRETED or os.environ.get("STREAMPREF_CHECKED") == "1"
 
 
-def _has_private_hooks() -> bool:
-    """Whether this numba still has the undocumented parts that are used below. Without them all is slower."""
-    try:
-        from numba.core.cpu import CPUTargetOptions
-        from numba.core.dispatcher import Dispatcher
-    except ImportError:
-        return False
-    options = {"_nrt", "no_cfunc_wrapper", "no_cpython_wrapper"}
-    return options <= set(dir(CPUTargetOptions)) and hasattr(Dispatcher, "get_call_template")
+try:
+    from numba.core.cpu import CPUTargetOptions
 
+    from streampref.core.jit.dispatching import Kernel, knows_its_hooks
+    from streampref.core.jit.linking import Callee
 
-PRIVATE_HOOKS = _has_private_hooks()
+    PRIVATE_HOOKS = {"_nrt", "no_cfunc_wrapper", "no_cpython_wrapper"} <= set(
+        dir(CPUTargetOptions)
+    ) and knows_its_hooks()
+    """Whether this numba still has the undocumented parts that those use. Without them all is slower."""
+except (ImportError, AttributeError):
+    PRIVATE_HOOKS = False
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -52,24 +52,21 @@ def subkernel(function: Callable[..., Any]) -> Any:
 
 def _compiled(function: Callable[..., Any], inlined: bool, from_python: bool) -> Any:
     function.__qualname__ += f"_{source_digest()}{'_checked' * CHECKED}{'_public' * (not PRIVATE_HOOKS)}"
-    options: dict[str, Any] = {"error_model": "numpy", "cache": can_cache(), "boundscheck": CHECKED}
-    if PRIVATE_HOOKS:
+    options: dict[str, Any] = {"error_model": "numpy", "boundscheck": CHECKED}
+    inlined = inlined and not CHECKED
+    if not PRIVATE_HOOKS:
+        compiled: Any = numba.njit(**options, forceinline=inlined)(function)
+    else:
         # Without numba's runtime a kernel cannot allocate, and in return it does no reference counting,
         # which would otherwise cost more than the arithmetic of one event.
-        options |= {"_nrt": False, "no_cfunc_wrapper": True, "no_cpython_wrapper": not from_python}
-    compiled: Any = numba.njit(**options, locals={}, forceinline=inlined and not CHECKED)(function)
+        options |= {"_nrt": False, "no_cfunc_wrapper": True}
+        if not from_python:
+            return Callee(function, options | {"forceinline": inlined})
+        compiled = Kernel(function, options, inlined)
     if can_cache():
+        compiled.enable_caching()
         remove_stale(compiled.stats.cache_path)
-    if PRIVATE_HOOKS:
-        # numba would otherwise compile a function again for every integer width and literal that it is given.
-        template_for = compiled.get_call_template
-        compiled.get_call_template = lambda kinds, named: template_for(tuple(map(_widened, kinds)), named)
     return compiled
-
-
-def _widened(kind: Any) -> Any:
-    kind = numba.types.unliteral(kind)
-    return numba.int64 if kind in numba.types.signed_domain else kind
 
 
 class _Record(np.record):  # type: ignore[misc]

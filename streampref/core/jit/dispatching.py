@@ -1,0 +1,104 @@
+"""Kernels that Python calls, and their files. This rests on undocumented parts of numba."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from llvmlite import binding, ir
+from numba.core import caching, codegen, compiler, registry
+
+from streampref.core.jit.linking import Callee, Flags
+from streampref.core.jit.references import by_reference
+
+if sys.platform != "win32":
+    import fcntl
+
+
+def knows_its_hooks() -> bool:
+    """Whether numba still has what is replaced or called here and in `linking`."""
+    hooks = {
+        codegen.JITCodeLibrary: (
+            "_finalize_final_module",
+            "_get_module_for_linking",
+            "get_defined_functions",
+        ),
+        caching.FunctionCache: ("_load_overload", "_guard_against_spurious_io_errors"),
+        compiler.Compiler: ("compile_extra",),
+        compiler.Flags(): ("_values", "no_compile"),
+    }
+    return all(hasattr(owner, name) for owner, names in hooks.items() for name in names)
+
+
+class _MachineCode(codegen.JITCodeLibrary):
+    takes_tuples = False
+
+    def add_ir_module(self, module: Any) -> None:
+        if self.takes_tuples and module.name == "wrapper":  # long, and only calls into Python
+            for function in module.functions:
+                if not function.is_declaration:
+                    function.attributes.add("noinline")
+                    function.attributes.add("optnone")
+        super().add_ir_module(module)
+
+    def _get_module_for_linking(self) -> Any:
+        """It is saved with the machine code. No kernel is linked into another, so its names are enough."""
+        names = ir.Module()
+        for function in self.get_defined_functions():
+            ir.GlobalVariable(names, ir.IntType(8), function.name).initializer = ir.IntType(8)(0)
+        return binding.parse_assembly(str(names))
+
+
+class _Pipeline(compiler.Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        state = self.state
+        # The tuples that Python passes are given an address once, on entry.
+        arguments = zip(inspect.signature(function).parameters, state.args, strict=True)
+        state.locals = {name: by_reference(kind) for name, kind in arguments if by_reference(kind) != kind}
+        state.flags, state.library = (
+            Flags(state.flags),
+            _MachineCode(state.targetctx.codegen(), function.__name__),
+        )
+        state.library.takes_tuples = bool(state.locals)
+        state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
+class _Files(caching.FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._lock, self.turn = Path(self.cache_path, f"{self._impl.filename_base}.nbl"), ExitStack()
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first import its whole library of functions, which only compiling needs.
+
+        Processes take turns to compile a kernel. Otherwise each would do the work, and two with different
+        signatures could give their files one name.
+        """
+        with self._guard_against_spurious_io_errors():
+            if (found := self._load_overload(signature, context)) or sys.platform == "win32":
+                return found
+            with suppress(OSError):  # some file systems have no locks
+                fcntl.flock(self.turn.enter_context(self._lock.open("w")), fcntl.LOCK_EX)
+            return self._load_overload(signature, context)
+
+
+class Kernel(registry.CPUDispatcher):
+    """numba's dispatcher to Python, and a `Callee` to other kernels."""
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any], inlined: bool) -> None:
+        self._callee = Callee(function, options | {"forceinline": inlined})
+        super().__init__(function, {}, options | {"nopython": True}, _Pipeline)
+
+    @property
+    def _numba_type_(self) -> Any:
+        return self._callee._numba_type_
+
+    def enable_caching(self) -> None:
+        self._cache = _Files(self.py_func)
+
+    def compile(self, signature: Any) -> Any:
+        with getattr(self._cache, "turn", ExitStack()):
+            return super().compile(signature)
