@@ -50,9 +50,15 @@ class Contest:
         return Row(*labels, len(workload.events), ours, *peer)
 
     def _ours(self, way: str) -> Cost:
-        if way in ("kafka", "predictions"):
-            settings = {"predictions_topic": uuid.uuid4().hex} if way == "predictions" else {}
-            return kafka.consume(self._broker(), self._topic, self._workload, **settings)
+        if way == "kafka":
+            return self._cost(kafka.consume, self._broker(), self._topic, self._workload)
+        if way == "predictions":  # what the topic adds
+            both = kafka.consume(
+                self._broker(), self._topic, self._workload, predictions_topic=uuid.uuid4().hex
+            )
+            return Cost(
+                *(max(more - less, 1e-6) for more, less in zip(both, self._ours("kafka"), strict=True))
+            )
         if way == "produce":
             return kafka.produce(self._broker(), self._workload)
         measures: dict[str, Callable[[Workload], Cost]] = {

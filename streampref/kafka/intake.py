@@ -170,13 +170,21 @@ class Intake:
     def _report(
         self, messages: Messages, rows: Sequence[int], entries: list[Any], results: np.ndarray
     ) -> None:
-        topic = self._settings.predictions_topic
-        for row, event, result in zip(rows, entries, results, strict=True):
+        topic, send = self._settings.predictions_topic, self._sender.send
+        partitions, sources, offsets = (
+            messages.partitions,
+            messages.sources.tolist(),
+            messages.offsets.tolist(),
+        )
+        for row, event, result in zip(rows, entries, results.tolist(), strict=True):
             if isinstance(result, EventError):
                 continue
             if topic and result is not None:
-                value = outputs.prediction(*messages.place(row), event, result)
-                self._sender.send(topic, key_of(event), value)
+                send(
+                    topic,
+                    key_of(event),
+                    outputs.prediction(partitions[sources[row]], offsets[row], event, result),
+                )
             if self._callback:
                 self._callback(event, result)
 

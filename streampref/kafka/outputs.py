@@ -14,8 +14,10 @@ FEWEST_JUDGED = 50
 
 
 def prediction(partition: TopicPartition, offset: int, event: events.Event, predicted: Any) -> bytes:
-    source = {"topic": partition.topic, "partition": partition.partition, "offset": offset}
-    return msgspec.json.encode(source | {"event": event, "prediction": predicted})
+    topic, number = partition
+    return msgspec.json.encode(
+        {"topic": topic, "partition": number, "offset": offset, "event": event, "prediction": predicted}
+    )
 
 
 class RejectGuard:

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 from typing import Any
 
 from kafka import KafkaProducer
+from kafka.errors import KafkaError
 
 from streampref import events
 from streampref.core.errors import OptionError
@@ -33,8 +34,11 @@ class Sender:
             self._cluster.ensure(topic)
             self._topics.add(topic)
         self._producer = self._producer or clients.producer(self._connection)
-        with clients.explained(f"send to {topic}"):
+        try:
             self._producer.send(topic, value, key).add_errback(self._failures.append)
+        except KafkaError:
+            with clients.explained(f"send to {topic}"):  # too slow to enter for each message
+                raise
         self._pending_bytes += len(value)
         if self._pending_bytes > _MOST_UNACKNOWLEDGED_BYTES or self._failures:
             self.flush()

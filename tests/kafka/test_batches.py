@@ -1,16 +1,19 @@
 import json
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from kafka import TopicPartition
 from kafka.consumer.fetcher import Fetcher
+from kafka.partitioner import DefaultPartitioner
 from kafka.record import MemoryRecords
 from kafka.record.default_records import DefaultRecordBatchBuilder
 
 from streampref import SourceError
 from streampref.kafka import batches
+from streampref.kafka.clients import _Partitioner
 from tests.kafka.site import learned, mixed, ratings, wait_for
 
 PARTITION = TopicPartition("topic", 0)
@@ -20,6 +23,14 @@ HEADERS = st.lists(st.tuples(st.text(max_size=3), BYTES), max_size=2)
 RECORDS = st.lists(
     st.tuples(st.integers(1, 500), st.integers(0, 2**45), BYTES, BYTES, HEADERS), min_size=1, max_size=5
 )
+
+
+@given(st.binary(max_size=20), st.integers(1, 12))
+def test_a_key_goes_to_the_partition_that_kafka_python_would_choose(key, count):
+    cluster = SimpleNamespace(topics=lambda: {"t"}, partitions_for_topic=lambda _: set(range(count)))
+    cluster.available_partitions_for_topic = cluster.partitions_for_topic
+    message = "t", key, key, b"", b"", cluster
+    assert _Partitioner().partition(*message) == DefaultPartitioner().partition(*message)
 
 
 def encoded(codec, records, base_offset, appended=False):
