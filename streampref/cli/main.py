@@ -1,5 +1,6 @@
 """The `streampref` command. Subcommands import heavy libraries only when they run, so help is quick."""
 
+import atexit
 import errno
 import gc
 import os
@@ -62,6 +63,7 @@ def _prepared(callback: Any, compiles: bool) -> Any:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         # numba and SciPy make a great many lasting objects, which the collector would walk again and again.
         gc.set_threshold(50_000)
+        atexit.register(gc.freeze)  # nor need it walk them as Python ends
         from streampref.cli.output import prepare_streams
 
         prepare_streams()

@@ -3,23 +3,29 @@
 from numbers import Real
 from typing import Any
 
-import narwhals.stable.v2 as narwhals
 import numpy as np
 
 from streampref.core.errors import EventError
+
+
+def _narwhals() -> Any:
+    """Imported on first use, since no command needs it."""
+    import narwhals.stable.v2
+
+    return narwhals.stable.v2
 
 
 def values_of(series: Any) -> Any:
     """A series as a list or an array. A list, an array, one number or None stays as it is."""
     if isinstance(series, list | tuple | np.ndarray | Real | None):
         return series
-    column = narwhals.from_native(series, series_only=True)
+    column = _narwhals().from_native(series, series_only=True)
     return column.to_numpy() if column.dtype.is_numeric() and not column.null_count() else column.to_list()
 
 
 class Frame:
     def __init__(self, native: Any) -> None:
-        self._frame = narwhals.from_native(native, eager_only=True)
+        self._frame = _narwhals().from_native(native, eager_only=True)
         self.names = self._frame.columns
 
     def column(self, name: str, optional: bool = False) -> list[Any]:
@@ -37,16 +43,16 @@ class Frame:
 
     def series_like(self, values: np.ndarray) -> Any:
         unnamed: Any = None
-        return self._indexed(narwhals.new_series(unnamed, values, backend=self._frame.implementation))
+        return self._indexed(_narwhals().new_series(unnamed, values, backend=self._frame.implementation))
 
     def frame_like(self, columns: dict[Any, np.ndarray]) -> Any:
         """Only pandas allows names that are not strings."""
         if not self._frame.implementation.is_pandas_like():
             columns = {str(name): values for name, values in columns.items()}
-        return self._indexed(narwhals.from_dict(columns, backend=self._frame.implementation))
+        return self._indexed(_narwhals().from_dict(columns, backend=self._frame.implementation))
 
     def _indexed(self, result: Any) -> Any:
         native = result.to_native()
-        if (index := narwhals.maybe_get_index(self._frame)) is not None:
+        if (index := _narwhals().maybe_get_index(self._frame)) is not None:
             native.index = index
         return native

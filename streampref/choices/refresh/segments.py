@@ -1,7 +1,8 @@
 """The groups of users that are reported, under labels that last."""
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
 from streampref.choices import priors
 from streampref.choices.fitted import Segmentation
@@ -35,7 +36,9 @@ def segment(
         closeness = closeness + traits @ (step.before.mean_by_trait @ metric @ points.T)
         groups = (closeness + points @ origin - np.square(points).sum(1) / 2).argmax(1)[recent]
     labels = np.full(len(centres), -1)
-    now, before = linear_sum_assignment(np.square((centres[:, None] - old.centres) @ metric).sum(2))
+    distances = np.square((centres[:, None] - old.centres) @ metric).sum(2)
+    # Not scipy.optimize's, whose import would add a tenth to every start. A zero would be no edge.
+    now, before = min_weight_full_bipartite_matching(csr_array(distances + 1))
     labels[now] = old.labels[before]
     born = np.flatnonzero(labels < 0)
     labels[born] = old.next_label + np.arange(len(born))
