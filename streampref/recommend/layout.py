@@ -43,7 +43,7 @@ class Fitted(NamedTuple):
     next_factors: int  # the clock when they are due another step
     encoder: Encoder
     encoded_changes: int  # what the features' count of changes was when it was fitted
-    usual: Annotated[Float32, "32"]
+    usual: Annotated[Float32, "2, 32"]  # as `Described` holds it
 
     def validate(self) -> None:
         require("the vectors of items", len(self.priorities) > 0 and len(self.encoder.base) < WIDTH)
@@ -76,7 +76,7 @@ class Layout:
         self.history, self.catalogue = registry.history, registry.catalogue
         none = np.zeros((1, WIDTH), np.float32)
         factors = Factors(np.zeros(1, np.int32), none, np.ones(WIDTH, np.float32))
-        self.fitted = Fitted(np.zeros(1, np.float32), factors, 0, empty_encoder(), 0, none[0])
+        self.fitted = Fitted(np.zeros(1, np.float32), factors, 0, empty_encoder(), 0, none[[0, 0]])
         self.blend, self.pages, self.effects = first_blend(), Pages(), registry.context
         self._parts: BoundArrays[Parts] | None = None
         touched = priors.PAST * priors.LIST_SIZES[-1] + 1

@@ -15,7 +15,15 @@ from streampref.items.store import Sparse, sparse_of
 from streampref.recommend import priors
 from streampref.recommend.blend import Blend
 from streampref.recommend.kernels import shortlist
-from streampref.recommend.kernels.arrays import FEATURES, GROUP_OF_CUE, Slots, blank_slots
+from streampref.recommend.kernels.arrays import (
+    FEATURES,
+    GROUP_OF_CUE,
+    POPULARITY,
+    STRANGERS,
+    USUAL_FEATURES,
+    Slots,
+    blank_slots,
+)
 from streampref.recommend.kernels.cues import QUICK_TASTE, read_user, write_cues
 from streampref.recommend.kernels.pages import FIRST_GROUP, MEAN
 from streampref.recommend.layout import Layout
@@ -40,6 +48,7 @@ class Query(NamedTuple):
 class Shortlist(NamedTuple):
     rows: np.ndarray  # those that only the choice model knows come first, as NOBODY
     outsiders: list[Id]
+    undrawn: int  # those that were drawn at random come after so many
 
 
 class Lister:
@@ -87,14 +96,22 @@ class Lister:
         found = self._shortlist(query, user)
         listed = len(found.rows)
         # The blend also learns how often people come back to an item.
-        rows = np.append(found.rows, np.array([row for row in dict.fromkeys(own.tolist()) if row], np.int64))
+        repeats = [row for row in dict.fromkeys(own.tolist()) if row]
+        is_missed = bool(target) and not is_met and target not in found.rows
+        rows = np.append(found.rows, np.array(repeats + [target] * is_missed, np.int64))
         slots = self._slots(query, rows, self._ids(found._replace(rows=rows)))
         is_target = rows == (target or -1)
         is_target[: len(found.outsiders)] = [str(id_) == str(item) for id_ in found.outsiders]
         scores, blend = self._scores(query, user, slots), layout.blend
         place = [*is_target[best_first(scores[:listed], query.k)].nonzero()[0].tolist(), query.k][0]
-        if learns and is_target[best := best_first(scores, priors.CONTENDERS)].any():
-            blend = blend.taught(slots.cues[best], slots.shifts[best, MEAN], int(is_target[best].argmax()))
+        if learns and is_target[best := best_first(scores[: listed + len(repeats)], priors.CONTENDERS)].any():
+            blend = blend.taught_by_user(slots, best, int(is_target[best].argmax()))
+        if learns and target and not is_met:
+            stands_for = np.ones(len(rows))
+            stands_for[found.undrawn : listed] = max(len(self._catalogue) / priors.DRAWN, 1)
+            stands_for[listed : listed + len(repeats)] = 0
+            strangeness = layout.arrays.scratch.query["strangeness"].item()
+            blend = blend.taught_by_crowd(slots, strangeness, stands_for, int(is_target.argmax()))
         return None if is_met else (place, popular), blend
 
     def _popular_place(self, target: int, k: int) -> int:
@@ -148,8 +165,8 @@ class Lister:
                 chosen = np.append(chosen, known)
         out = np.zeros(len(outsiders) + len(chosen) + priors.NEIGHBOURS + priors.DRAWN, np.int64)
         arguments = query.conditions, chosen, len(catalogue), self._seed_for(query), out[len(outsiders) :]
-        count = layout.bound.call(shortlist.gather, *arguments)
-        return Shortlist(out[: len(outsiders) + count], outsiders)
+        undrawn, count = layout.bound.call(shortlist.gather, *arguments)
+        return Shortlist(out[: len(outsiders) + count], outsiders, len(outsiders) + undrawn)
 
     def _ranked(self, query: Query, user: int) -> np.ndarray:
         """The allowed items that a rough score puts first."""
@@ -179,17 +196,14 @@ class Lister:
         return priorities[rows * (rows < len(priorities))]
 
     def _taste(self, user: int) -> np.ndarray | None:
-        """(WIDTH,) float32: the part of the score that is the user's own and linear in an item's vector."""
-        layout = self._layout
-        if not (user and len(layout.fitted.encoder.base)):
+        """(WIDTH,) float32: the part of the score that is linear in an item's vector, beyond its priority."""
+        layout, arrays = self._layout, self._layout.arrays
+        if not len(layout.fitted.encoder.base):
             return None
-        weights = (
-            layout.blend.weights[FEATURES : FEATURES + 2]
-            * layout.pages.arrays.shared.mean[FIRST_GROUP + GROUP_OF_CUE[FEATURES]]
-        )
-        return (weights @ layout.arrays.scratch.tastes[QUICK_TASTE:] + layout.pages.taste(user)).astype(
-            np.float32
-        )
+        weights = layout.blend.weights * layout.pages.arrays.shared.mean[FIRST_GROUP + GROUP_OF_CUE]
+        taste = weights[(POPULARITY if user else STRANGERS) + USUAL_FEATURES] * layout.fitted.usual[1]
+        taste += weights[FEATURES : FEATURES + 2] @ arrays.scratch.tastes[QUICK_TASTE:]
+        return (taste + layout.pages.taste(user)).astype(np.float32)
 
     def _ids(self, found: Shortlist) -> list[Id]:
         """Only the other models need them."""

@@ -140,6 +140,7 @@ class RecommendModel(Model):
         variant, variants = source.variants["current"].item(source.ids.find(id_)), catalogue.variants
         if not variants["described"][row] and catalogue.features.share(row, source.features, variant):
             variants["current"][row] = row
+            self.layout.follow()  # the source may have moved the entries
             self.layout.redescribe_items(row)
 
     @changes

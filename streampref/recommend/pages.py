@@ -22,7 +22,7 @@ from streampref.recommend.kernels.pages import (
     Shared,
 )
 
-_FIRST_SLOTS = np.array([*range(20), 20, 25, 32, 50, 100])
+_FIRST_SLOTS = np.array([*range(20), 20, 25, 35, 70])
 """Of each stretch of a page that has one position bias."""
 _POSITIONS = FIRST_POSITION + np.searchsorted(_FIRST_SLOTS, np.arange(MAX_ALTERNATIVES), "right") - 1
 _VARIANCES = np.array(

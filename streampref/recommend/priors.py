@@ -2,12 +2,13 @@
 
 # Interactions
 
-KINDS = {
-    **dict.fromkeys(["dislike", "dismiss", "hide", "refund", "return", "skip"], 0.0),
-    **dict.fromkeys(["bookmark", "favorite", "favourite", "like", "save", "share", "wishlist"], 2.0),
-    **dict.fromkeys(["addtobasket", "addtocart", "basket", "cart"], 3.0),
-    **dict.fromkeys(["buy", "order", "purchase", "subscribe", "transaction"], 5.0),
+_KINDS = {
+    0.0: "dislike disliked dismiss dismissed hide notinterested refund refunded return returned skip skipped",
+    2.0: "addtowishlist bookmark favorite favourite like liked save saved share shared wishlist",
+    3.0: "addtobasket addtocart basket cart checkout",
+    5.0: "bought buy order ordered purchase purchased subscribe transaction",
 }
+KINDS = {kind: worth for worth, kinds in _KINDS.items() for kind in kinds.split()}
 """The worth of each kind, in views. Any other kind is worth one. At zero an item is only met."""
 HISTORY, HISTORY_SLACK = 4096, 64
 """A user's last so many items are held. A cut walks the whole history, so it waits for a few more."""
@@ -44,7 +45,8 @@ FEW_ITEMS = 2.0
 # The blend
 
 BLEND = {
-    "popularity": ((0.2, 0.4, 0.0, 0.0, 0.1, 0.3, -0.2, -0.2), 0.25),
+    "strangers": ((0.2, 0.3, 0.1, 0.15, 0.25, 0.1, 0.7), 0.3),
+    "popularity": ((0.2, 0.4, 0.0, 0.0, 0.1, 0.3, 0.5, -0.2, -0.2), 0.25),
     "neighbours": ((0.8, 1.0, 0.0, 0.6), 0.5),
     "factors": ((0.15, 0.15, 0.1), 0.2),
     "features": ((0.5, 1.0), 1.0),
@@ -53,13 +55,15 @@ BLEND = {
     "choices": ((1.0,), 0.4),
 }
 """For each group of cues: the prior means of their weights, and the standard deviation of each."""
+STRANGER_FOR = 0.25
+"""A user who has met n items gets the strangers' weights for a share `this / (n + this)` of popularity."""
 GROUP_DOUBT = 0.5
 """The weights of a group may also be larger or smaller all together, by about this share."""
 CONTENDERS = 128
 """The blend learns to order the best so many, since only the top of a list is seen."""
 BLEND_MEMORY = 1000
 """In sampled events."""
-SAMPLE_GROWTH, LEAST_SAMPLE_GAP, MOST_SAMPLE_GAP = 1 + 1 / 64, 4, 1000
+SAMPLE_GROWTH, LEAST_SAMPLE_GAP, MOST_SAMPLE_GAP = 1 + 1 / 64, 4, 2500
 ITEMS_A_SAMPLE_GAP = 50
 """A sample reads every item's count, so with a huge catalogue the gap is one event for so many items."""
 TOP = 10

@@ -91,7 +91,7 @@ class Recommender(Estimator):
         items = self._check_items(items)
         spelt = {kind: self.worth_of(kind) for kind in ([None] if kinds is None else set(kinds))}
         if len(spelt) == 1:
-            worths = np.full(len(items), *spelt.values())
+            worths = np.full(len(items), max(spelt.values()))
         else:
             worths = np.fromiter(map(spelt.__getitem__, kinds), float, len(items))
         return _weighted(users, items, worths, weights)

@@ -15,6 +15,7 @@ from streampref.items.factors import damping_of, rated_factors
 from streampref.items.features import Encoder, encode, fit_encoder, owners_of
 from streampref.items.store import take
 from streampref.recommend import priors
+from streampref.recommend.blend import OF_STRANGERS
 from streampref.recommend.kernels.arrays import WIDTH, Factors
 from streampref.recommend.kernels.pages import FIRST_GROUP
 from streampref.recommend.kernels.shortlist import add_fit
@@ -88,7 +89,7 @@ def _priorities(layout: Layout) -> np.ndarray:
     arrays, pages, rows = layout.arrays, layout.pages, len(layout.catalogue)
     met, scores = np.flatnonzero(arrays.items["count"][:rows]), np.zeros(rows)
     popularity = np.log1p(arrays.popularity[met] / (arrays.units * priors.UNSEEN_POPULARITY))
-    scores[met] = popularity @ layout.blend.weights[: len(priors.HALF_LIVES)]
+    scores[met] = popularity @ layout.blend.weights[OF_STRANGERS][: len(priors.HALF_LIVES)]
     if pages.count:
         shared, shown = pages.arrays.shared, pages.shown_rows()
         scores *= shared.mean[FIRST_GROUP]
@@ -97,10 +98,8 @@ def _priorities(layout: Layout) -> np.ndarray:
         scores[shown] += means + optimism * (np.sqrt(variances) - np.sqrt(shared.variances[WIDTH]))
         if len(layout.fitted.encoder.base):
             layout.bound.call(add_fit, np.arange(rows), shared.mean[:WIDTH].astype(np.float32), scores)
-    variants = layout.catalogue.variants[:rows]
-    scores[1:][~variants["named"][1:] | variants["withdrawn"][1:]] = scores[
-        0
-    ]  # as good as new, once on offer
+    # A row that is no item may become a new one. A withdrawn item keeps its score, for when it returns.
+    scores[~layout.catalogue.variants["named"][:rows]] = scores[0]
     return scores.astype(np.float32)
 
 
@@ -165,9 +164,22 @@ def _vectors(layout: Layout, encoder: Encoder, rows: np.ndarray) -> np.ndarray:
 
 
 def _usual(layout: Layout, encoder: Encoder) -> np.ndarray:
-    """The mean vector of an evenly spaced sample of all that has been met."""
-    counts = layout.arrays.items["count"][: len(layout.catalogue)].cumsum()
-    rows = counts.searchsorted(
-        counts[-1] * (np.arange(_USUAL_ITEMS if len(encoder.base) else 1) + 0.5) / _USUAL_ITEMS
-    )
-    return _vectors(layout, encoder, rows).mean(0).astype(np.float32)
+    """As `Described` holds it. The excess leaves out clicks on pages, which reward what was shown."""
+    usual, rows = np.zeros((2, WIDTH), np.float32), len(layout.catalogue)
+    usual[0, -1] = 1
+    if len(encoder.base):
+        arrays, counts = layout.arrays, layout.arrays.items["count"][:rows]
+        popularity = arrays.popularity[:rows, -1] / arrays.units[-1]
+        usual[0], total = _mean_vector(layout, encoder, counts), popularity.sum()
+        if total:
+            named = arrays.variants["named"][:rows]
+            met, known = (_mean_vector(layout, encoder, by) for by in (popularity, named))
+            usual[1] = (met - known) * total / (total + priors.FEW_ITEMS)
+    return usual
+
+
+def _mean_vector(layout: Layout, encoder: Encoder, weights: np.ndarray) -> np.ndarray:
+    """Of an evenly spaced sample of the rows, which have these weights."""
+    sums = weights.cumsum()
+    rows = sums.searchsorted(sums[-1] * (np.arange(_USUAL_ITEMS) + 0.5) / _USUAL_ITEMS)
+    return _vectors(layout, encoder, rows).mean(0)

@@ -9,16 +9,18 @@ from streampref.core.history import Log
 from streampref.core.jit import inlined_kernel, subkernel
 from streampref.items.features import Encoder, encode_row
 from streampref.items.store import Sparse
-from streampref.recommend.priors import BLEND, YOUNG_STREAM
+from streampref.recommend.priors import BLEND, HALF_LIVES, YOUNG_STREAM
 
 WIDTH = 32
 """Of an item's factors, and of its vector of features, whose last coordinate is one."""
 GROUP_OF_CUE = np.repeat(np.arange(len(BLEND)), [len(means) for means, _ in BLEND.values()])
 CUES, GROUPS = len(GROUP_OF_CUE), len(BLEND)
-POPULARITY, NEIGHBOURS, FACTORS, FEATURES, REPEATS, RATINGS, CHOICES = np.searchsorted(
+STRANGERS, POPULARITY, NEIGHBOURS, FACTORS, FEATURES, REPEATS, RATINGS, CHOICES = np.searchsorted(
     GROUP_OF_CUE, range(GROUPS)
 ).tolist()
 """The first cue of each group."""
+NEWNESS, USUAL_FEATURES, BY_DEPTH = range(len(HALF_LIVES), len(HALF_LIVES) + 3)
+"""The first two groups have a cue for each half-life, then these. A stranger has no depth."""
 
 EVENT_FIELDS = [("item", "i4"), ("worth", "f4"), ("times", "u2"), ("on_page", "?")]
 
@@ -53,7 +55,16 @@ MARK = np.dtype(
     ],
     align=True,
 )
-QUERY = np.dtype([("number", "i8"), ("touched", "i8"), ("depth", "f8"), ("repeats", "?")], align=True)
+QUERY = np.dtype(
+    [
+        ("number", "i8"),
+        ("touched", "i8"),  # how many rows have a share of the links
+        ("depth", "f8"),  # grows with the logarithm of the user's history
+        ("strangeness", "f8"),  # from 1 for a stranger down to 0
+        ("repeats", "?"),
+    ],
+    align=True,
+)
 
 
 class Factors(NamedTuple):
@@ -71,7 +82,7 @@ class Described(NamedTuple):
     """Each item's present features, worked out when first needed."""
 
     encoder: Encoder
-    usual: np.ndarray  # (WIDTH,) float32, the mean vector of what is met
+    usual: np.ndarray  # (2, WIDTH) float32: the mean of what is met, and its excess over the catalogue's
     vectors: np.ndarray  # (rows, WIDTH) float32; the last coordinate is 0 until it has been worked out
     signatures: np.ndarray  # (rows,) a Bloom filter of its keys, or 0 until then
     scratch: np.ndarray  # (WIDTH,)

@@ -9,15 +9,19 @@ from streampref.core.jit.simd import LANES, load, store
 from streampref.core.jit.vectors import add_scaled, dot
 from streampref.items.store import Sparse
 from streampref.recommend.kernels.arrays import (
+    BY_DEPTH,
     CUES,
     FACTORS,
     FEATURES,
     GROUP_OF_CUE,
     GROUPS,
     NEIGHBOURS,
+    NEWNESS,
     POPULARITY,
     RATINGS,
     REPEATS,
+    STRANGERS,
+    USUAL_FEATURES,
     WIDTH,
     RecommendArrays,
     Scratch,
@@ -35,6 +39,7 @@ from streampref.recommend.priors import (
     HALF_LIVES,
     NEW_FOR,
     PAST,
+    STRANGER_FOR,
     UNSEEN_POPULARITY,
     USUAL_SHARE,
 )
@@ -93,7 +98,8 @@ def read_user(
     scratch, events, described = arrays.scratch, arrays.log.events, arrays.described
     query, tastes = scratch.query[0], scratch.tastes
     query.number, query.touched, query.repeats = query.number + 1, 0, repeats
-    query.depth = math.log1p(arrays.log.users[user].count if user else 0) / 3
+    met = arrays.log.users[user].count if user else 0
+    query.depth, query.strangeness = math.log1p(met) / 3, STRANGER_FOR / (met + STRANGER_FOR)
     tastes[:], scratch.own[:] = 0, 0
     for item in excluded:
         freshen(scratch, item)
@@ -152,7 +158,7 @@ def _standardise(arrays: RecommendArrays, count: int) -> None:
             tastes[row, j] /= math.sqrt(variance)
     for row in (QUICK_TASTE, SLOW_TASTE):
         for j in range(WIDTH):
-            tastes[row, j] = (tastes[row, j] - arrays.described.usual[j]) * count / (count + FEW_ITEMS)
+            tastes[row, j] = (tastes[row, j] - arrays.described.usual[0, j]) * count / (count + FEW_ITEMS)
 
 
 @subkernel
@@ -164,10 +170,16 @@ def _write_row(arrays: RecommendArrays, item: int, vectors: np.ndarray, at: int,
         clock = arrays.log.pool[0].clock
         for h in range(len(HALF_LIVES)):
             recent = arrays.popularity[item, h] / (arrays.units[h] * UNSEEN_POPULARITY)
-            row[POPULARITY + h] = math.log(1 + recent)
-        row[NEIGHBOURS - 3] = math.log((clock + NEW_FOR) / (clock - arrays.items[item].first_met + NEW_FOR))
+            row[STRANGERS + h] = math.log(1 + recent)
+        age = clock - arrays.items[item].first_met
+        row[STRANGERS + NEWNESS] = math.log((clock + NEW_FOR) / (age + NEW_FOR))
+    row[STRANGERS + USUAL_FEATURES] = dot(arrays.described.usual, WIDTH, vectors, at * WIDTH, WIDTH)
     # Those who have met much have met what is popular.
-    row[NEIGHBOURS - 2], row[NEIGHBOURS - 1] = depth * row[POPULARITY + 1], depth * row[POPULARITY + 3]
+    row[POPULARITY + BY_DEPTH] = depth * row[STRANGERS + 1]
+    row[POPULARITY + BY_DEPTH + 1] = depth * row[STRANGERS + 3]
+    for cue in range(BY_DEPTH):
+        row[POPULARITY + cue] = (1 - scratch.query[0].strangeness) * row[STRANGERS + cue]
+        row[STRANGERS + cue] *= scratch.query[0].strangeness
     row[FEATURES] = dot(tastes, QUICK_TASTE * WIDTH, vectors, at * WIDTH, WIDTH)
     row[FEATURES + 1] = dot(tastes, SLOW_TASTE * WIDTH, vectors, at * WIDTH, WIDTH)
     freshen(scratch, item)

@@ -38,6 +38,8 @@ FIRST_GROUP, FIRST_POSITION = WIDTH, WIDTH + GROUPS
 PRECISION, EVIDENCE = range(2)
 MEAN, VARIANCE = range(2)
 _FURTHEST = 30.0
+_MOST_DOUBT = 3.0
+"""Past this variance the mean of `exp(z)` is all in its tail, and overstates a chance."""
 SHARE, BY_POSITION, WON, CHANCE, PULL, DAMPING = range(OUTPUTS := 6)
 """What a page leaves for each slot, and last for no click: its share of the first click, as predicted and by
 position alone; whether it had one; its chance of any click; and the slope and the curvature in its shift."""
@@ -249,7 +251,7 @@ def predict_page(arrays: PageArrays, user: int, slots: Slots, out: np.ndarray) -
     read_taste(arrays, user)
     for at in range(count):
         common, personal, own, others = _read_slot(arrays, slots, at)
-        out[PULL, at] = _bounded_exp((own + others) / 2)  # what doubt adds to the odds, for `learn_page`
+        out[PULL, at] = math.exp(min(own + others, _MOST_DOUBT) / 2)  # what doubt adds to the odds
         out[SHARE, at] = _bounded_exp(common + personal) * out[PULL, at]
         out[BY_POSITION, at] = _bounded_exp(arrays.shared.mean[arrays.positions[at]])
         total, by_position = total + out[SHARE, at], by_position + out[BY_POSITION, at]

@@ -79,10 +79,10 @@ def _take(arrays: RecommendArrays, conditions: Conditions, item: int, out: np.nd
 @kernel
 def gather(
     arrays: RecommendArrays, conditions: Conditions, chosen: np.ndarray, rows: int, seed: int, out: np.ndarray
-) -> int:
+) -> tuple[int, int]:
     """Fill `out` with the allowed ones of `chosen`, and the strongest neighbours.
 
-    Random ones of the other `rows` come last. Returns how many there are.
+    Random ones of the other `rows` come last. Returns how many come before them, and how many in all.
     """
     scratch, count = arrays.scratch, 0
     for item in chosen:
@@ -99,6 +99,7 @@ def gather(
             if low < scratch.strengths[at] <= high and count < most:
                 count = _take(arrays, conditions, scratch.touched[at], out, count)
         high, low = low, low * _LOWER
+    undrawn = count
     for draw in range(DRAWN):
         count = _take(arrays, conditions, mixed(seed, draw) % rows, out, count)
-    return count
+    return undrawn, count
