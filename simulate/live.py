@@ -1,7 +1,9 @@
-"""`serve --learn`: whether kills lose or repeat events, and how fast it learns while it answers.
+"""`serve --learn`: whether kills lose events, whether a flood grows it, and how fast it learns.
 
 Kills: clients post at once, each retrying under its key until it is answered, while the service is killed at
 random moments. The state must then be, to the bit, the model of the events in the order of their offsets.
+
+Flood: many clients post without a pause, whatever the answer. Their events leave the model's size as it is.
 
 Speed: two clients post batches as fast as they are taken. Queries are due at a fixed rate, and are timed from
 when they were due. The CPU time is all of the service's, with its queries and its checkpoints.
@@ -13,6 +15,7 @@ import random
 import re
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -34,7 +37,12 @@ from streampref.snapshot import StateFolder
 from tests.kafka.process import Process
 
 POSTERS, BATCH, BAR_SHARE = 4, 1000, 0.5
+FLOODERS, FLOOD_BYTES, BAR_GROWTH_MB = 200, 500_000, 16
 _FILES = count()
+
+
+class RefusedError(RuntimeError):
+    """Its first argument is the status."""
 
 
 class Served:
@@ -60,11 +68,14 @@ class Served:
             connection.request("POST" if body else "GET", path, body, headers)
             response = connection.getresponse()
             if response.status != 200:
-                raise RuntimeError(f"{path} answered {response.status}: {response.read()!r}")
+                raise RefusedError(response.status, f"{path} answered {response.status}: {response.read()!r}")
             return response.read(), bool(response.getheader("Idempotent-Replayed"))
 
+    def metric(self, name: str) -> float:
+        return float(self.ask("/metrics")[0].partition(b"\n%b " % name.encode())[2].split()[0])
+
     def cpu_seconds(self) -> float:
-        return float(self.ask("/metrics")[0].partition(b"\nprocess_cpu_seconds_total ")[2].split()[0])
+        return self.metric("process_cpu_seconds_total")
 
     def close(self) -> None:
         self.alive = False
@@ -120,6 +131,39 @@ def survive_kills(folder: Path, kills: int, seed: int) -> list[str]:
         same = False
     counts = kills, len(answered), sum(repeated for *_, repeated in answered), len(events), learner.events
     return [*(f"{number:,}" for number in counts), verdict("the same model", same)]
+
+
+def survive_flood(folder: Path, seconds: float) -> list[str]:
+    event = {"type": "user", "user": "ann", "features": {"age": 30}, "note": "x" * (FLOOD_BYTES // BATCH)}
+    body = json.dumps([event] * BATCH).encode()
+
+    def flood() -> list[int]:
+        statuses = []
+        while time.monotonic() < end:
+            try:
+                served.ask("/events", body)
+                statuses.append(200)
+            except RefusedError as refusal:
+                statuses.append(refusal.args[0])
+        return statuses
+
+    def most_megabytes(until: float) -> float:
+        sizes = [served.metric("process_resident_memory_bytes")]
+        while time.monotonic() < until:
+            time.sleep(0.1)
+            sizes.append(served.metric("process_resident_memory_bytes"))
+        return max(sizes) / 1e6
+
+    with closing(Served(folder)) as served, ThreadPoolExecutor(FLOODERS) as pool:
+        served.ask("/events", body)
+        before, end = most_megabytes(0), time.monotonic() + seconds
+        clients = [pool.submit(flood) for _ in range(FLOODERS)]
+        first, second = most_megabytes(end - seconds / 2), most_megabytes(end)
+        statuses = Counter(status for client in clients for status in client.result())
+        learned = json.loads(served.ask("/events", b"[]")[0])["offset"] // BATCH - 1
+    met = set(statuses) == {200, 429} and learned == statuses[200] and second - first < BAR_GROWTH_MB
+    numbers = statuses[200], statuses[429], learned, before, first, second
+    return [*(f"{number:,.0f}" for number in numbers), verdict(f"under {BAR_GROWTH_MB} MB more", met)]
 
 
 def _replay_seconds(folder: Path, *flags: object) -> tuple[float, float]:
@@ -180,15 +224,29 @@ def print_speed(folder: Path, scenario: str, events: int, seed: int, route: str)
 
 @click.command(help=__doc__)
 @click.option("--kills", default=20, show_default=True, help="0 leaves this part out.")
+@click.option("--flood", default=40.0, show_default=True, help="Seconds. 0 leaves it out.")
 @click.option("--events", default=500_000, show_default=True, help="For the speed. 0 leaves it out.")
 @click.option("--scenario", default="mixed", show_default=True)
 @click.option("--route", default="/recommend", show_default=True)
 @click.option("--seed", default=0, show_default=True)
-def main(kills: int, events: int, scenario: str, route: str, seed: int) -> None:
+def main(kills: int, flood: float, events: int, scenario: str, route: str, seed: int) -> None:
     if kills:
         with tempfile.TemporaryDirectory() as folder:
             header = ["Kills", "Requests", "Answered as repeats", "Events sent", "Events learned", "Bar"]
             print_table("Kills under concurrent posts", header, [survive_kills(Path(folder), kills, seed)])
+    if flood:
+        with tempfile.TemporaryDirectory() as folder:
+            header = [
+                "Taken",
+                "Answered 429",
+                "Learned",
+                "MB before",
+                "Most MB, first half",
+                "Second half",
+                "Bar",
+            ]
+            title = f"Requests of 0.6 MB from {FLOODERS} clients who never pause"
+            print_table(title, header, [survive_flood(Path(folder), flood)])
     if events:
         with tempfile.TemporaryDirectory() as folder:
             print_speed(Path(folder), scenario, events, seed, route)

@@ -34,9 +34,12 @@ class Holdings(Generic[Shard]):
             self.totals.replace(dropped, taken)
             self.shards = shards
 
+    def is_serving(self) -> bool:
+        return time.monotonic() - self.queried_at < _SERVING_FOR_SECONDS
+
     def slice_seconds(self) -> float:
         """How long a shard may learn before it lends its model again."""
-        if time.monotonic() - self.queried_at < _SERVING_FOR_SECONDS:
+        if self.is_serving():
             return _SERVING_SLICE_SECONDS
         # All the slices together must not keep a consumer's group waiting.
         return min(_SLICE_SECONDS, 1 / max(len(self.shards), 1))

@@ -26,6 +26,8 @@ from streampref.snapshot import Routing, StateFolder, SupersededError
 _TICK_SECONDS = 0.25
 _RETRY_SECONDS = 10.0
 _LARGEST_SLICE = 16_384
+_LEAST_SLICE_SECONDS = 0.005
+"""Each cut costs about 0.3 ms."""
 _BETWEEN_BURSTS = 15
 """Events that usually lie between two bursts of a refresh, at the least."""
 
@@ -155,7 +157,7 @@ class Receiver(Runner[JournalShard]):
                 self._ticked_at = time.monotonic()
                 self._tick()
                 self._shard.writer.require_current()
-            self._checking.seconds = self._learning.seconds = self._held.slice_seconds()
+            self._checking.seconds = self._learning.seconds = self._slice_seconds()
             if accepted := self._accept(taken):
                 self._commit(accepted)
         finally:
@@ -225,12 +227,17 @@ class Receiver(Runner[JournalShard]):
             posts.require_sound(events)
             held.messages += len(events)
             self._health.beat()
-            self._learning.seconds = held.slice_seconds()
+            self._learning.seconds = self._slice_seconds()
             # A refresh works in bursts of a few milliseconds, which the pace cannot foresee: one to a slice.
-            busy = [
-                one.until_refresh for one, clock in zip(models, clocks, strict=True) if one.clock != clock
+            until_bursts = [
+                one.until_refresh * len(events) // (one.clock - clock)
+                for one, clock in zip(models, clocks, strict=True)
+                if one.clock != clock and held.is_serving()
             ]
-            self._learning.cap = min(busy, default=_LARGEST_SLICE) + _BETWEEN_BURSTS
+            self._learning.cap = min(until_bursts, default=_LARGEST_SLICE) + _BETWEEN_BURSTS
+
+    def _slice_seconds(self) -> float:
+        return max(self._held.slice_seconds(), _LEAST_SLICE_SECONDS)
 
     def _undo(self, post: Post, error: Exception) -> None:
         """The model failed on a request that passed the checks, and may hold a part of it."""

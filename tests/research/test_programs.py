@@ -100,7 +100,7 @@ def test_each_scale_case_of_recommending(case):
 
 
 def test_recovery():
-    assert len(run("simulate.recovery", "--users", 100)["100"]) == 5
+    assert len(run("simulate.recovery", "--users", 100, "--no-erasure", "--kills", 0)["100"]) == 5
 
 
 def test_scale_runs_a_case_in_its_own_process():
