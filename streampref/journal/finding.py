@@ -2,6 +2,7 @@
 
 import json
 import math
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,12 +25,16 @@ def events_of(folder: Path, user: Id) -> list[dict[str, Any]]:
                     {
                         "offset": first + place,
                         "received": time,
-                        "event": json.loads(texts[place], parse_float=_finite),
+                        "event": _decode(texts[place].decode(errors="replace")),
                     }
                     for place in sorted(set(places).difference(forgotten.get(id_, ())))
                 ]
     return found
 
 
-def _finite(text: str) -> float | str:
-    return number if math.isfinite(number := float(text)) else text
+def _number(kind: type, text: str) -> Any:
+    return kind(text) if math.isfinite(float(text)) else text
+
+
+# A field that no event has was never decoded, and may hold any bytes or a number of any size.
+_decode = json.JSONDecoder(parse_float=partial(_number, float), parse_int=partial(_number, int)).decode

@@ -192,3 +192,12 @@ def test_a_service_that_does_not_learn_says_which_does(state):
     assert (
         "--set needs --learn" in run(["serve", "--state", str(state), "--set", "window=9"], status=1).stderr
     )
+
+
+def test_a_user_can_be_exported_whatever_was_posted_in_a_field_that_is_ignored(state):
+    note = b'["\xff", 1e999, %b, 7]' % (b"9" * 5000)
+    with learning(state) as (_, client):
+        body = json.dumps(rating("ann") | {"note": 0}).encode().replace(b"0", note)
+        assert client.post("/events", content=body, headers=JSON).is_success
+        (posted,) = client.get("/export-user?user=ann").json()["journal"]
+    assert posted["event"]["note"] == ["\ufffd", "1e999", "9" * 5000, 7]
