@@ -110,7 +110,11 @@ def time_erasure(folder: Path, busy: bool) -> list[str]:
             time.sleep(0.25)
         seconds = time.monotonic() - began
     cells = [", ".join(f"`{kind}`" for kind in sorted(holders)), f"{seconds:.0f}"]
-    return ["400 events a second" if busy else "none", *cells, verdict(BAR_SECONDS, seconds < BAR_SECONDS)]
+    return [
+        "100 events every 0.25 s" if busy else "none",
+        *cells,
+        verdict(BAR_SECONDS, seconds < BAR_SECONDS),
+    ]
 
 
 def _poisoned(state: StateFolder) -> str:

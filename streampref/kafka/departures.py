@@ -23,7 +23,6 @@ class Departures:
         """(columns, events), sorted by user, and each user's in the order learned."""
         self.dropped_to: int = saved["dropped_to"] if saved else -2
         """The time of the last that is no longer kept. Kafka's least is -1."""
-        self.latest: int = saved["latest"] if saved else 0
         self._unsaved: dict[int, list[tuple[int, int]]] = defaultdict(list)
 
     def note(self, user: int, when: int, into: int) -> None:
@@ -45,12 +44,14 @@ class Departures:
         added = [(user, *one, now) for user, own in self._unsaved.items() for one in own]
         rows = np.hstack([self._rows, np.array(added, np.uint64).reshape(-1, 4).T])
         old = rows[_NOTED] < now - KEPT_DAYS * 86_400
-        old[np.argsort(rows[_TIME])[:-MOST_KEPT] if len(old) > MOST_KEPT else []] = True
-        if old.any():
-            self.dropped_to, rows = max(self.dropped_to, int(rows[_TIME, old].max())), rows[:, ~old]
+        if len(old) > MOST_KEPT:
+            old[np.lexsort(rows[[_TIME, _NOTED]])[:-MOST_KEPT]] = True
+        if old.any():  # a timestamp from the future must not bar every copy until then
+            last = min(int(rows[_TIME, old].max()), 1000 * (int(rows[_NOTED, old].max()) + 1))
+            self.dropped_to, rows = max(self.dropped_to, last), rows[:, ~old]
         self._rows = np.ascontiguousarray(rows[:, np.argsort(rows[_USER], kind="stable")])
         self._unsaved.clear()
-        return {"rows": self._rows, "dropped_to": self.dropped_to, "latest": self.latest}
+        return {"rows": self._rows, "dropped_to": self.dropped_to}
 
     def _of(self, user: int) -> list[tuple[int, int]]:
         users, key = self._rows[_USER], np.uint64(user)

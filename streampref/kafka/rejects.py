@@ -60,12 +60,12 @@ class Slice:
         """`places` has those of the merges and the forgets. Among copies, `unlearned` has noted them."""
         for place in () if self._marks else places:
             self._note(rows[place], entries[place])
-        departures = self._shard.departures
-        departures.latest = int(self.messages.stamps.max(initial=departures.latest))
+        notes = self._shard.notes
+        notes.latest = int(self.messages.stamps.max(initial=notes.latest))
 
     @cached_property
     def _times(self) -> np.ndarray:
-        return np.maximum.accumulate(self.messages.stamps).clip(min=self._shard.departures.latest)
+        return np.maximum.accumulate(self.messages.stamps).clip(min=self._shard.notes.latest)
 
     def _note(self, row: int, event: Any) -> None:
         digest, note = self._shard.writer.recovery.digest, self._shard.departures.note

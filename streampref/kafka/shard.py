@@ -30,6 +30,8 @@ class Notes(msgspec.Struct, omit_defaults=True):
     exchange: Exchange | None = None
     merges: list[Pending] = []
     refused: Refused = {}
+    latest: int = 0
+    """The latest timestamp that it has read."""
 
 
 @dataclass

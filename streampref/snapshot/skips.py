@@ -41,12 +41,11 @@ class Skips:
         for span in self.spans:
             if reached.get(span.log, 0) > span.first:
                 return span.label
-        for period in self.periods:
-            # Format 1 kept no timestamp, but cannot have learned what came after it was written.
-            times = [at.timestamp or 1000 * kept.header.written for at in stream if at.offset]
-            if any(time >= period.first for time in times):
-                return period.label
-        return None
+        # Format 1 kept no timestamp, but cannot have learned what came after it was written.
+        written = 1000 * kept.header.written
+        times = [at.timestamp or written for at in stream if at.offset]
+        times.append(min(kept.sources.get("kafka", {}).get("latest", 0), written))  # they need not rise
+        return next((period.label for period in self.periods if max(times) >= period.first), None)
 
     def last_before(self, shards: Sequence[Sequence[Outline]]) -> list[Outline]:
         """Each shard's newest checkpoint that has nothing of the stretches, not even from other shards."""
@@ -63,7 +62,7 @@ class Skips:
 
     def _surest(self, clean: list[Outline], spoilt: dict[int, Outline]) -> Outline:
         """`spoilt` has the last clean checkpoint of each shard that has read from a stretch."""
-        # A checkpoint tells only the time of its last messages, so one written beforehand is the surer.
+        # A checkpoint tells no times of the catalogue, so one written beforehand is the surer.
         earlier = [one for one in clean if all(1000 * one.header.written < p.first for p in self.periods)]
         if earlier and not self.spans:
             return earlier[-1]

@@ -141,3 +141,12 @@ def test_a_rollback_to_before_the_topic_was_first_read_begins_where_latest_was_t
     assert rollback(site, "--to", "1-1")["learn_again"] == [f"Kafka topic {site.topic}"]
     site.consume(start_from="latest")
     assert_same_state(site.state.newest().learner, learned(ratings(8)))
+
+
+def test_a_checkpoint_is_not_taken_for_clean_because_its_last_message_has_an_early_timestamp(site):
+    site.create()
+    site.send_placed([(0, 1, rated("bob")), (0, 50, rated("bot")), (0, 2, rated("cat"))])
+    site.consume()
+    rollback(site, "--skip-time", period(40, 60))
+    site.consume()
+    assert_same_state(site.state.newest().learner, learned([rated("bob"), rated("cat")]))
