@@ -191,3 +191,16 @@ def test_the_learner_scores_its_lists_beside_the_most_popular():
 def test_lists_are_scored_before_the_event_is_learned():
     lists = taught(event for n in range(300) for event in met(n % 7, f"once-{n}")).summary()["lists"]
     assert lists["n"] > 20 and lists["hit_rate"] == lists["popular_hit_rate"] == 0
+
+
+def test_a_best_seller_that_is_back_in_stock_leads_a_large_catalogue_at_once():
+    learner = taught(met(None, *range(100)), met(None, *["tea"] * 300), met(None, *range(100, 1500)))
+    learner.update_item("tea", available=False)
+    learner.refresh()
+    learner.update_item("tea", available=True)
+    assert learner.recommend(None, 1) == ["tea"]
+
+
+def test_a_shop_s_only_user_gets_more_of_what_they_meet():
+    learner = taught(stocked(shoes(30)), met("me", *(f"boots-{n}" for n in range(12))))
+    assert kinds_of(learner.recommend("me", 5)) == {"boots"}

@@ -124,3 +124,10 @@ def test_a_bad_filter_is_refused_with_its_cause(shop, where, cause):
     for query in (shop[1].recommend, shop[1].similar):
         with pytest.raises(EventError, match=cause):
             query("i0", where=where)
+
+
+def test_features_that_come_with_ratings_count_at_once():
+    learner = taught(met(None, *range(60)))
+    for item in range(60):
+        learner.process({"type": "rating", "user": "ann", "item": {"id": item, "price": item}, "rating": 3})
+        assert learner.recommend(None, where={"price": item}) == [item]
