@@ -8,9 +8,10 @@ from streampref.choices.estimator import ChoiceEstimator
 from streampref.choices.kernels.cache import MOST_CLUSTERS
 from streampref.choices.queries.explanations import describe_segments, memberships
 from streampref.choices.results import Segment
-from streampref.core.checks import check_count_option, check_features, check_id, check_word_option
+from streampref.core.checks import check_count_option, check_word_option
 from streampref.core.types import Features, Id
 from streampref.online.guard import locked
+from streampref.online.updating import check_user_updates
 
 WINDOW = 300_000
 MAX_USERS = 5_000_000
@@ -125,7 +126,7 @@ class HPref(ChoiceEstimator):
     @locked
     def update_user(self, id: Id, features: Features | None) -> None:
         """Merge features into a user, for a better first guess at their taste."""
-        self._model.update_user(check_id(id, "user"), check_features({} if features is None else features))
+        self._model.update_users(check_user_updates([id], [features]))
 
     @locked
     def membership(self, user: Id | None) -> dict[int, float]:

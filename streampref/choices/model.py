@@ -49,7 +49,7 @@ class ChoiceModel(Model):
         """The short way for known ids, without the lock: see `online.guard`. None if it does not apply."""
         key, guard = user if type(user) is str else user_key(user), self._guard
         a, b = a if type(a) is str else item_key(a), b if type(b) is str else item_key(b)
-        users, items = self._user_rows, self._item_rows
+        users, items = self._user_rows, self._item_rows if type(a) is str else self._spelled_rows
         if (guard.lock.holder or guard.changing) and not guard.allows():
             return None
         if not ((entry := self._predict) and a in items and b in items and a != b):
@@ -60,11 +60,13 @@ class ChoiceModel(Model):
             check_user(user)
         return chance
 
-    def learn_known(self, user: Any, a: Any, b: Any, outcome: int, weight: float) -> Any:
+    def learn_known(self, user: Any, first: Any, second: Any, outcome: int, weight: float) -> Any:
         """As `predict_known`, for `learn_shown`."""
         key, guard = user if type(user) is str else user_key(user), self._guard
-        a, b = a if type(a) is str else item_key(a), b if type(b) is str else item_key(b)
-        users, items, layout = self._user_rows, self._item_rows, self.layout
+        a = first if type(first) is str else item_key(first)
+        b = second if type(second) is str else item_key(second)
+        users, items = self._user_rows, self._item_rows if type(a) is str else self._spelled_rows
+        layout = self.layout
         if (guard.lock.holder or guard.changing) and not guard.allows():
             return None
         entry, refresher = self._learn, self.refresher
@@ -73,7 +75,7 @@ class ChoiceModel(Model):
         if refresher.countdown <= 0 or (layout.awaits_users and user is not None):
             return None
         if key not in users and user is not None:
-            return self._from_new_user(check_user(user), self.learn_known, a, b, outcome, weight)
+            return self._from_new_user(check_user(user), self.learn_known, first, second, outcome, weight)
         refresher.countdown -= 1
         row = users[key] if key else 0
         chances = entry(layout.bound.handle, row, items[a], items[b], outcome, weight, True)
@@ -83,9 +85,9 @@ class ChoiceModel(Model):
 
     def predict_shown(self, user: Id | None, a: Shown, b: Shown) -> float:
         bound, row, find = self.layout.bound, self.registry.users.find(user), self.registry.items.find
+        self._predict = bound.entry(predict.predict_pair, 0, 0, 0)
         if a.features or b.features:
             return bound.call(predict.predict_shown, row, *whitened(self.layout, (a, b), with_controls=True))
-        self._predict = bound.entry(predict.predict_pair, 0, 0, 0)
         return self._predict(bound.handle, row, find(a.id), find(b.id))
 
     def predict_in_context(self, user: Id | None, a: Shown, b: Shown, context: Described) -> float:

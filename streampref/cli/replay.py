@@ -97,9 +97,10 @@ def command(
         )
         reading = replace(reading, categorical=categorical, controls=controls)
         learning = replace(reading, extras=state is not None)
+        describing = replace(learning, update_tables=not (state or by))
         groups = [
-            (items, replace(learning, describes="item")),
-            (users, replace(learning, describes="user")),
+            (items, replace(describing, describes="item")),
+            (users, replace(describing, describes="user")),
             (files, replace(learning, stamp=order_by, by=by)),
         ]
         replay.study([*groups, (test, reading)])

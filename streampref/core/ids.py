@@ -1,5 +1,6 @@
 """Ids as rows of arrays."""
 
+from collections import deque
 from collections.abc import Sequence
 from itertools import pairwise, repeat
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from streampref.core.checks import check_id
+from streampref.core.codec import require_within
 from streampref.core.limits import MAX_ID_LENGTH
 from streampref.core.types import Id, State
 
@@ -15,6 +17,7 @@ NOBODY = 0
 
 _EVICTED_SHARE = 64
 _MOST_EVICTED = 8192
+_NO_ROWS = np.zeros(0, np.int64)
 
 
 def checked_ids(values: Sequence[Any], role: str, optional: bool = False) -> Sequence[Any]:
@@ -34,6 +37,7 @@ class IdTable:
 
     The id `7` and the id `"7"` share a row, and read back in the form that came first. Ids must have
     passed `check_id`. `rows` and the free rows follow from `ids`, which each change writes in one step.
+    A row may also be taken without an id. Then `ids` holds the empty string, and the limit does not count it.
     """
 
     def __init__(self, limit: int) -> None:
@@ -51,6 +55,11 @@ class IdTable:
     def room(self) -> int:
         """How many more ids fit under the limit."""
         return self.limit + self.exempt - len(self.rows)
+
+    @property
+    def unnamed(self) -> int:
+        """How many rows are taken without an id."""
+        return len(self.ids) - 1 - len(self._free) - len(self.rows)
 
     def find(self, id_: Id | None) -> int:
         return NOBODY if id_ is None else self.rows.get(str(id_), NOBODY)
@@ -84,6 +93,29 @@ class IdTable:
         rows[missed] = list(map(added.__getitem__, names))
         return missed
 
+    def freed(self, most: int) -> np.ndarray:
+        """The rows that will be taken before any past the end, in order."""
+        return np.array(self._free[: -most - 1 : -1], np.int64) if self._free else _NO_ROWS
+
+    def take_unnamed(self, count: int) -> None:
+        """Take the rows that `add` would."""
+        while count and self._free:
+            self.ids[self._free.pop()], count = "", count - 1
+        self.ids += [""] * count
+
+    def hold(self, rows: np.ndarray) -> None:
+        """See that these rows are taken. `reindex` must follow."""
+        self.ids += [None] * (int(rows.max(initial=0)) + 1 - len(self.ids))
+        for row in rows.tolist():
+            if self.ids[row] is None:
+                self.ids[row] = ""
+        self._free = [row for row in self._free if self.ids[row] is None]
+
+    def name(self, rows: list[int], ids: Sequence[Id]) -> None:
+        """Give new ids to rows that were taken without."""
+        deque(map(self.ids.__setitem__, rows, ids), maxlen=0)
+        self.rows.update(zip(map(str, ids), rows, strict=True))
+
     def fitting(self, rows: np.ndarray) -> int:
         """How many leading entries of a `find_many` result are sure to fit under the limit."""
         room = max(self.room, 0)
@@ -94,7 +126,7 @@ class IdTable:
 
     def remove(self, rows: np.ndarray) -> None:
         for row in rows.tolist():
-            del self.rows[str(self.ids[row])]
+            self.rows.pop(str(self.ids[row]), None)
             self.ids[row] = None
             self._free.append(row)
 
@@ -103,13 +135,13 @@ class IdTable:
         self.ids[row], self.rows[str(id_)] = id_, row
 
     def taken(self) -> np.ndarray:
-        return np.fromiter(self.rows.values(), np.int64, len(self.rows))
+        return np.flatnonzero([id_ is not None for id_ in self.ids])
 
     def reindex(self) -> None:
         """Derive the rest from `ids`. `rows` stays the same object, since single calls hold it."""
         self.rows.clear()
-        self.rows.update({str(id_): row for row, id_ in enumerate(self.ids) if id_ is not None})
-        if len(self.rows) + len(self._free) + 1 != len(self.ids):
+        self.rows.update({str(id_): row for row, id_ in enumerate(self.ids) if id_ not in (None, "")})
+        if len(self._free) + 1 != self.ids.count(None):
             self._free = [row for row, id_ in enumerate(self.ids) if row and id_ is None]
 
     def longest_idle(self, rows: np.ndarray, last_seen: np.ndarray, room: int) -> np.ndarray:
@@ -133,8 +165,11 @@ class IdTable:
     def restore(self, state: State) -> None:
         text = state["text"].tobytes().decode("utf-8", "surrogatepass")
         bounds = [0, *np.cumsum(state["lengths"], dtype=np.int64).tolist()]
-        self.ids = [text[start:stop] or None for start, stop in pairwise(bounds)]
+        self.ids = [text[start:stop] for start, stop in pairwise(bounds)]
         self._free, self.evicted = state["free"].tolist(), state["evicted"]
+        require_within("free rows", state["free"], len(self.ids) - 1)
+        for row in (NOBODY, *self._free):
+            self.ids[row] = self.ids[row] or None
         self.reindex()
         for row in np.flatnonzero(state["is_integer"]).tolist():
             self.ids[row] = int(self.ids[row])

@@ -19,6 +19,7 @@ from streampref.events.schema import (
     Rating,
     UserUpdate,
 )
+from streampref.items.updates import FeatureTable, Updates
 
 PAIR, RATING, OTHER, REJECTED, INTERACTION = range(5)
 CELL_SEPARATOR = "\x1f"
@@ -44,6 +45,19 @@ def objects(values: Iterable[Any], count: int = -1) -> np.ndarray:
 
 
 @dataclass
+class UpdateTable:
+    """Sound updates of items or of users, as columns."""
+
+    of_items: bool
+    ids: np.ndarray
+    features: FeatureTable
+    available: np.ndarray
+
+    def updates(self, rows: np.ndarray) -> Updates:
+        return Updates(self.ids[rows].tolist(), self.features[rows], self.available[rows])
+
+
+@dataclass
 class Batch:
     """Columns of equal length, one row for each event or rejection, in stream order.
 
@@ -55,7 +69,8 @@ class Batch:
     | `OTHER`       |       | the event      |          |                    |
     | `REJECTED`    |       | the EventError |          |                    |
 
-    Any answer that has a context is `OTHER`.
+    Any answer that has a context is `OTHER`. If `ReadOptions.update_tables` allows, all the `OTHER` rows
+    of a batch may hold one `UpdateTable`, and their `values` say which of its rows each is.
 
     `lines` says where each row is in its file. `stamps` holds timestamps, if they were asked for, and
     `categories` a tuple of each row's values of the column `ReadOptions.by`.

@@ -42,6 +42,8 @@ class ReadOptions:
         Says that a table with no known answer holds interactions, whatever its other columns are.
     describes
         Says that a table holds the features of items or of users.
+    update_tables
+        Allows such a table to come in batches that only `Learner.process_batch` can read.
     """
 
     encoding: str = "utf-8"
@@ -60,6 +62,7 @@ class ReadOptions:
     by: str | None = None
     context: tuple[str, ...] = ()
     interactions: bool = False
+    update_tables: bool = False
 
     @property
     def drops_context(self) -> bool:

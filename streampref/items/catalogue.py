@@ -6,21 +6,25 @@ price does not rewrite them. A variant stores only what it does not share with t
 A dict of features with no id is an item named by those features.
 """
 
-from collections.abc import Mapping, Sequence
-from hashlib import blake2b
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streampref.core.arrays import grown
-from streampref.core.checks import brief, check_features, check_id
-from streampref.core.codec import dump, records_from, require_within
-from streampref.core.errors import EventError
+from streampref.core.codec import dump, records_from, require, require_within
 from streampref.core.ids import NOBODY, IdTable
-from streampref.core.limits import MAX_ID_LENGTH
+from streampref.core.jit import BoundArrays
+from streampref.core.keytable import has_room_for, new_table, with_keys
 from streampref.core.types import Described, Id, State
-from streampref.items.names import entries_of
+from streampref.items.admission import NONE_KEY, POOL_KEY, Admission
+from streampref.items.catalogue_kernels import MOST_ROWS, CatalogueArrays, find_items, rekey
+from streampref.items.names import ENTRY, Name, key_of
 from streampref.items.pool import FeatureStore
+from streampref.items.shown import Checker, Current, Shown, words_for
+from streampref.items.store import SPAN, Sparse, lengths_of, sparse_of
+from streampref.items.traces import Traces
+from streampref.items.updates import labelled
 
 
 class _Variant(NamedTuple):
@@ -38,33 +42,8 @@ class _Variant(NamedTuple):
 
 VARIANT = np.dtype(list(zip(_Variant._fields, ["i8", "i8", "i4", "i4", "?", "?", "?", "?"], strict=True)))
 _ROOM = 256
-
-NONE_KEY, _POOL_KEY = "\0none", "\0unnamed"
-"""Item rows that are no user's item: "none of these", and that of all items without an id."""
-
-
-class Shown(NamedTuple):
-    """An item as an event or a query gave it, checked."""
-
-    id: Id | None
-    features: Described
-
-    def key(self) -> tuple[str, frozenset[Any]]:
-        """Equal for items that are `same_as` each other."""
-        return str(self.id), frozenset(self.features.items())
-
-    def same_as(self, other: "Shown") -> bool:
-        return str(self.id) == str(other.id) and self.features == other.features
-
-
-def _without_missing(features: Described) -> Described:
-    if None in features.values():
-        return {name: value for name, value in features.items() if value is not None}
-    return features
-
-
-def as_label(number: float) -> str:
-    return str(int(number) if number.is_integer() else number)[:MAX_ID_LENGTH]
+_ENTRIES_AN_ITEM = 32
+_NO_OUTPUT = sparse_of([])
 
 
 class Catalogue:
@@ -81,12 +60,16 @@ class Catalogue:
         pool_unnamed: bool = False,
     ) -> None:
         """With `pool_unnamed`, items without an id share one item row, and differ by their features alone."""
-        self._unnamed = _POOL_KEY if pool_unnamed else None
+        self._unnamed = POOL_KEY if pool_unnamed else None
         self.categorical, self.controls = categorical, controls
         self.ids = IdTable(max_items)
         self.variants = np.zeros(_ROOM, VARIANT)
-        self.features = FeatureStore()
+        self.features, self.traces = FeatureStore(), Traces()
         self.evicted_variants = 0
+        self._keys, self._index = np.zeros(_ROOM, np.int64), new_table()
+        self._bound: Any = None
+        self._parts = self.features.pool.parts  # those that are bound
+        self.check, self.current = Checker(categorical).check, Current()
 
     def __len__(self) -> int:
         """One more than the highest row."""
@@ -95,7 +78,7 @@ class Catalogue:
     @property
     def variant_room(self) -> int:
         """For rows that are no item with an id: `max_items`, and one more for each item's current variant."""
-        return self.ids.limit + len(self.ids.rows) - 2 * self.ids.exempt
+        return self.ids.limit + len(self.ids.rows) - 2 * self.ids.exempt - self.ids.unnamed
 
     @property
     def room(self) -> int:
@@ -108,29 +91,51 @@ class Catalogue:
     def labelled(self, features: Described) -> Described:
         return labelled(features, self.categorical)
 
-    def check(self, item: Any, role: str = "item") -> Shown:
-        if not isinstance(item, dict | Mapping):
-            return Shown(check_id(item, role), {})
-        id_ = item.get("id")
-        given = dict(item)
-        given.pop("id", None)
-        features = _without_missing(self.labelled(check_features(given)))
-        if id_ is None and not features:
-            raise EventError(f"the {role} has neither an id nor features: {brief(item)}")
-        return Shown(None if id_ is None else check_id(id_, role), features)
+    def bound(self) -> BoundArrays[CatalogueArrays]:
+        bound, pool = self._bound, self.features.pool
+        if not (
+            bound
+            and bound.arrays.store.sparse is pool.views[self.features.place]
+            and self._parts is pool.parts
+            and bound.arrays.traces is self.traces.arrays
+        ):
+            controls = np.array([key_of(Name(name)) for name in self.controls], np.int64)
+            scratch = np.zeros(len(self.variants) + 1, np.int64), np.zeros(4, np.int64)
+            rows = self.variants, self._keys, self._index
+            bound = BoundArrays(
+                CatalogueArrays(self.features.arrays(), self.traces.arrays, *rows, controls, *scratch)
+            )
+            self._bound, self._parts = bound, pool.parts
+        return bound
 
     def find(self, item: Shown) -> tuple[int, int]:
         """The item row and the variant. Either is `NOBODY` if it has not been seen."""
-        id_ = self._unnamed if item.id is None else item.id
-        item_row = self.ids.find(id_)
-        if not item.features:
-            return item_row, self.variants["current"].item(item_row)
-        if id_ is not None and item_row == NOBODY:
-            return NOBODY, NOBODY
-        variant = self.ids.find(
-            self._key(item_row, item.features, entries_of(item.features), self._under(item_row))
+        item_row, variant = self.find_many([item])[:, 0].tolist()
+        return item_row, variant
+
+    def find_many(self, items: Sequence[Shown]) -> np.ndarray:
+        """The same as (2, items)."""
+        return self._look(items, _NO_OUTPUT)[0]
+
+    def peek(self, item: Shown) -> tuple[int, int, np.ndarray]:
+        """What `find` gives, and the item's entries in full."""
+        rows, (spans, entries) = self.peek_many([item])
+        return rows.item(0), rows.item(1), entries[: spans["stop"].item()]
+
+    def peek_many(self, items: Sequence[Shown]) -> tuple[np.ndarray, Sparse]:
+        """What `find_many` gives, and a row for each item."""
+        return self._look(
+            items, Sparse(np.zeros(len(items), SPAN), np.empty(_ENTRIES_AN_ITEM * len(items), ENTRY))
         )
-        return item_row or variant, variant
+
+    def _look(self, items: Sequence[Shown], out: Sparse) -> tuple[np.ndarray, Sparse]:
+        find, no_id = self.ids.rows.get, NOBODY if self._unnamed is None else self.ids.rows.get(POOL_KEY, -1)
+        found = [no_id if item.id is None else find(str(item.id), -1) for item in items]
+        rows, words = np.array(found * 2, np.int64), words_for(items)
+        while wanted := self.bound().call(find_items, words, rows, *out):
+            self.features.pool.reserve_cells(wanted)
+            out = Sparse(out.spans, np.empty(wanted, ENTRY))
+        return rows.reshape(2, -1), out
 
     def item_rows_of(self, items: Sequence[Shown]) -> np.ndarray:
         """The first of what `find` gives for each, without a look at their features if they have ids."""
@@ -138,28 +143,34 @@ class Catalogue:
             [self.find(one)[0] if one.id is None else self.ids.find(one.id) for one in items], np.int64
         )
 
-    def peek(self, item: Shown) -> tuple[int, int, np.ndarray]:
-        """What `find` gives, and the item's entries in full."""
-        item_row, variant = self.find(item)
-        if not item.features:
-            return item_row, variant, self.features.entries(variant)
-        if under := self._under(item_row):
-            return item_row, variant, self.features.entries_with(under, item.features)
-        return item_row, variant, entries_of(item.features)
+    def admission(self, items: Sequence[Shown]) -> Admission:
+        """For the kernel `admit_items`."""
+        ids = [self._unnamed if item.id is None else item.id for item in items]
+        return Admission(self, ids, [item.features for item in items], words_for(items))
 
-    def admit(self, item: Shown, now: int) -> int:
-        """The variant of an item in an event after time `now`. It may take up to three new rows."""
-        id_ = self._unnamed if item.id is None else item.id
-        item_row = NOBODY if id_ is None else self._item_row(id_, now)
-        if not item.features:
-            return self.variants["current"].item(item_row)
-        variant = self._variant(item_row, item.features, now, under := self._under(item_row))
-        if item.id is not None and not under:
-            # The catalogue knows nothing better of this item than how it was last shown.
-            lasting = {name: value for name, value in item.features.items() if name not in self.controls}
-            latest = variant if len(lasting) == len(item.features) else self._variant(item_row, lasting, now)
-            self.variants["current"][item_row] = latest
-        return variant
+    def note_current(self, items: Sequence[Shown], variants: list[int]) -> None:
+        """Of items that have just been admitted."""
+        current = self.variants["current"]
+        for item, variant in zip(items, variants, strict=True):
+            if item.spelling and (row := self.ids.find(item.id)) and current.item(row) == variant:
+                self.current.add(item, row)
+
+    def admit_bare(self, id_: Id, now: int) -> int:
+        """The variant that an id stands for, in an event after time `now`."""
+        row = self.ids.find(id_)
+        if row == NOBODY:
+            row, named = self.ids.add(id_), id_ not in (NONE_KEY, POOL_KEY)
+            self.ids.exempt += not named
+            self.reserve()
+            self.variants[row] = _Variant(now, now, row, row, named)
+        return self.variants["current"].item(row)
+
+    def make_room(self, features: Described) -> None:
+        """For a kernel that has stopped before these."""
+        self.reserve(MOST_ROWS)
+        if not has_room_for(self._index, MOST_ROWS):
+            self._reindex()
+        self.features.make_room(features)
 
     def admit_missing(self, ids: Sequence[Any], item_rows: np.ndarray, times: np.ndarray) -> None:
         """Complete the result of `ids.find_many` in place. Each id comes just after its time."""
@@ -171,64 +182,28 @@ class Catalogue:
             self.reserve()
             self.variants[rows] = new
 
-    def update(self, id_: Id, features: Described, available: bool | None, now: int) -> list[int]:
-        """Merge features into an item; None removes one. It may take up to two new rows.
-
-        New features describe the item's past events too, while a changed value starts a new variant.
-        Returns the rows whose features were rewritten.
-        """
-        item_row = self._item_row(id_, now)
-        self.variants["last_seen"][item_row] = now
-        if available is not None:
-            self.variants["withdrawn"][item_row] = not available
-        if not features:
-            return []
-        features = {name: None if value == () else value for name, value in features.items()}
-        current = self.variants["current"].item(item_row)
-        known = self.features.get(current) if self.variants["described"][item_row] else {}
-        self.variants["described"][item_row] = True
-        new = {name: features[name] for name in features if name not in known} if known else features
-        added = _without_missing(new)
-        rewritten = self._fill_in(item_row, added) if added else []
-        if known or current != item_row:
-            before = self.features.get(current)
-            if (after := _without_missing({**before, **features})) != before:
-                variant = self._variant(item_row, after, now)
-                self.variants["current"][item_row] = variant
-        return rewritten
-
-    def _fill_in(self, item_row: int, added: Described) -> list[int]:
-        """Give each of an item's variants those of the features that it lacks."""
-        rows, like = [item_row], NOBODY
-        if self.variants["varied"][item_row]:
-            rows = self.features.alike(np.flatnonzero(self.variants["item_row"][: len(self)] == item_row))
-        for row in rows:
-            if row != item_row:
-                self._drop_key(row)
-            self.features.put(row, {**added, **self.features.get(row)}, like)
-            like = row
-        return rows
-
-    def _drop_key(self, row: int) -> None:
-        """Before its features are rewritten, since the key would no longer say what the variant holds."""
-        self.ids.rename(row, f"\0{row}")
-
     def drop_keys(self) -> None:
-        """Before all features are rewritten."""
-        variants = self.variants[: len(self)]
-        for row in np.flatnonzero((variants["item_row"] > 0) & ~variants["named"]).tolist():
-            if self.ids.ids[row] not in (NONE_KEY, _POOL_KEY):
-                self._drop_key(row)
+        """Before all features are rewritten, since the keys would no longer say what the variants hold."""
+        self.current.clear()
+        self._keys[:] = 0
 
     def rename_unnamed(self) -> None:
         """After that, each item that is named by its features alone can be found by its new ones."""
         variants = self.variants[: len(self)]
-        for row in np.flatnonzero(
-            (variants["item_row"] == np.arange(len(self))) & ~variants["named"]
-        ).tolist():
-            entries = self.features.entries(row)
-            if len(entries) and not self.ids.find(key := self._key(NOBODY, {}, entries)):
-                self.ids.rename(row, key)
+        self._rekey(np.flatnonzero((variants["item_row"] == np.arange(len(self))) & ~variants["named"]))
+
+    def _rekey(self, rows: np.ndarray) -> None:
+        if longest := int(lengths_of(self.features.sparse.spans[rows]).max(initial=0)):
+            self.features.pool.reserve_cells(longest)
+            self._reindex(len(rows))
+            self.bound().call(rekey, rows)
+
+    def _reindex(self, spare: int = MOST_ROWS) -> None:
+        rows = np.flatnonzero(self._keys)
+        self._bound, self._index = (
+            None,
+            with_keys(new_table(), self._keys[rows], rows, spare + len(rows) // 4),
+        )
 
     def retire_items(self, spared: np.ndarray) -> np.ndarray:
         """Blank the longest idle items but `spared`, each with all its variants, and return the rows."""
@@ -241,7 +216,7 @@ class Catalogue:
         variants, rows = self.variants[: len(self)], np.arange(len(self))
         owners = variants["item_row"]
         in_use = variants["named"][owners] & ((owners == rows) | (variants["current"][owners] == rows))
-        in_use[self.ids.find_many([NONE_KEY, _POOL_KEY])] = True
+        in_use[self.ids.find_many([NONE_KEY, POOL_KEY])] = True
         rows = self._idle((owners > 0) & ~in_use, spared, self.variant_room)
         self.evicted_variants += len(rows)
         return self._blank(rows)
@@ -253,7 +228,8 @@ class Catalogue:
         return self.ids.longest_idle(rows, self.variants["last_seen"][rows], room)
 
     def _blank(self, rows: np.ndarray) -> np.ndarray:
-        self.variants[rows] = np.zeros(1, VARIANT)
+        self.current.clear()
+        self._keys[rows], self.variants[rows] = 0, np.zeros(1, VARIANT)
         return rows
 
     def offered(self) -> np.ndarray:
@@ -261,68 +237,37 @@ class Catalogue:
         variants = self.variants[: len(self)]
         return np.flatnonzero(variants["named"] & ~variants["withdrawn"])
 
-    def _under(self, item_row: int) -> int:
-        """The variant that what is shown lies over, or NOBODY if what is shown is all there is."""
-        return self.variants["current"].item(item_row) if self.variants["described"][item_row] else NOBODY
-
-    def _key(self, item_row: int, features: Described, entries: np.ndarray, under: int = NOBODY) -> str:
-        """It is all but impossible for a user's id to equal it."""
-        content = item_row.to_bytes(4) + entries.tobytes()
-        if under:  # an empty list has no entries, but hides some
-            emptied = () in features.values() and sorted(name for name in features if features[name] == ())
-            content += ascii((self.ids.ids[under], emptied)).encode()
-        return "\0" + blake2b(content, digest_size=12).hexdigest()
-
-    def _item_row(self, id_: Id, now: int) -> int:
-        row = self.ids.find(id_)
-        if row == NOBODY:
-            row, named = self.ids.add(id_), id_ not in (NONE_KEY, _POOL_KEY)
-            self.ids.exempt += not named
-            self.reserve()
-            self.variants[row] = _Variant(now, now, row, row, named)
-        return row
-
-    def _variant(self, item_row: int, features: Described, now: int, under: int = NOBODY) -> int:
-        """The row that has these features, laid over those of `under`."""
-        key = self._key(item_row, features, entries := entries_of(features), under)
-        row = self.ids.find(key)
-        if row == NOBODY:
-            row = self.ids.add(key)
-            self.ids.exempt += 1
-            self.reserve()
-            if under:
-                self.features.put_over(row, under, features, entries)
-            else:
-                self.features.put(row, features, self.variants["current"].item(item_row), entries)
-            self.variants["varied"][item_row] = item_row != NOBODY
-            self.variants[row] = _Variant(born=now, last_seen=now, item_row=item_row or row, current=row)
-        return row
-
-    def reserve(self) -> None:
-        if len(self.ids.ids) > len(self.variants):
-            variants = grown(self.variants, len(self))
+    def reserve(self, spare: int = 0) -> None:
+        if len(self) + spare > len(self.variants):
+            variants = grown(self.variants, len(self) + spare)
             self.features.reserve(len(variants))
-            self.variants = variants
+            self._bound, self._keys, self.variants = None, grown(self._keys, len(variants)), variants
+
+    def recover(self) -> np.ndarray:
+        """Count the rows that a kernel took. Returns those to be dropped, as if their id had not come."""
+        self.ids.hold(np.flatnonzero(self.variants["item_row"]))
+        self.ids.reindex()
+        self.reserve()
+        self.traces.recover()
+        rows = self.ids.taken()
+        owners = self.variants["item_row"][rows]
+        has_no_id = np.array([self.ids.ids[row] == "" for row in owners.tolist()], bool)
+        is_item = self.variants["named"][owners] | (self.features.sparse.spans["stop"][owners] == 0)
+        return self._blank(rows[(owners == NOBODY) | (has_no_id & is_item)])
 
     def to_state(self) -> State:
-        variants = dump(self.variants[: len(self)])
-        return {"ids": self.ids.to_state(), "variants": variants, "evicted_variants": self.evicted_variants}
+        rows = {"variants": dump(self.variants[: len(self)]), "keys": self._keys[: len(self)]}
+        return {"ids": self.ids.to_state(), **rows, "evicted_variants": self.evicted_variants}
 
     def restore(self, state: State) -> None:
         self.ids.restore(state["ids"])
         self.variants = records_from(state["variants"], VARIANT, _ROOM)
         for field in ("item_row", "current"):
             require_within("items", self.variants[field], len(self) - 1)
+        require("items", len(state["keys"]) == len(self) <= len(self.variants))
+        self._keys = np.zeros(len(self.variants), np.int64)
+        self._keys[: len(self)] = state["keys"]
+        self._reindex()
         self.features.reserve(len(self.variants))
         self.evicted_variants = int(state["evicted_variants"])
         self.recount()
-
-
-def labelled(features: Described, categorical: frozenset[str]) -> Described:
-    """Checked features, with the numbers that are categorical as labels, or in a list as tags."""
-    for name in categorical:
-        if isinstance(value := features.get(name), float):
-            features = {**features, name: as_label(value)}
-        elif isinstance(value, tuple) and value and isinstance(value[0], float):
-            features = {**features, name: tuple(sorted(set(map(as_label, map(float, value)))))}
-    return features

@@ -16,12 +16,13 @@ from streampref.core.limits import MAX_ALTERNATIVES, MAX_CONTEXT_VALUES
 from streampref.core.types import Described, State, Value
 from streampref.items import context_kernels as kernels
 from streampref.items import context_tables as layout
-from streampref.items.catalogue import Catalogue, Shown, labelled
+from streampref.items.catalogue import Catalogue, Shown
 from streampref.items.context_columns import FIXED_POINT
 from streampref.items.context_kernels import Located
 from streampref.items.context_tables import CHOICES, HABITS, PARTS, USUAL, ContextArrays, Tables
 from streampref.items.names import Name, key_of
-from streampref.items.store import Sparse, sparse_of
+from streampref.items.store import Sparse
+from streampref.items.updates import labelled
 from streampref.items.watch import Write
 
 _MOST_ROWS = layout.SETS * layout.WAYS + 1
@@ -102,7 +103,7 @@ def locate(catalogue: Catalogue, items: Sequence[Shown]) -> Located:
     """Any items, known or not."""
     item_rows = np.array([catalogue.ids.find(item.id) for item in items], np.int64)
     if any(item.features for item in items):
-        sparse = sparse_of([catalogue.peek(item)[2] for item in items])
+        sparse = catalogue.peek_many(items)[1]
         return Located(sparse, np.arange(len(items)), item_rows)
     return locate_rows(catalogue, item_rows)
 

@@ -6,21 +6,18 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from streampref.core.limits import MAX_FEATURES
-from streampref.core.types import Described, State
+from streampref.core.types import State
 from streampref.items.catalogue import Catalogue
 from streampref.items.names import Name, key_of
 from streampref.items.store import bounds_of, in_full, take
-from streampref.items.units import ENOUGH_JUMPS, TAIL, Change, Step, Trace
+from streampref.items.units import ENOUGH_JUMPS, LARGEST, SMALLEST, TAIL, Change
 
-_EARLY, _STRIDE = 2048, 7
 _SAMPLE = 2048
 """Rows that are looked at to confirm a change."""
 _STRAGGLERS = 0.25
 """Of the variants in the latest answers, this share may still be in the old unit."""
 _FENCE = 3.0
 """A value this many interquartile ranges from the old quartiles, in logarithms, is not in the old unit."""
-_SMALLEST, _LARGEST = 1e-60, 1e60
 
 
 class Scaled(Protocol):
@@ -50,36 +47,16 @@ def rescaled(scaled: Scaled, feature: str, factor: float) -> Write:
 class UnitWatch:
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
-        self._traces: dict[str, Trace] = {}
-        self._suspects: set[str] = set()  # those whose trace has a run
         self.changes = 0
 
-    def wants_repeats(self, now: int) -> bool:
-        """Whether to `see` a variant that has been shown before. All are needed only early, or in a run."""
-        return now < _EARLY or now % _STRIDE == 0 or bool(self._suspects)
+    def suspected(self) -> dict[str, Change]:
+        """The changes that the last item's values complete, by their traces alone."""
+        judged = {name: trace.judge() for name, trace in self._catalogue.traces.take_due().items()}
+        return {name: change for name, change in judged.items() if change}
 
-    def see(self, features: Described, item_row: int, replaced: int, now: int) -> dict[str, Change]:
-        """The changes that these values complete. `replaced` is the variant that they take over from."""
-        found, former = {}, dict(self._catalogue.features.entries(replaced).tolist()) if replaced else {}
-        for name, value in features.items():
-            if type(value) is float and _SMALLEST < (size := abs(value)) < _LARGEST:
-                trace = self._traces.get(name) or self._new_trace(name, now)
-                had_run, change = bool(trace.run), trace.see(size, now)
-                if had_run or trace.run:
-                    (self._suspects.add if trace.run else self._suspects.discard)(name)
-                if former and _SMALLEST < (before := abs(former.get(_key(name), 0))) < _LARGEST:
-                    change = trace.step(Step(item_row, size / before, size, now)) or change
-                if change and now and self._is_borne_out(name, change, now):
-                    found[name] = change
-        return found
-
-    def _new_trace(self, name: str, now: int) -> Trace:
-        if len(self._traces) >= 2 * MAX_FEATURES:
-            self._traces = dict(
-                sorted(self._traces.items(), key=lambda pair: pair[1].last_seen)[MAX_FEATURES:]
-            )
-            self.recover()
-        return self._traces.setdefault(name, Trace(now))
+    def confirmed(self, suspected: dict[str, Change], now: int) -> dict[str, Change]:
+        """Call once all earlier events have been learned."""
+        return {name: one for name, one in suspected.items() if now and self._is_borne_out(name, one, now)}
 
     def _is_borne_out(self, name: str, change: Change, now: int) -> bool:
         """By the catalogue, which has a longer memory, and knows what the answers by id are about."""
@@ -110,7 +87,7 @@ class UnitWatch:
         catalogue, key, factor = self._catalogue, _key(name), change.factor
         store, rows = catalogue.features, np.arange(len(catalogue))
         spans, entries = copy = take(store.sparse, rows)  # another model may share the entries
-        places = np.flatnonzero((entries["key"] == key) & (np.abs(entries["value"]) < _LARGEST))
+        places = np.flatnonzero((entries["key"] == key) & (np.abs(entries["value"]) < LARGEST))
         sizes = np.abs(entries["value"][places])
         ends = np.unique(bounds_of(spans)[:, 1])
         recent = bounds_of(spans[catalogue.variants["last_seen"][rows] >= change.since])[:, 1]
@@ -121,24 +98,17 @@ class UnitWatch:
         spans = store.adopt(copy)
         return [
             (store.sparse.spans, rows, spans),
-            (self._traces, name, self._traces[name].after(now)),
-            *setting(store, changes=2 * store.changes),  # so that the next refresh fits the scaling anew
+            catalogue.traces.after_change(name, now),
+            (store.written, 0, 2 * store.changes),  # so that the next refresh fits the scaling anew
             *setting(self, changes=self.changes + 1),
         ]
 
     def to_state(self) -> State:
-        packed = [np.array(trace.packed(), float) for trace in self._traces.values()]
-        values, lengths = np.concatenate([np.zeros(0), *packed]), np.array(list(map(len, packed)), np.int64)
-        return {"features": list(self._traces), "values": values, "lengths": lengths, "changes": self.changes}
+        return self._catalogue.traces.to_state() | {"changes": self.changes}
 
     def restore(self, state: State) -> None:
-        parts = np.split(state["values"], np.cumsum(state["lengths"]))[:-1]
-        self._traces = dict(zip(state["features"], map(Trace.unpacked, parts), strict=True))
+        self._catalogue.traces.restore(state)
         self.changes = int(state["changes"])
-        self.recover()
-
-    def recover(self) -> None:
-        self._suspects = {name for name, trace in self._traces.items() if trace.run}
 
 
 @lru_cache(maxsize=1024)
@@ -148,7 +118,7 @@ def _key(name: str) -> int:
 
 def _came_early(sizes: np.ndarray, old: np.ndarray, factor: float) -> np.ndarray:
     """Which values were in the new unit before the rest: they are far from the old, and nearer to the new."""
-    logs = np.log(sizes.clip(_SMALLEST)) * np.sign(shift := math.log(factor))
+    logs = np.log(sizes.clip(SMALLEST)) * np.sign(shift := math.log(factor))
     if not (old := old & (sizes > 0)).any():
         return old
     low, middle, high = np.quantile(logs[old], [0.25, 0.5, 0.75])

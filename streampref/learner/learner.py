@@ -15,6 +15,7 @@ from streampref.events import Choice, Event, Interaction, Page, Rating
 from streampref.events.batch import REJECTED, Batch
 from streampref.events.codec import parse, parse_each
 from streampref.events.schema import OUTCOMES
+from streampref.items.updates import Updates
 from streampref.learner.catching_up import catch_up
 from streampref.learner.categories import Categories
 from streampref.learner.options import ModelOptions, build, inherited, same_option
@@ -31,8 +32,15 @@ from streampref.learner.steps import (
 )
 from streampref.learner.user_export import export_user
 from streampref.learner.validation import reject_invalid
-from streampref.online.estimator import Estimator, dump_item_features, share_item_features, update_shared_item
+from streampref.online.estimator import (
+    Estimator,
+    dump_item_features,
+    share_item_features,
+    update_shared_items,
+    update_users,
+)
 from streampref.online.guard import Saved, locked, to_the_end
+from streampref.online.updating import check_item_updates, check_update_table, check_user_updates
 from streampref.ratings import PolynomialRater
 from streampref.recommend import Recommender
 
@@ -188,16 +196,38 @@ class Learner(Saved):
     @locked
     def update_item(self, id: Id, features: Features | None = None, available: bool | None = None) -> None:
         """Tell the models about an item, without counting an event."""
-        models = self._models() if self._recommends else [self.choices, self.ratings]
-        to_the_end(lambda: update_shared_item(models, id, features, available))
-        to_the_end(lambda: [one.update_item(id, features, available) for one in self._dependants()])
+        self._update_items(check_item_updates([id], [features], [available]))
 
     @locked
     def update_user(self, id: Id, features: Features | None) -> None:
         """Tell the models about a user, without counting an event. `GPPref` has no use for it."""
+        self._update_users(check_user_updates([id], [features]))
+
+    @locked
+    def update_items(self, table: Any) -> None:
+        """`update_item` for each row of a data frame, far faster. If any row is bad, none is taken.
+
+        The ids are under `item` or `id`. Other columns but `available` are features, and a missing value
+        leaves a feature as it was.
+        """
+        self._update_items(check_update_table(table, "item"))
+
+    @locked
+    def update_users(self, table: Any) -> None:
+        """The same for users, whose ids are under `user` or `id`."""
+        self._update_users(check_update_table(table, "user"))
+
+    @locked
+    def _update_items(self, updates: Updates) -> None:
+        models = self._models() if self._recommends else [self.choices, self.ratings]
+        to_the_end(lambda: update_shared_items(models, updates))
+        to_the_end(lambda: [one._update_items(updates) for one in self._dependants()])
+
+    @locked
+    def _update_users(self, updates: Updates) -> None:
         models = [model for model in (self.choices, self.ratings) if not isinstance(model, GPPref)]
-        to_the_end(lambda: [model.update_user(id, features) for model in models])
-        to_the_end(lambda: [one.update_user(id, features) for one in self._dependants()])
+        to_the_end(lambda: update_users(models, updates))
+        to_the_end(lambda: [one._update_users(updates) for one in self._dependants()])
 
     @locked
     def merge_user(self, old: Id, new: Id) -> None:

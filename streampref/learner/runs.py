@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from streampref.core.errors import EventError
-from streampref.events import Pick, Ranking
-from streampref.events.batch import INTERACTION, OTHER, PAIR, RATING, Batch, objects
+from streampref.events import ItemUpdate, Pick, Ranking, UserUpdate
+from streampref.events.batch import INTERACTION, OTHER, PAIR, RATING, Batch, UpdateTable, objects
 from streampref.learner import steps
+from streampref.learner.updates import learn_updates
 from streampref.online.model import have_features
 
 if TYPE_CHECKING:
@@ -47,6 +48,8 @@ def _learn_others(learner: "Learner", row: int, batch: Batch, out: np.ndarray) -
     ):
         out[row : row + len(shares)] = objects(shares)
         return row + len(shares)
+    if type(batch.a[row]) in (ItemUpdate, UserUpdate, UpdateTable):
+        return learn_updates(learner, row, batch)
     _learn_row(learner, row, batch, out)
     return row + 1
 

@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -10,24 +10,25 @@ from river import base
 
 from streampref.core.arrays import best_first
 from streampref.core.checks import (
-    brief,
     check_count_option,
-    check_features,
     check_id,
     check_list,
     check_user,
     refuse_misnamed_user,
 )
-from streampref.core.errors import EventError, OptionError
+from streampref.core.errors import OptionError
 from streampref.core.ids import NOBODY
 from streampref.core.types import Described, Features, Id, Item, State
 from streampref.items.catalogue import Shown
 from streampref.items.context import Located, check_context, locate, locate_rows
 from streampref.items.pool import dump_stores, restore_stores
+from streampref.items.store import SPAN
+from streampref.items.updates import Updates
 from streampref.online.format1 import upgraded
 from streampref.online.frames import Frame
 from streampref.online.guard import Saved, locked
 from streampref.online.model import Model, are_ids
+from streampref.online.updating import check_item_updates
 
 
 class Estimator(Saved, base.Estimator):
@@ -89,7 +90,7 @@ class Estimator(Saved, base.Estimator):
 
         A new item is available, and without `available` an item stays as it was.
         """
-        self._model.update_item(*_check_update(id, features, available))
+        self._model.update_items(check_item_updates([id], [features], [available]))
 
     @locked
     def forget_user(self, user: Id) -> None:
@@ -246,23 +247,28 @@ class Estimator(Saved, base.Estimator):
         return estimator
 
 
-def _check_update(id_: Any, features: Any, available: Any) -> tuple[Id, Described, Any]:
-    if not (available is None or isinstance(available, bool | np.bool_)):
-        raise EventError(f"available must be true or false, not {brief(available)}")
-    return check_id(id_, "item"), check_features({} if features is None else features), available
-
-
-def update_shared_item(estimators: Sequence[Estimator], id_: Any, features: Any, available: Any) -> None:
-    """Check an item once, and store its features once. Call with the lock that the estimators share."""
-    update, pool = _check_update(id_, features, available), estimators[0]._catalogue.features.pool
+def update_shared_items(estimators: Sequence[Estimator], updates: Updates) -> None:
+    """Store each item's features once. Call with the lock that the estimators share."""
+    pool = estimators[0]._catalogue.features.pool
     try:
-        pool.sharing = True
-        for estimator in estimators:
-            if estimator._guard.changing:
-                estimator._guard.recover()
-            estimator._model.update_item(*update)
+        pool.shared = np.zeros(len(updates.ids), SPAN)
+        for model in _recovered(estimators):
+            model.update_items(updates)
     finally:
-        pool.sharing, pool.last = False, None
+        pool.shared = None
+
+
+def update_users(estimators: Sequence[Estimator], updates: Updates) -> None:
+    """Call with the lock that the estimators share."""
+    for model in _recovered(estimators):
+        model.update_users(updates)
+
+
+def _recovered(estimators: Sequence[Estimator]) -> Iterator[Model]:
+    for estimator in estimators:
+        if estimator._guard.changing:
+            estimator._guard.recover()
+        yield estimator._model
 
 
 def dump_item_features(estimators: Sequence[Estimator]) -> State:

@@ -5,7 +5,10 @@ from typing import Any
 import numpy as np
 
 from streampref.core.codec import dump
+from streampref.core.ids import IdTable
 from streampref.core.types import State
+from streampref.items.admission import NONE_KEY, POOL_KEY
+from streampref.items.cells import CELL, hash_cells
 from streampref.items.features import empty_encoder
 from streampref.items.names import Name, key_of
 from streampref.items.weights import no_columns
@@ -113,12 +116,25 @@ def _watched(layout: State, clock: np.ndarray) -> State:
 
 def _registry(history: State, catalogue: State, user_features: State) -> State:
     variants = _renamed(catalogue["profiles"], {"home": "item_row", "parent": "item_row"})
-    parts = {
-        "history": history,
-        "catalogue": {"ids": catalogue["ids"], "variants": variants, "evicted_variants": 0},
-    }
+    rows = _keyed(catalogue["ids"], variants, catalogue["features"])
+    parts = {"history": history, "catalogue": rows | {"variants": variants, "evicted_variants": 0}}
     registry = parts | {"user_features": _store(user_features), "units": _NO_UNITS, "context": None}
     return {"registry": registry, "item_features": _store(catalogue["features"])}
+
+
+def _keyed(old_ids: State, variants: State, features: State) -> State:
+    """A variant had a hash of its features for an id."""
+    ids, keys = IdTable(0), np.zeros(len(variants["item_row"]), np.int64)
+    ids.restore(old_ids)
+    cells = np.zeros(len(features["entries"]["key"]), CELL)
+    cells["key"], cells["value"] = features["entries"]["key"], features["entries"]["value"]
+    bounds = (features["spans"][bound].tolist() for bound in ("start", "stop"))
+    spans = dict(zip(features["rows"].tolist(), map(slice, *bounds), strict=True))
+    for row in np.flatnonzero((variants["item_row"] > 0) & ~variants["named"]).tolist():
+        if ids.ids[row] not in (NONE_KEY, POOL_KEY):
+            own, item_row = cells[spans.get(row, slice(0))], int(variants["item_row"][row])
+            ids.ids[row], keys[row] = "", hash_cells(own, len(own), 0 if item_row == row else item_row, 0)
+    return {"ids": ids.to_state(), "keys": keys}
 
 
 def _store(old: State) -> State:

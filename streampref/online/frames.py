@@ -1,11 +1,16 @@
 """The data frames and series of River's mini-batch calls, from any library that Narwhals knows."""
 
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from streampref.core.checks import check_features
 from streampref.core.errors import EventError
+from streampref.core.types import Described
+from streampref.items.packing import Labels
+from streampref.items.updates import FeatureTable
 
 
 def _narwhals() -> Any:
@@ -21,6 +26,10 @@ def values_of(series: Any) -> Any:
         return series
     column = _narwhals().from_native(series, series_only=True)
     return column.to_numpy() if column.dtype.is_numeric() and not column.null_count() else column.to_list()
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or (type(value) is float and value != value)
 
 
 class Frame:
@@ -40,6 +49,30 @@ class Frame:
             for index in np.flatnonzero(column.is_null().to_numpy()).tolist():
                 values[index] = None
         return values
+
+    def features(self, names: Sequence[str]) -> Sequence[Described]:
+        """These columns, checked. A missing value is left out."""
+        table = FeatureTable(
+            {name: cells for name in names if (cells := self._cells(name)) is not None}, len(self._frame)
+        )
+        if len(table.columns) == len(names) and table.is_sound():
+            return table
+        rows = zip(*map(self.column, names), strict=True)
+        return [
+            check_features({name: one for name, one in zip(names, row, strict=True) if not _is_missing(one)})
+            for row in rows
+        ]
+
+    def _cells(self, name: str) -> np.ndarray | Labels | None:
+        """None unless they are all numbers or all labels."""
+        column, kind = self._frame[name], self._frame[name].dtype
+        if kind.is_float() or kind.is_integer() or (kind == _narwhals().Boolean and not column.null_count()):
+            return np.array(column.cast(_narwhals().Float64).to_numpy(), np.float64)
+        values = self.column(name)
+        if not {*map(type, values)} <= {str, type(None)}:
+            return None
+        codes = {text: code for code, text in enumerate(dict.fromkeys(values))}
+        return Labels(list(codes), np.fromiter(map(codes.__getitem__, values), np.int64, len(values)))
 
     def series_like(self, values: np.ndarray) -> Any:
         unnamed: Any = None

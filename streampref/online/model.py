@@ -13,7 +13,9 @@ from streampref.core.refresher import Policy, Refresher
 from streampref.core.types import Described, Id, State
 from streampref.items.catalogue import Shown
 from streampref.items.context import Located
+from streampref.items.shown import spelling_of
 from streampref.items.units import Change
+from streampref.items.updates import Updates
 from streampref.items.watch import Scaled, Write, rescaled, setting
 from streampref.online.guard import Guard, changes, locked
 from streampref.online.registry import Observer, Registry
@@ -53,6 +55,7 @@ class Model(ABC):
         self.refresher, self._guard = Refresher(policy, registry), Guard(self._recover)
         registry.restater = WeakMethod(self._restatement)
         self._user_rows, self._item_rows = registry.users.rows, registry.items.rows
+        self._spelled_rows = registry.catalogue.current.rows
 
     @abstractmethod
     def score_variants(self, user: int, variants: np.ndarray) -> np.ndarray:
@@ -72,6 +75,10 @@ class Model(ABC):
     @abstractmethod
     def _learn_rows(self, *columns: np.ndarray) -> None:
         """The kernel for a run: users (n,), their items' rows in turn, values, weights, and out (n, 2)."""
+
+    def _learn_variants(self, items: Sequence[Shown], *columns: np.ndarray) -> None:
+        """The same with these items' variants. A variant that is no item row is its own current one."""
+        self._learn_rows(*columns)
 
     def standardised(self, scores: np.ndarray) -> np.ndarray:
         """About zero for an average item, and in units of about the noise in one answer."""
@@ -93,26 +100,30 @@ class Model(ABC):
 
     @changes
     def learn_columns(self, columns: Columns, plain: bool) -> np.ndarray:
-        """`learn_shown` for each event, as (n, 2). `plain` says that `_learn_rows` does the same for ids."""
+        """`learn_shown` for each event, as (n, 2). `plain` says that `_learn_rows` does the same."""
         users, items, values, weights, contexts = columns
         registry, out, at = self.registry, np.empty((len(users), 2)), 0
-        each, plain = len(items) // max(len(users), 1), plain and are_ids(items) and bool(weights.all())
-        plain = plain and not contexts
+        each, bare = len(items) // max(len(users), 1), are_ids(items)
+        plain = plain and bool(weights.all()) and not contexts and (bare or _keep_their_variants(items))
         while at < len(users):
-            count = plain and self._run_length(users[at : at + self._lookahead()])
-            if count:
-                rows = registry.admit_run(users[at : at + count], items[each * at : each * (at + count)])
-                count = len(rows[0])
-            if count:
-                run = slice(at, at + count)
-                self._learn_rows(*rows, values[run], weights[run], out[run])
-                self.refresher.after(count)
-            else:
+            first = at
+            if count := plain and self._run_length(users[at : at + self._lookahead()]):
+                events = users[at : at + count], items[each * at : each * (at + count)]
+                for rows in [registry.admit_run(*events)] if bare else registry.admit_shown(*events):
+                    if count := len(rows[0]):
+                        run = slice(at, at := at + count)
+                        arrays = *rows, values[run], weights[run], out[run]
+                        if bare:
+                            self._learn_rows(*arrays)
+                        else:
+                            self._learn_variants(items[each * run.start : each * at], *arrays)
+                        self.refresher.after(count)
+            if at == first:
                 shown = list(map(as_shown, items[each * at : each * (at + 1)]))
                 event = users[at], shown, values.item(at), weights.item(at)
                 context = contexts[at] if contexts else None
                 out[at] = self.learn_in_context(*event, context) if context else self.learn_shown(*event)
-            at += count or 1
+                at += 1
         return out
 
     def _teach_context(
@@ -136,12 +147,12 @@ class Model(ABC):
         return min(max(self.refresher.countdown, 1), _LEAST_LOOKAHEAD + _LOOKAHEAD_A_ROW * room)
 
     @changes
-    def update_item(self, id_: Id, features: Described, available: bool | None) -> None:
-        self.registry.update_item(id_, self.registry.catalogue.labelled(features), available)
+    def update_items(self, updates: Updates) -> None:
+        self.registry.update_items(updates)
 
     @changes
-    def update_user(self, user: Id, features: Described) -> None:
-        self.registry.update_user(user, self.registry.catalogue.labelled(features))
+    def update_users(self, updates: Updates) -> None:
+        self.registry.update_users(updates)
 
     @changes
     def forget(self, user: int) -> None:
@@ -201,12 +212,20 @@ def are_ids(checked_items: Sequence[Any]) -> bool:
     return not (checked_items and type(checked_items[0]) is Shown)
 
 
+def _keep_their_variants(items: Sequence[Shown]) -> bool:
+    """Not if a bare id also comes with features, which may change what it stands for within a run."""
+    bare = {str(item.id) for item in items if not item.features}
+    return not bare or bare.isdisjoint([str(item.id) for item in items if item.features])
+
+
 def as_shown(item: Any) -> Shown:
     return item if isinstance(item, Shown) else Shown(item, {})
 
 
-def item_key(item: Any) -> str:
-    """An item that is not a string, as its table spells it, or else the empty string, which none holds."""
+def item_key(item: Any) -> Any:
+    """An item that is not a string as its table spells it, or else as none does. A dict gives bytes."""
+    if type(item) is dict:
+        return spelling_of(item)
     return str(item) if type(item) is int and item.bit_length() < 64 else ""
 
 

@@ -1,7 +1,7 @@
 """Admitting, evicting, merging and forgetting users and items. Only this tells a model of such changes."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol, cast
 from weakref import WeakMethod, proxy
 
@@ -9,19 +9,19 @@ import numpy as np
 
 from streampref.core.checks import brief
 from streampref.core.history import History, erase, interleave
-from streampref.core.ids import NOBODY
-from streampref.core.types import Described, Id, State
+from streampref.core.types import Id, State
+from streampref.items.admission import NO_DELAYS, Admission
 from streampref.items.catalogue import NONE_KEY, Catalogue, Shown
+from streampref.items.catalogue_kernels import MOST_ROWS, admit_items, update_items
 from streampref.items.context import ContextEffects
 from streampref.items.pool import FeatureStore, dump_stores, restore_stores
+from streampref.items.store import SPAN
 from streampref.items.units import Change
+from streampref.items.updates import FeatureTable, Updates
 from streampref.items.watch import UnitWatch, Write
 from streampref.online.guard import to_the_end
 
 log = logging.getLogger(__name__)
-
-_MOST_ROWS = 3
-"""That one item can take: its own, the variant shown, and that variant without its controls."""
 
 
 class Observer(Protocol):
@@ -91,22 +91,59 @@ class Registry:
 
     def admit_items(self, items: Sequence[Shown]) -> list[int]:
         """The variants of the items of an event that is about to be learned."""
-        if self.catalogue.room < _MOST_ROWS * len(items):
+        if self.catalogue.room < MOST_ROWS * len(items):
             self._make_room_for(items)
-        catalogue, now, variants = self.catalogue, self.clock, []
+        catalogue, now = self.catalogue, self.history.clock
+        if not any([item.features for item in items]):  # noqa: C419
+            variants = [catalogue.admit_bare(cast(Id, item.id), now) for item in items]
+            self._observer.follow()
+            return variants
+        admission = catalogue.admission(items)
         changes: dict[str, Change] = {}
-        for item in items:
-            item_row = self.items.find(item.id) if item.features else NOBODY
-            before, taken = catalogue.variants["current"].item(item_row), self.items.exempt
-            variants.append(variant := catalogue.admit(item, now))
-            is_new = self.items.exempt > taken
-            if item.features and variant != before and (is_new or self.units.wants_repeats(now)):
-                is_replaced = is_new and not catalogue.variants["described"][item_row]
-                changes |= self.units.see(item.features, item_row, before * is_replaced, now)
+        while admission.advance(admit_items, now, NO_DELAYS):
+            changes |= self.units.confirmed(self.units.suspected(), now)
         self._observer.follow()
+        variants = admission.rows.tolist()
+        if admission.taken < len(items):  # or their features are new, and may well not come again
+            catalogue.note_current(items, variants)
         for feature, change in changes.items():
             self._restate(feature, change)
         return variants
+
+    def admit_shown(
+        self, users: Sequence[Any], items: Sequence[Shown]
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """As `admit_run`, with variants for items. Each stretch must be learned before the next is asked for.
+
+        There are two only if a unit may have changed, since that is judged by all the events before.
+        """
+        rows, each, start = self.users.find_many(users), len(items) // len(users), self.clock
+        count = min(self.users.fitting(rows), self.catalogue.room // (MOST_ROWS * each))
+        if count <= 0:
+            return
+        admission, delays = self.catalogue.admission(items[: each * count]), np.arange(each * count) // each
+
+        def stretch(first: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+            self.users.add_missing(users[first:stop], rows[first:stop])
+            self.reserve(stop - first)
+            return rows[first:stop], admission.rows[each * first : each * stop].astype(np.int32)
+
+        suspected: dict[str, Change] = {}
+        while not suspected and admission.advance(admit_items, start, delays):
+            suspected = self.units.suspected()
+        if not suspected:
+            yield stretch(0, count)
+            return
+        if event := (admission.at - 1) // each:
+            yield stretch(0, event)
+        admission.rows = admission.rows[: each * (event + 1)]
+        changes = self.units.confirmed(suspected, start + event)
+        while admission.advance(admit_items, start, delays):
+            changes |= self.units.confirmed(self.units.suspected(), start + event)
+        self._observer.follow()
+        for feature, change in changes.items():
+            self._restate(feature, change)
+        yield stretch(event, event + 1)
 
     def admit_run(self, users: Sequence[Any], items: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
         """The rows of the users and the bare items of as many events as need no eviction.
@@ -130,15 +167,32 @@ class Registry:
         self._observer.follow()
         return item_rows
 
-    def update_item(self, id_: Id, features: Described, available: bool | None) -> None:
-        if self.catalogue.room < _MOST_ROWS:
-            self._make_room_for([Shown(id_, features)], updating=True)
-        before = self.catalogue.variants["current"].item(item_row := self.items.find(id_))
-        rewritten = self.catalogue.update(id_, features, available, self.clock)
+    def update_items(self, updates: Updates) -> np.ndarray:
+        """Returns their item rows, of which some may have been evicted since."""
+        catalogue, (features, words) = self.catalogue, updates.packed(self.catalogue.categorical)
+        pool, item_rows, at, cursor = catalogue.features.pool, np.empty(len(features), np.int64), 0, 0
+        if isinstance(features, FeatureTable):  # or the kernel would stop at each new label
+            pool.reserve(len(words) // 3)
+            pool.name(features.labels())
+        while at < len(features):
+            if catalogue.room < MOST_ROWS:
+                self._make_room_for([Shown(updates.ids[at], features[at])], updating=True)
+            run = slice(at, at := at + max(catalogue.room // MOST_ROWS, 1))
+            admission = Admission(catalogue, updates.ids[run], features[run], words, cursor)
+            spans = np.zeros(len(admission.rows), SPAN) if pool.shared is None else pool.shared[run]
+            while admission.advance(update_items, self.clock, updates.available[run], spans):
+                self._redescribe(admission)
+                for feature, change in self.units.confirmed(self.units.suspected(), self.clock).items():
+                    self._restate(feature, change)
+            self._redescribe(admission)
+            item_rows[run], cursor = admission.rows, admission.cursor
+        return item_rows
+
+    def _redescribe(self, admission: Admission) -> None:
         self._observer.follow()
-        self._observer.redescribe_items(rewritten)
-        for feature, change in self.units.see(features, item_row, before, self.clock).items():
-            self._restate(feature, change)
+        if admission.rewritten:
+            self._observer.redescribe_items(admission.rewritten)
+            admission.rewritten = []
 
     def _restate(self, feature: str, change: Change) -> None:
         """Put a feature's past values in its new unit. Standardised, they stay as they were."""
@@ -147,7 +201,7 @@ class Registry:
         writes += cast(Any, self.restater())(feature, change) + self.context.restatement(feature)
         to_the_end(lambda: [container.__setitem__(place, value) for container, place, value in writes])
         self.catalogue.rename_unnamed()
-        self.units.recover()
+        self.catalogue.traces.recover()
         self._observer.follow()
         self._observer.recover()
         log.warning(
@@ -157,13 +211,17 @@ class Registry:
             f"{change.factor:.4g}",
         )
 
-    def update_user(self, user: Id, features: Described) -> None:
-        row = self.admit_user(user)
-        if not self.history.log.users["last_seen"][row]:
-            self.history.log.users["last_seen"][row] = max(self.clock, 1)
-        self.user_features.put(row, {**self.user_features.get(row), **features})
-        self._observer.follow()
-        self._observer.redescribe_user(row)
+    def update_users(self, updates: Updates) -> None:
+        (features, words), at, cursor = updates.packed(self.catalogue.categorical), 0, 0
+        while at < len(features):
+            run = slice(at, at := at + max(self.users.room, 1))
+            rows = np.array(list(map(self.admit_user, updates.ids[run])))
+            last_seen = self.history.log.users["last_seen"]
+            last_seen[rows[last_seen[rows] == 0]] = max(self.clock, 1)
+            cursor = self.user_features.merge(rows, features[run], words, cursor)
+            self._observer.follow()
+            for row in rows.tolist():
+                self._observer.redescribe_user(row)
 
     def forget(self, row: int) -> None:
         self._drop_users(np.array([row]))
@@ -171,7 +229,7 @@ class Registry:
     def merge(self, source: int, user: Id) -> None:
         if target := self.users.find(user):
             if features := self.user_features.get(source):
-                self.update_user(user, {**features, **self.user_features.get(target)})
+                self.update_users(Updates([user], [{**features, **self.user_features.get(target)}]))
             interleave(self.history.log, source, target)
             self._observer.join_users(source, target)
             self.context.join_users(source, target)
@@ -190,12 +248,10 @@ class Registry:
     def recover(self) -> None:
         """Finish or undo the taking and freeing of rows that an exception cut short."""
         self.users.reindex()
-        self.items.reindex()
-        self.catalogue.reserve()
-        self.units.recover()
+        undone = self.catalogue.recover()
         self.reserve(1)
-        variants, rows, users = self.catalogue.variants, self.items.taken(), self.users.taken()
-        self._drop_items(rows[variants["item_row"][rows] == NOBODY])
+        self._drop_items(undone)
+        variants, users = self.catalogue.variants, self.users.taken()
         for name in ("born", "last_seen"):
             np.minimum(variants[name], self.clock, out=variants[name])
         last_seen = self.history.log.users["last_seen"]
@@ -203,7 +259,7 @@ class Registry:
 
     def _make_room_for(self, items: Sequence[Shown], updating: bool = False) -> None:
         catalogue = self.catalogue
-        known = np.array([catalogue.find(item) for item in items])
+        known = catalogue.find_many(items).T
         new = [item for item, variant in zip(items, known[:, 1].tolist(), strict=True) if not variant]
         ids = {
             str(item.id) for item in new if item.id not in (None, NONE_KEY) and not self.items.find(item.id)

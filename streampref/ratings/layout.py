@@ -186,14 +186,14 @@ class Layout:
 
     def redescribe_items(self, rows: list[int]) -> None:
         """New features count at once, or from the next refresh if histories depend on the old vector."""
-        for row in () if self.by_item else rows:
-            if self.catalogue.variants["item_row"][row] == row:
-                self._redescribe_subject(row)
+        if not self.by_item:
+            places = np.array(rows)
+            self._redescribe_subjects(places[self.catalogue.variants["item_row"][places] == places])
 
-    def _redescribe_subject(self, row: int) -> None:
+    def _redescribe_subjects(self, rows: np.ndarray) -> None:
         subjects = self.arrays.filters.subjects
-        if subjects["count"][row] == 0:
-            subjects["parent"][row], subjects["shift"][row] = NOBODY, subjects["offset"][row]
+        rows = rows[subjects["count"][rows] == 0]
+        subjects["parent"][rows], subjects["shift"][rows] = NOBODY, subjects["offset"][rows]
 
     def join_users(self, source: int, target: int) -> None:
         self._uncache(np.array([target]))

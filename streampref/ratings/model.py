@@ -36,7 +36,8 @@ class RatingModel(Model):
         """The short way for a known id, without the lock: see `online.guard`. None if it does not apply."""
         key = user if type(user) is str else user_key(user)
         item = item if type(item) is str else item_key(item)
-        guard, users, items = self._guard, self._user_rows, self._item_rows
+        guard, users = self._guard, self._user_rows
+        items = self._item_rows if type(item) is str else self._spelled_rows
         if (guard.lock.holder or guard.changing) and not guard.allows():
             return None
         if not ((predict := self._predict) and item in items):
@@ -47,18 +48,19 @@ class RatingModel(Model):
             check_user(user)
         return prediction
 
-    def learn_known(self, user: Any, item: Any, rating: float, weight: float) -> Any:
+    def learn_known(self, user: Any, given: Any, rating: float, weight: float) -> Any:
         """As `predict_known`, for `learn_shown`."""
         key = user if type(user) is str else user_key(user)
-        item = item if type(item) is str else item_key(item)
-        guard, users, items = self._guard, self._user_rows, self._item_rows
+        item = given if type(given) is str else item_key(given)
+        guard, users = self._guard, self._user_rows
+        items = self._item_rows if type(item) is str else self._spelled_rows
         if (guard.lock.holder or guard.changing) and not guard.allows():
             return None
         learn, refresher = self._learn, self.refresher
         if not (learn and item in items and weight and refresher.countdown > 0):
             return None
         if key not in users and user is not None:
-            return self._from_new_user(check_user(user), self.learn_known, item, rating, weight)
+            return self._from_new_user(check_user(user), self.learn_known, given, rating, weight)
         refresher.countdown -= 1
         row = users[key] if key else 0
         predictions = learn(self.layout.bound.handle, row, items[item], rating, weight)
@@ -76,9 +78,9 @@ class RatingModel(Model):
                 return question.mean
             values = question.decision_values()
             return layout.rule.decide(question.item_row, question.levels, question.shares, values)
+        self._predict = layout.bound.entry(predict_one, 0, 0)
         if item.features:
             return queries.scores(layout, user, *queries.locate_items(layout, [item]), clip=True).item()
-        self._predict = layout.bound.entry(predict_one, 0, 0)
         return self._predict(layout.bound.handle, user, self.registry.items.find(item.id))
 
     def question(self, user: int, item: Shown, context: Described) -> queries.Question:

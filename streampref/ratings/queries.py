@@ -7,7 +7,7 @@ import numpy as np
 
 from streampref.core.history import latest
 from streampref.items.catalogue import Shown
-from streampref.items.store import Sparse, sparse_of
+from streampref.items.store import Sparse
 from streampref.ratings import priors
 from streampref.ratings.basis import BIAS, LEVEL
 from streampref.ratings.kernels.arrays import HISTORY
@@ -19,13 +19,12 @@ from streampref.ratings.scale import GRID_LEVELS, MAX_LEVELS, are_ratings, level
 
 def locate_items(layout: Layout, items: Sequence[Shown]) -> tuple[np.ndarray, Sparse]:
     """The items as `predict.locate` takes them."""
-    found = [layout.catalogue.peek(item) for item in items]
+    found, sparse = layout.catalogue.peek_many(items)
     rows = [
         variant or (-1 - item_row if item.features else 0)
-        for item, (item_row, variant, _) in zip(items, found, strict=True)
+        for item, item_row, variant in zip(items, *found.tolist(), strict=True)
     ]
-    unseen = sparse_of([entries for _, _, entries in found]) if min(rows, default=0) < 0 else NO_FEATURES
-    return np.array(rows, np.int64), unseen
+    return np.array(rows, np.int64), sparse
 
 
 def scores(

@@ -27,6 +27,7 @@ from streampref.online.frames import Frame, values_of
 from streampref.online.guard import locked
 from streampref.online.model import Columns, as_shown, have_features
 from streampref.online.registry import Registry
+from streampref.online.updating import check_user_updates
 from streampref.ratings import queries, sharing
 from streampref.ratings.basis import BASES, Basis
 from streampref.ratings.decisions import RULES
@@ -150,8 +151,7 @@ class PolynomialRater(Estimator, base.Regressor):
     @locked
     def update_user(self, id: Id, features: Features | None) -> None:
         """Merge features into a user, for a better first guess at their ratings."""
-        features = {} if features is None else features
-        self._model.update_user(checks.check_id(id, "user"), checks.check_features(features))
+        self._model.update_users(check_user_updates([id], [features]))
 
     def learn_one(self, x: Mapping[Any, Any], y: float, w: float = 1.0) -> None:
         """Learn that `x["user"]` gave `x["item"]` the rating `y`.

@@ -9,6 +9,7 @@ from streampref.core.checks import check_user
 from streampref.core.refresher import next_refresh
 from streampref.core.types import Described, Id
 from streampref.items.catalogue import Catalogue, Shown
+from streampref.items.updates import Updates
 from streampref.online.guard import changes
 from streampref.online.model import Model, are_ids, as_shown, item_key, user_key
 from streampref.online.registry import Registry
@@ -70,6 +71,15 @@ class RecommendModel(Model):
     def _learn_rows(self, *columns: np.ndarray) -> None:
         self.layout.bound.call(learn.meet_many, *columns[:3])
 
+    def _learn_variants(self, items: Sequence[Shown], *columns: np.ndarray) -> None:
+        users, variants, *others = columns
+        records = self.registry.catalogue.variants
+        rows = records["item_row"][variants]
+        described = np.flatnonzero([bool(item.features) for item in items])
+        records["last_seen"][variants[described]] = self.registry.clock + described
+        self.layout.redescribe_items(rows)
+        self._learn_rows(users, rows, *others)
+
     def _admit(self, items: Sequence[Any]) -> tuple[list[int], np.ndarray | None]:
         """The item rows of bare ids, or of `Shown`, and their variants unless all are as they were known."""
         if are_ids(items) and all(found := list(map(self._item_rows.get, map(str, items)))):
@@ -118,19 +128,8 @@ class RecommendModel(Model):
         return out
 
     @changes
-    def update_item(self, id_: Id, features: Described, available: bool | None) -> None:
-        catalogue = self.registry.catalogue
-        row = catalogue.ids.find(id_)
-        if (
-            row
-            and features
-            and not catalogue.variants["described"][row]
-            and (lent := catalogue.features.get(row))
-        ):
-            features = {**lent, **features}
-            catalogue.features.clear(np.array([row]))
-        super().update_item(id_, features, available)
-        self.layout.redescribe_items(row)
+    def update_items(self, updates: Updates) -> None:
+        self.layout.redescribe_items(self.registry.update_items(updates))
 
     @changes
     def borrow_item(self, id_: Id, source: Catalogue) -> None:

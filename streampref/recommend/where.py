@@ -12,9 +12,9 @@ from streampref.core.errors import EventError
 from streampref.core.jit import kernel, subkernel
 from streampref.core.limits import MAX_CONDITIONS, MAX_LISTED_VALUES
 from streampref.core.types import Described
-from streampref.items.catalogue import as_label
 from streampref.items.names import Name, key_of, names_of
 from streampref.items.store import Sparse, next_entry
+from streampref.items.updates import as_label
 
 _TEST = np.dtype([("key", "i8"), ("low", "f8"), ("high", "f8"), ("condition", "i8")])
 

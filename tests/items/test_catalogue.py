@@ -9,6 +9,7 @@ from streampref import EventError
 from streampref.items.catalogue import Catalogue
 from streampref.items.names import entries_of
 from streampref.items.store import in_full, take
+from tests.items.catalogues import shown, update
 
 features = st.dictionaries(st.sampled_from("xyz"), st.sampled_from([None, 1.0, 2.5, "red"]), max_size=3)
 values = st.sampled_from([None, 1.0, 2.5, "red", "blue", (), ("a", "b"), ("b",), (1.0, 2.0), (3.0,)])
@@ -16,10 +17,6 @@ values = st.sampled_from([None, 1.0, 2.5, "red", "blue", (), ("a", "b"), ("b",),
 
 def filled(features):
     return {name: value for name, value in features.items() if value not in (None, ())}
-
-
-def shown(catalogue, item, now=0):
-    return catalogue.admit(catalogue.check(item), now)
 
 
 def current(catalogue, item):
@@ -30,7 +27,7 @@ def current(catalogue, item):
 def test_updates_merge_as_dicts_do(updates):
     catalogue, expected = Catalogue(1000), {}
     for item, given_features in updates:
-        catalogue.update(item, given_features, None, 0)
+        update(catalogue, item, given_features, None, 0)
         merged = expected.get(str(item), {}) | given_features
         expected[str(item)] = {name: value for name, value in merged.items() if value is not None}
         assert {item: current(catalogue, item) for item in expected} == expected
@@ -43,11 +40,11 @@ def test_updates_merge_as_dicts_do(updates):
 )
 def test_variants_that_share_a_base_match_dicts(script):
     catalogue, now = Catalogue(1000), {"vector": tuple(np.arange(40.0).tolist())}
-    catalogue.update("eel", now, None, 0)
+    update(catalogue, "eel", now, None, 0)
     past = {}
     for lasting, given_features in script:
         if lasting:
-            catalogue.update("eel", given_features, None, 0)
+            update(catalogue, "eel", given_features, None, 0)
             added = filled({name: value for name, value in given_features.items() if name not in now})
             past = {variant: added | old for variant, old in past.items()}
             now = filled(now | given_features)
@@ -55,7 +52,7 @@ def test_variants_that_share_a_base_match_dicts(script):
             item = catalogue.check({"id": "eel", **given_features})
             expected = filled(now | item.features)
             assert catalogue.peek(item)[2].tolist() == entries_of(expected).tolist()
-            assert past.setdefault(catalogue.admit(item, 0), expected) == expected
+            assert past.setdefault(shown(catalogue, {"id": "eel", **given_features}), expected) == expected
         assert {variant: catalogue.features.get(variant) for variant in past} == past
     assert current(catalogue, "eel") == now
     sparse = catalogue.features.sparse.of(np.array(list(past), int))
@@ -65,16 +62,16 @@ def test_variants_that_share_a_base_match_dicts(script):
 
 def test_a_new_feature_describes_the_past_and_a_changed_one_does_not():
     catalogue = Catalogue(100)
-    catalogue.update("eel", {"price": 2.0}, None, 0)
+    update(catalogue, "eel", {"price": 2.0}, None, 0)
     before = shown(catalogue, "eel")
-    catalogue.update("eel", {"price": 3.0, "fresh": 1.0}, None, 1)
+    update(catalogue, "eel", {"price": 3.0, "fresh": 1.0}, None, 1)
     assert catalogue.features.get(before) == {"price": 2.0, "fresh": 1.0}
     assert current(catalogue, "eel") == {"price": 3.0, "fresh": 1.0}
 
 
 def test_what_is_shown_lies_over_a_described_item_for_that_event_alone():
     catalogue = Catalogue(100)
-    catalogue.update("eel", {"price": 2.0, "fresh": 1.0}, None, 0)
+    update(catalogue, "eel", {"price": 2.0, "fresh": 1.0}, None, 0)
     variant = shown(catalogue, {"id": "eel", "price": 1})
     assert catalogue.features.get(variant) == {"price": 1.0, "fresh": 1.0}
     assert current(catalogue, "eel") == {"price": 2.0, "fresh": 1.0}
@@ -91,7 +88,7 @@ def test_only_available_items_with_an_id_are_offered():
     catalogue = Catalogue(100, pool_unnamed=True)
     for item in ("eel", {"id": "egg", "price": 1}, {"price": 2}, "tuna"):
         shown(catalogue, item)
-    catalogue.update("tuna", {}, False, 0)
+    update(catalogue, "tuna", {}, False, 0)
     assert [catalogue.ids.ids[row] for row in catalogue.offered()] == ["eel", "egg"]
 
 

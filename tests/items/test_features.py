@@ -10,11 +10,12 @@ from streampref.items.features import encode, fit_encoder
 from streampref.items.names import entries_of
 from streampref.items.pool import FeatureStore, dump_stores, restore_stores
 from streampref.items.store import sparse_of
+from tests.items.catalogues import merge
 
 WIDE = {"vector": tuple(np.arange(24.0).tolist())}
 rows = st.dictionaries(st.sampled_from("abcdef"), st.sampled_from([1.0, -2.5, "red", "blue"]))
 steps = st.tuples(
-    st.sampled_from(["put", "put", "both", "clear", "reload"]), st.booleans(), st.integers(1, 4), rows
+    st.sampled_from(["merge", "merge", "share", "clear", "reload"]), st.booleans(), st.integers(1, 4), rows
 )
 
 
@@ -27,16 +28,17 @@ def test_two_stores_in_one_pool_match_dicts(script):
     stores, expected = [FeatureStore(), FeatureStore()], [{}, {}]
     restore_stores(stores, dump_stores(stores))
     for action, which, row, features in script:
-        stores[0].pool.sharing, stores[0].pool.last = action == "both", None
         if action == "reload":
             restore_stores(stores, dump_stores(stores))
         elif action == "clear":
             stores[which].clear(np.array([row]))
             expected[which][row] = {}
         else:
-            for one in (0, 1) if action == "both" else (which,):
-                stores[one].put(row, features | WIDE, like=row % 4 + 1)
-                expected[one][row] = features | WIDE
+            merge(stores[which], row, features | WIDE)
+            expected[which][row] = expected[which].get(row, {}) | features | WIDE
+            if action == "share":
+                stores[1 - which].share(row, stores[which], row)
+                expected[1 - which][row] = expected[which][row]
         assert [
             {row: store.get(row) for row in rows} for store, rows in zip(stores, expected, strict=True)
         ] == expected
@@ -45,7 +47,7 @@ def test_two_stores_in_one_pool_match_dicts(script):
 def test_rewritten_and_cleared_rows_leave_nothing_behind():
     store = FeatureStore()
     for step in range(20_000):
-        store.put(1, {"price": float(step), "note": f"secret {step}"})
+        merge(store, 1, {"price": float(step), "note": f"secret {step}"})
     assert len(store.sparse.entries) < 5000
     store.clear(np.array([1]))
     state = dump_stores([store])

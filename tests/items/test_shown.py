@@ -8,9 +8,9 @@ import pytest
 from streampref import EventError, HPref, Learner, PolynomialRater
 from streampref.core.limits import MAX_FEATURES, MAX_LISTED_VALUES
 from streampref.events import ItemUpdate, encode
-from streampref.items import pool
 from streampref.items.catalogue import Catalogue
 from streampref.items.names import Name
+from tests.items.catalogues import shown, update
 
 WIDTH = 384
 
@@ -58,14 +58,12 @@ def test_what_is_shown_never_evicts_an_item(kind):
     assert catalogue.features.get(catalogue.find(catalogue.check(39))[1]) == {"price": 2.0}
 
 
-def test_admitting_what_is_shown_does_not_read_the_item(monkeypatch):
+def test_what_is_shown_over_a_wide_item_stores_only_the_difference():
     catalogue = Catalogue(100)
-    catalogue.update("eel", {"text": (0.5,) * WIDTH, "price": 1.0, "place": "top"}, None, 0)
-    with monkeypatch.context() as patch:
-        for reader in ("_merged", "_difference", "features_of"):
-            patch.delattr(pool, reader)
-        variant = catalogue.admit(catalogue.check({"id": "eel", "price": 2, "place": "foot"}), 0)
+    update(catalogue, "eel", {"text": (0.5,) * WIDTH, "price": 1.0, "place": "top"})
+    variant = shown(catalogue, {"id": "eel", "price": 2, "place": "foot"})
     assert catalogue.features.get(variant) == {"text": (0.5,) * WIDTH, "price": 2.0, "place": "foot"}
+    assert catalogue.features.pool.used == (WIDTH + 2) + 3  # the price, and a label for another
 
 
 def test_an_update_replaces_a_whole_list_and_names_say_what_each_key_is():

@@ -43,7 +43,7 @@ CALLS = {
     "rename": {"type": "merge", "old": "u0", "user": "new"},
     "forget": {"type": "forget", "user": "u0"},
 }
-UNDOING = ("lock.holder = outer", "pool.sharing, pool.last =")
+UNDOING = ("lock.holder = outer", "pool.shared = None")
 """Lines of a `finally` that follow no call, so that no signal is handled before them."""
 learners = pytest.mark.parametrize("make", LEARNERS.values(), ids=LEARNERS)
 

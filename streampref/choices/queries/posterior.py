@@ -18,7 +18,7 @@ from streampref.core.ids import NOBODY
 from streampref.core.jit import BoundArrays
 from streampref.items.catalogue import Shown
 from streampref.items.embedding import is_singled
-from streampref.items.store import Sparse, sparse_of
+from streampref.items.store import Sparse
 
 
 @dataclass(frozen=True)
@@ -61,9 +61,8 @@ def whitened_rows(layout: Layout, sparse: Sparse, item_rows: np.ndarray, with_co
 
 def whitened(layout: Layout, items: Sequence[Shown], with_controls: bool) -> Whitened:
     """Any items, known or not."""
-    peeked = [layout.catalogue.peek(item) for item in items]
-    item_rows = np.array([item_row for item_row, _, _ in peeked], np.int64)
-    return whitened_rows(layout, sparse_of([entries for _, _, entries in peeked]), item_rows, with_controls)
+    (item_rows, _), sparse = layout.catalogue.peek_many(items)
+    return whitened_rows(layout, sparse, item_rows, with_controls)
 
 
 def shares_of(layout: Layout, items: Sequence[Shown], users: Sequence[int]) -> list[list[float]]:

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -15,6 +16,7 @@ from streampref.events.tables.names import is_identifier, option, plain
 from streampref.events.tables.numbers import MISSING, Profile
 from streampref.events.tables.rows import LIST, Column, Rows
 from streampref.events.tables.table import Table
+from streampref.items.packing import Labels
 
 _MOST_SPELLINGS = 10_000
 
@@ -53,31 +55,38 @@ class Feature(Profile):
 
     def values(self, rows: Rows, faults: dict[int, EventError]) -> np.ndarray:
         """Each item's value, or None."""
-        column = self.column(rows)
         if self.lists:
+            column = self.column(rows)
             return column.spread([_listed(text) if text else None for text in column.texts])
+        cells = self.cells(rows, faults)
+        if isinstance(cells, Labels):
+            return objects(cells.texts, len(cells.texts))[cells.codes]
+        return np.where(np.isnan(cells), None, cells)  # type: ignore[call-overload]
+
+    def cells(self, rows: Rows, faults: dict[int, EventError]) -> np.ndarray | Labels:
+        """The same for a feature that is no list, as labels or as numbers with NaN."""
+        column = self.column(rows)
         if not self.numeric:
             return self._labels(column)
         numbers = self.read(column)
-        unread = ~np.isfinite(numbers)
-        for at in np.flatnonzero(unread).tolist():
-            if column[at].lower() not in MISSING:
+        if (unread := ~np.isfinite(numbers)).any():
+            for at in np.flatnonzero(unread & ~column.where(lambda text: text.lower() in MISSING)).tolist():
                 faults[at] = EventError(
                     f"{self.name} is {column[at][:60]!r} in a column of numbers; if they are all labels, "
                     f"say so with {option('--categorical', [*self._categorical, self.name])}"
                 )
-        return np.where(unread, None, numbers)  # type: ignore[call-overload]
+        return np.where(unread, np.nan, numbers)
 
-    def _labels(self, column: Column) -> np.ndarray:
+    def _labels(self, column: Column) -> Labels:
         """Labels that differ only in letter case or Unicode form take the first one's spelling."""
         labels: list[str | None] = [None] * len(column.texts)
-        for code in dict.fromkeys(column.codes.tolist()):
+        for code in column.codes_in_order():
             text = column.texts[code].removesuffix(".0" * self.float_codes)
             folded = unicodedata.normalize("NFKC", text).casefold()
             if len(self._spellings) < _MOST_SPELLINGS:
                 self._spellings.setdefault(folded, text)
             labels[code] = self._spellings.get(folded, text) or None
-        return column.spread(labels)
+        return Labels(labels, column.codes)
 
 
 class Position(Feature):
@@ -151,7 +160,14 @@ def read_contexts(features: list[Feature], rows: Rows) -> np.ndarray:
 
 
 def _records(names: list[str], columns: list[np.ndarray]) -> list[Any]:
-    return [
-        {name: value for name, value in zip(names, values, strict=True) if value is not None}
-        for values in zip(*(column.tolist() for column in columns), strict=True)
-    ]
+    """A dict for each row, without the values that are None."""
+    lists = [column.tolist() for column in columns]
+    kept = [at for at, values in enumerate(lists) if any(value is not None for value in values)]
+    if not kept:
+        return [{} for _ in lists[0]]
+    rows = zip(*(lists[at] for at in kept), strict=True)
+    records = list(map(dict, map(zip, repeat([names[at] for at in kept]), rows)))
+    for at in kept:
+        for row in np.flatnonzero(np.equal(columns[at], None)).tolist():  # type: ignore[call-overload]
+            del records[row][names[at]]
+    return records

@@ -5,7 +5,8 @@ import re
 import numpy as np
 
 from streampref.core.errors import EventError, SourceError
-from streampref.events.batch import OTHER, PAIR, RATING, Batch
+from streampref.core.limits import MAX_ID_LENGTH
+from streampref.events.batch import OTHER, PAIR, RATING, Batch, UpdateTable
 from streampref.events.schema import ItemUpdate, UserUpdate
 from streampref.events.tables.features import Feature, Position, read_features, study_features
 from streampref.events.tables.header import columns_option
@@ -15,6 +16,7 @@ from streampref.events.tables.reader import Reader, fill, reject_where
 from streampref.events.tables.rows import Rows
 from streampref.events.tables.sides import paired_columns
 from streampref.events.tables.table import MOST_DISTINCT
+from streampref.items.updates import AS_IT_WAS, FeatureTable
 
 _VOTES = {
     **{f"{noun}{side}": side for noun in ("", "model", "item") for side in "ab"},
@@ -147,6 +149,9 @@ class Descriptions(Reader):
         flags = rows[self.roles.get("available")]
         available = yes_or_no(flags)
         reject_where(batch, available == UNKNOWN, lambda row: f"available is {flags[row]!r:.60}, not 1 or 0")
+        if self.table.options.update_tables and (table := self._as_columns(batch, rows, ids, available)):
+            batch.values = np.arange(len(rows))
+            return fill(batch, np.full(len(rows), table))
         events: list[object] = []
         for row, features in enumerate(read_features(self.features, rows, np.empty(len(rows), object))):
             if isinstance(features, EventError):
@@ -157,3 +162,20 @@ class Descriptions(Reader):
             else:
                 events.append(UserUpdate(user=ids[row], features=features))
         return fill(batch, events)
+
+    def _as_columns(
+        self, batch: Batch, rows: Rows, ids: np.ndarray, available: np.ndarray
+    ) -> UpdateTable | None:
+        """None if there are lists, or values that only a check of each row can tell from the sound ones."""
+        kind = self.header.layout
+        if (
+            any(one.lists for one in self.features)
+            or max(map(len, rows[self.roles[kind]].texts), default=0) > MAX_ID_LENGTH
+        ):
+            return None
+        faults: dict[int, EventError] = {}
+        table = FeatureTable({one.name: one.cells(rows, faults) for one in self.features}, len(rows))
+        for row, fault in faults.items():
+            batch.reject(row, fault)
+        flags = np.where(available == BLANK, AS_IT_WAS, available).astype(np.int8)
+        return UpdateTable(kind == "item", ids, table, flags) if table.is_sound() else None

@@ -96,6 +96,12 @@ class Column:
         """How many rows hold each of `texts`. Some may be in no row."""
         return np.bincount(self.codes, minlength=len(self.texts))
 
+    def codes_in_order(self) -> list[int]:
+        """Those that some row has, as they first come."""
+        firsts = np.full(len(self.texts), len(self.codes))
+        firsts[self.codes[::-1]] = np.arange(len(self.codes))[::-1]
+        return self.codes[np.sort(firsts[firsts < len(self.codes)])].tolist()
+
     def present(self) -> list[str]:
         return objects(self.texts, len(self.texts))[self.counts() > 0].tolist()
 

@@ -1,0 +1,107 @@
+"""Running the catalogue's kernels over many items, and making the room that they stop for."""
+
+from collections.abc import Sequence
+from itertools import repeat
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from streampref.core.ids import NOBODY
+from streampref.core.types import Described
+from streampref.items.catalogue_kernels import DONE, DUE, MOST_ROWS, NAMED, UNTRACED, update_items
+
+if TYPE_CHECKING:
+    from streampref.items.catalogue import Catalogue
+
+NONE_KEY, POOL_KEY = "\0none", "\0unnamed"
+"""Item rows that are no user's item: "none of these", and that of all items without an id."""
+NO_DELAYS = _NO_IDS = np.zeros(0, np.int64)
+
+
+class Admission:
+    """One kernel's way through some items. It has overwritten `rows[:at]` with its results."""
+
+    __slots__ = (
+        "_catalogue",
+        "_features",
+        "_fresh",
+        "_new",
+        "_words",
+        "at",
+        "cursor",
+        "rewritten",
+        "rows",
+        "taken",
+    )
+
+    def __init__(
+        self,
+        catalogue: "Catalogue",
+        ids: Sequence[Any],
+        features: Sequence[Described],
+        words: np.ndarray,
+        cursor: int = 0,
+    ) -> None:
+        """An id of None has no item row. `features` are looked at only for keys that have no name yet."""
+        self._catalogue, self._features, self._words = catalogue, features, words
+        self.at, self.cursor, self.taken, self._fresh = 0, cursor, 0, _NO_IDS
+        self._new: list[Any] = []  # the ids that have no row yet
+        self.rewritten: list[int] = []
+        catalogue.current.release(ids)
+        rows = list(map(catalogue.ids.rows.get, ids, repeat(NOBODY)))
+        if NOBODY in rows and ids.count(None) < len(ids):
+            self.rows = self._numbered(ids, rows)
+        else:
+            self.rows = np.array(rows, np.int64)
+
+    def _numbered(self, ids: Sequence[Any], rows: list[int]) -> np.ndarray:
+        """With `~k` for the `k`-th new id."""
+        known, new = self._catalogue.ids.rows, self._new
+        if (
+            not any(rows)
+            and len({*ids, None, NONE_KEY, POOL_KEY}) == len(ids) + 3
+            and {*map(type, ids)} == {str}
+        ):
+            self._new, self._fresh = list(ids), np.full(len(ids), NAMED)
+            return ~np.arange(len(ids))
+        places: dict[str, int] = {}
+        for at, id_ in enumerate(ids):
+            if not rows[at] and id_ is not None:
+                rows[at] = known.get(key := str(id_)) or places.setdefault(key, ~len(new))
+                if len(places) > len(new):
+                    new.append(id_)
+        self._fresh = np.array([NAMED * (id_ not in (NONE_KEY, POOL_KEY)) for id_ in new], np.int64)
+        return np.array(rows, np.int64)
+
+    def advance(self, kernel: Any, now: int, *others: np.ndarray) -> bool:
+        """Go on to the end, or else past an item that has given the watch something to judge, and say so."""
+        catalogue, ids = self._catalogue, self._catalogue.ids
+        while True:
+            bound, end = catalogue.bound(), len(ids.ids)
+            freed = ids.freed(MOST_ROWS * (len(self.rows) - self.at + 1))
+            self.at, self.cursor, taken, status = bound.call(
+                kernel, self._words, self.cursor, self.rows, self.at, self._fresh, freed, end, now, *others
+            )
+            if taken:
+                self.taken += taken
+                ids.take_unnamed(taken)
+                if self._new:
+                    self._name_new_rows()
+            if kernel is update_items:
+                self.rewritten += bound.arrays.rewritten[: bound.arrays.counts[1]].tolist()
+            if status in (DONE, DUE):
+                return status == DUE
+            if status == UNTRACED:
+                cells, time = bound.arrays.counts[2:].tolist()
+                catalogue.traces.prepare(bound.arrays.store.shown[:cells], catalogue.features.names, time)
+            else:
+                catalogue.make_room(self._features[self.at])
+
+    def _name_new_rows(self) -> None:
+        """Those of the new ids that have been given rows since the last call. They come first."""
+        ids, stop = self._catalogue.ids, int(np.count_nonzero(self._fresh > 0))
+        start = len(self._fresh) - len(self._new)
+        rows = self._fresh[start:stop]
+        ids.name(rows.tolist(), self._new[: len(rows)])
+        ids.exempt += len(rows) - int(np.count_nonzero(self._catalogue.variants["named"][rows]))
+        del self._new[: len(rows)]
