@@ -12,9 +12,9 @@ import numpy as np
 from streampref.core.errors import EventError
 from streampref.events import Forget, Merge
 from streampref.kafka import letters
-from streampref.kafka.departures import KEPT_DAYS, MOST_KEPT
 from streampref.kafka.messages import Messages
 from streampref.kafka.shard import Shard
+from streampref.snapshot.departures import KEPT_DAYS, MOST_KEPT
 from streampref.snapshot.erasures import NOBODY
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ class Slice:
     """`messages` are without the copies that are not for this shard to learn."""
 
     def __init__(self, shard: Shard, messages: Messages, group: str) -> None:
-        self._shard, self._group = shard, group
+        self._shard, self._group, self._recovery = shard, group, shard.writer.recovery
         marks = letters.marks_of(messages)
         if void := [row for row in marks if not letters.is_due(marks[row], shard.notes.refused, group)]:
             log.info("Passed over %d resent messages, which this state had not refused.", len(void))
@@ -39,22 +39,20 @@ class Slice:
         """Without the events of copies that were learned before, or whose users have been forgotten since."""
         if not self._marks:
             return rows, entries
-        kept_rows, kept = [], []
+        kept = []
         for row, places in groupby(range(len(rows)), rows.__getitem__):
-            own, gone = [entries[place] for place in places], letters.Learned()
-            learned = None
+            own, gone, learned = [entries[place] for place in places], letters.Learned(), None
             if mark := self._marks.get(row):
                 own, learned = letters.still_to_learn(own, mark.learned)
             for entry in own:
                 current = self._as_of_now(entry, mark.timestamp) if mark else entry
-                gone.append(None if current is not None else letters.fingerprint(entry))
+                gone.append(letters.fingerprint(entry) if current is None else None)
                 if current is not None:
                     self._note(row, current)
-                    kept_rows.append(row)
-                    kept.append(current)
+                    kept.append((row, current))
             if mark:
                 self._learned[row] = learned and _filled(learned, gone)
-        return kept_rows, kept
+        return [row for row, _ in kept], [entry for _, entry in kept]
 
     def note_departures(self, rows: Sequence[int], entries: list[Any], places: Sequence[int]) -> None:
         """`places` has those of the merges and the forgets. Among copies, `unlearned` has noted them."""
@@ -68,7 +66,7 @@ class Slice:
         return np.maximum.accumulate(self.messages.stamps).clip(min=self._shard.notes.latest)
 
     def _note(self, row: int, event: Any) -> None:
-        digest, note = self._shard.writer.recovery.digest, self._shard.departures.note
+        digest, note = self._recovery.digest, self._recovery.departures.note
         if isinstance(event, Forget) and (user := digest(event.user)):
             note(user, self._times.item(row), NOBODY)
         elif isinstance(event, Merge) and (old := digest(event.old)) and (user := digest(event.user)):
@@ -76,7 +74,7 @@ class Slice:
 
     def _as_of_now(self, event: Any, since: int) -> Any:
         """What to learn for an event of a copy, given the forgets and merges since it first came, or None."""
-        recovery, departures = self._shard.writer.recovery, self._shard.departures
+        recovery, departures = self._recovery, self._recovery.departures
         if not (user := recovery.digest(getattr(event, "user", None))):
             return event
         if (holder := departures.holder(user, since)) == NOBODY:
@@ -107,6 +105,7 @@ class Slice:
                 topic=topic, partition=partition, offset=offset, group=self._group, run=self._shard.run
             )
             letters.note(self._shard.notes.refused, origin)
+            self._recovery.departures.wanted = True
             original, mark = letters.original_of(self.messages, row), self._marks.get(row)
             now = [None if place in errors else letters.fingerprint(entries[place]) for place in places]
             original.learned = self._learned_of(row, now)

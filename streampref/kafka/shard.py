@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +11,6 @@ from kafka import TopicPartition
 from streampref.kafka.backlog import Backlog
 from streampref.kafka.biases import Exchange
 from streampref.kafka.cluster import Topic
-from streampref.kafka.departures import Departures
 from streampref.kafka.letters import Refused
 from streampref.kafka.merges import Pending
 from streampref.kafka.positions import Positions
@@ -46,18 +44,12 @@ class Shard(LiveShard):
     """The stream waits until these are reached, so that a backlog is learned with its items' features."""
     backlog: Backlog = field(init=False)
     catalogue_backlog: Backlog = field(init=False)
-    departures: Departures = field(init=False)
 
     def __post_init__(self) -> None:
-        self.departures = Departures(self.sources.get("departures"))
+        departures = self.writer.recovery.departures
+        departures.from_kafka = True
+        departures.wanted |= self.routing.shards > 1  # another shard's letters may be sent here
         self.rewind(None)
-
-    def save(self, lock: AbstractContextManager[Any]) -> None:
-        if self.notes.refused or self.routing.shards > 1:
-            self.sources = self.sources | {"departures": self.departures.to_state()}
-        else:  # no message from before now can be sent again
-            self.departures = Departures(None)
-        super().save(lock)
 
     def rewind(self, transform: Transform | None) -> None:
         """Drop what has been fetched and not learned."""

@@ -7,6 +7,7 @@ An id that was merged into a user, and forgotten afterwards, has left its answer
 from before the merge hold them under an *alias*, which has nothing of the id, until the merge is met again.
 """
 
+import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -22,6 +23,7 @@ from streampref.core.types import Id, State
 from streampref.events import Forget, Merge
 from streampref.events.batch import OTHER, Batch
 from streampref.learner.user_export import export_user
+from streampref.snapshot.departures import Departures
 from streampref.snapshot.erasures import INTO, NOBODY, USER, Erasures
 from streampref.snapshot.fates import Fate, Fates, Merges
 from streampref.snapshot.stretches import Period, Span
@@ -64,6 +66,7 @@ class Recovery:
     def __init__(self, state: State | None = None) -> None:
         self.erasures = Erasures(bytes.fromhex(state["salt"]), state["erasures"]) if state else Erasures()
         self.detour = Detour.of(state)
+        self.departures = Departures(state.get("departures") if state else None)
         self.forgotten: list[Id] = []
         """Since the last checkpoint. This is never saved."""
         self._ahead = Fates(self.detour.ahead)
@@ -75,7 +78,8 @@ class Recovery:
 
     def to_state(self) -> State:
         detour = msgspec.to_builtins(self.detour, str_keys=True, order="deterministic")
-        return {"salt": self.erasures.salt.hex(), "erasures": self.erasures.rows, "detour": detour}
+        record = {"salt": self.erasures.salt.hex(), "erasures": self.erasures.rows}
+        return record | {"detour": detour, "departures": self.departures.to_state()}
 
     def digest(self, user: Any) -> int:
         """`NOBODY` for None, and for a bad id, which the learner refuses."""
@@ -98,6 +102,8 @@ class Recovery:
         if not step.again or (not new and export_user(learner, user, worths=False)["known"]):
             self._unsaved.append((who, new))
             self.forgotten += [] if new else [user]
+            if not self.departures.from_kafka:
+                self.departures.note(who, round(1000 * time.time()), new)
         self.forgotten += self._erase(learner, step.guests)
 
     def sift(self, batch: Batch, seen: np.ndarray, passed: np.ndarray) -> np.ndarray:
@@ -166,7 +172,7 @@ class Recovery:
 
     def go_back(self, serial: int, newest: "Recovery", reached: Mapping[str, int]) -> None:
         """This is of the checkpoint `serial`, and takes over from `newest`, which had read to `reached`."""
-        self.erasures, detour = newest.erasures, self.detour
+        self.erasures, self.departures, detour = newest.erasures, newest.departures, self.detour
         self._ahead = Fates([*detour.ahead, *_fates(self.erasures.after(serial))])
         detour.ahead, detour.began = self._ahead.left(), newest.detour.began
         detour.horizon = dict(Counter(newest.detour.horizon) | Counter(reached))

@@ -56,6 +56,7 @@ class Writer:
         path, recovery = self._claim.path(self._sequence), self.recovery
         serial = layout.serial_of(path)
         self._header = replace(self._header, written=round(time.time(), 3), erased_to=serial)
+        recovery.departures.settle()  # which queries need not wait for
         with lock or nullcontext():
             learner.witness = recovery.witness
             recovery.settle(learner, serial, kafka_source.reached(sources))

@@ -16,6 +16,7 @@ from streampref.cli.main import main
 from streampref.events import Rating
 from streampref.kafka import Connection, letters, resend
 from streampref.snapshot import Routing
+from tests.cli.conftest import run
 from tests.kafka.mock import serving
 from tests.kafka.site import START_OF_2026, learned, ratings
 
@@ -152,8 +153,18 @@ def test_a_copy_does_not_bring_back_a_user_who_was_forgotten_since_or_their_gues
     assert on_disk(site, *guests) == []
 
 
+def test_a_copy_does_not_bring_back_a_user_who_was_forgotten_by_a_file(site):
+    site.send_raw([rating("eel", user="ann@example"), rating("eel", user="bob")])
+    site.consume(transform=picky)
+    (file := site.folder / "forget.jsonl").write_text(json.dumps(forget("ann@example")))
+    run(f"replay {file} --state {site.state.path} --scores-only")
+    send_again(site)
+    site.consume()
+    assert on_disk(site, "ann@example", "bob") == ["bob"]
+
+
 def test_a_copy_that_is_older_than_the_record_of_forgets_is_refused(site, monkeypatch):
-    monkeypatch.setattr("streampref.kafka.departures.MOST_KEPT", 1)
+    monkeypatch.setattr("streampref.snapshot.departures.MOST_KEPT", 1)
     stream = [rating("eel"), forget("ann"), rating("eel", user="bob"), forget("cat")]
     site.create()
     site.send_placed([(0, when, event) for when, event in enumerate(stream)])

@@ -1,7 +1,7 @@
 """A shard's recent forgets and merges, by which a message that is sent again brings nobody back.
 
-Users are digests. An event's time is the latest timestamp that the shard had read with it, so that it follows
-all that was read before it, whatever the producers' clocks say.
+Users are digests. The time of an event from Kafka is the latest timestamp that the shard had read with it, so
+that it follows all that was read before it, whatever the producers' clocks say. Any other's is the present.
 """
 
 import time
@@ -13,7 +13,7 @@ import numpy as np
 from streampref.snapshot.erasures import NOBODY
 
 KEPT_DAYS, MOST_KEPT = 30, 1_000_000
-"""Longer than a topic usually keeps its letters."""
+"""The first is longer than a topic usually keeps its letters."""
 _USER, _TIME, _INTO, _NOTED = range(4)
 
 
@@ -23,6 +23,10 @@ class Departures:
         """(columns, events), sorted by user, and each user's in the order learned."""
         self.dropped_to: int = saved["dropped_to"] if saved else -2
         """The time of the last that is no longer kept. Kafka's least is -1."""
+        self.wanted = saved is not None
+        """Nothing is kept until some message may be sent again."""
+        self.from_kafka = False
+        """The consumer notes them itself, with their times."""
         self._unsaved: dict[int, list[tuple[int, int]]] = defaultdict(list)
 
     def note(self, user: int, when: int, into: int) -> None:
@@ -38,10 +42,13 @@ class Departures:
             since, user = later[0]
         return user
 
-    def to_state(self) -> dict[str, Any]:
-        """Also drops the old ones."""
+    def to_state(self) -> dict[str, Any] | None:
+        return {"rows": self._rows, "dropped_to": self.dropped_to} if self.wanted else None
+
+    def settle(self) -> None:
+        """Before a checkpoint: take in the new ones, and drop the old."""
         now = int(time.time())
-        added = [(user, *one, now) for user, own in self._unsaved.items() for one in own]
+        added = [(user, *one, now) for user, own in self._unsaved.items() for one in own if self.wanted]
         rows = np.hstack([self._rows, np.array(added, np.uint64).reshape(-1, 4).T])
         old = rows[_NOTED] < now - KEPT_DAYS * 86_400
         if len(old) > MOST_KEPT:
@@ -51,7 +58,6 @@ class Departures:
             self.dropped_to, rows = max(self.dropped_to, last), rows[:, ~old]
         self._rows = np.ascontiguousarray(rows[:, np.argsort(rows[_USER], kind="stable")])
         self._unsaved.clear()
-        return {"rows": self._rows, "dropped_to": self.dropped_to}
 
     def _of(self, user: int) -> list[tuple[int, int]]:
         users, key = self._rows[_USER], np.uint64(user)
