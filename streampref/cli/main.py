@@ -69,9 +69,10 @@ def _prepared(callback: Any, compiles: bool) -> Any:
         prepare_streams()
         if not compiles:
             return callback(*args, **kwargs)
+        from streampref.cli.rehearsal import rehearsed
         from streampref.core.jit.timing import announced
 
-        with announced():
+        with announced(), rehearsed():
             return callback(*args, **kwargs)
 
     return run

@@ -7,9 +7,11 @@ each kernel's name, which numba's files carry, gets a digest of all the source t
 import hashlib
 import logging
 import re
+import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numba
 
@@ -42,6 +44,14 @@ def can_cache() -> bool:
         )
         return False
     return True
+
+
+def could_use_help(kernel: Any) -> bool:
+    """Whether the kernel has yet to be compiled, and another process could do so on another core."""
+    folder = getattr(getattr(kernel, "stats", None), "cache_path", None)  # none if interpreted or not cached
+    if not folder or sys.platform == "win32" or numba.config.NUMBA_NUM_THREADS < 2:  # type: ignore[attr-defined]
+        return False
+    return not any(Path(folder).glob(f"*.{kernel.__qualname__}-*.nbi"))
 
 
 @cache
