@@ -36,15 +36,16 @@ def copy(tmp_path, monkeypatch):
     shutil.copytree(Path(streampref.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
     (package / "constant.py").write_text("STEP = 1.0\n")
     (package / "inner.py").write_text(
-        "from streampref.constant import STEP\nfrom streampref.core.jit import subkernel\n"
+        "from streampref.constant import STEP\nfrom streampref.core.jit import shared_kernel, subkernel\n"
         "@subkernel\ndef step(): return STEP\n"
+        "@shared_kernel\ndef entry(arrays, at): return arrays.values[at]\n"
     )
     (package / "outer.py").write_text(
         "import typing, numpy\nfrom streampref.core.jit import BoundArrays, kernel\n"
-        "from streampref.core.jit.simd import lane_sum, load\nfrom streampref.inner import step\n"
+        "from streampref.core.jit.simd import lane_sum, load\nfrom streampref.inner import entry, step\n"
         "class Arrays(typing.NamedTuple): values: numpy.ndarray\n"
         "bound = BoundArrays(Arrays(numpy.ones(16, 'f4')))\n"
-        "@kernel\ndef one(arrays, at): return arrays.values[at] + step()\n"
+        "@kernel\ndef one(arrays, at): return entry(arrays, at) + step()\n"
         "@kernel\ndef many(arrays, at): return lane_sum(load(arrays.values, at))\n"
     )
     return package

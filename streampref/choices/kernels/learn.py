@@ -32,7 +32,7 @@ from streampref.choices.kernels.shelf import prefetch_filter
 from streampref.choices.kernels.teaching import teach_alternatives, teach_population
 from streampref.core.history import append
 from streampref.core.ids import NOBODY
-from streampref.core.jit import inlined_kernel, kernel, subkernel
+from streampref.core.jit import inlined_kernel, kernel, shared_kernel, subkernel
 from streampref.core.jit.simd import LANES, load, prefetch, store
 
 
@@ -62,7 +62,7 @@ def _people(arrays: ChoiceArrays, slot: int, weight: float) -> float:
     return weight / arrays.usual_weight if state.weight in (0.0, weight) else 0.0
 
 
-@subkernel
+@shared_kernel
 def _learn_in(
     arrays: ChoiceArrays, slot: int, user: int, a: int, b: int, kind: int, weight: float
 ) -> tuple[float, float]:

@@ -12,7 +12,7 @@ from streampref.choices.kernels.likelihoods import FIRST
 from streampref.choices.kernels.margin import add_margins, clear_margins, widest_margin
 from streampref.choices.kernels.propagation import add_to_path, fit_sites, sites_needed
 from streampref.choices.kernels.shelf import holds, is_current, put_away, take_out
-from streampref.core.jit import inlined_kernel, subkernel
+from streampref.core.jit import shared_kernel, subkernel
 from streampref.items.features import encode_row
 
 HOP = HISTORY // 4
@@ -72,7 +72,7 @@ def add_frozen(arrays: ChoiceArrays, j: int, a: int, b: int, kind: int) -> None:
     add_to_path(arrays.cache, j, a, b, key_a, key_b, kind, frozen_shift(arrays, a, b)[0])
 
 
-@inlined_kernel
+@shared_kernel
 def load_filter(arrays: ChoiceArrays, user: int) -> int:
     """Bring a user's filter up to date, and return its slot."""
     prior, cache, items, person = arrays.prior, arrays.cache, arrays.items, arrays.log.users[user]

@@ -37,23 +37,31 @@ except (ImportError, AttributeError):
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls. It may not allocate or return an array."""
-    return _interpreted(function) if INTERPRETED else _compiled(function, inlined=False, from_python=True)
+    return _compiled(function, "copied")
 
 
 def inlined_kernel(function: Callable[..., Any]) -> Any:
-    """A kernel that is inlined wherever it is called, because passing its arguments would cost too much."""
-    return _interpreted(function) if INTERPRETED else _compiled(function, inlined=True, from_python=True)
+    """A small kernel, which is inlined into the kernels that call it."""
+    return _compiled(function, "inlined")
+
+
+def shared_kernel(function: Callable[..., Any]) -> Any:
+    """A large kernel, which is compiled once for all the kernels that call it. It must be a module's own."""
+    return _compiled(function, "shared")
 
 
 def subkernel(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call, to be inlined into them."""
-    return function if INTERPRETED else _compiled(function, inlined=True, from_python=False)
+    return _compiled(function, "inlined", from_python=False)
 
 
-def _compiled(function: Callable[..., Any], inlined: bool, from_python: bool) -> Any:
+def _compiled(function: Callable[..., Any], called: str, from_python: bool = True) -> Any:
+    if INTERPRETED:
+        return _interpreted(function) if from_python else function
     function.__qualname__ += f"_{source_digest()}{'_checked' * CHECKED}{'_public' * (not PRIVATE_HOOKS)}"
     options: dict[str, Any] = {"error_model": "numpy", "boundscheck": CHECKED}
-    inlined = inlined and not CHECKED
+    called = "copied" if CHECKED and called == "inlined" else called
+    inlined = called == "inlined"
     if not PRIVATE_HOOKS:
         compiled: Any = numba.njit(**options, forceinline=inlined)(function)
     else:
@@ -62,7 +70,7 @@ def _compiled(function: Callable[..., Any], inlined: bool, from_python: bool) ->
         options |= {"_nrt": False, "no_cfunc_wrapper": True}
         if not from_python:
             return Callee(function, options | {"forceinline": inlined})
-        compiled = Kernel(function, options, inlined)
+        compiled = Kernel(function, options, called)
     if can_cache():
         compiled.enable_caching()
         remove_stale(compiled.stats.cache_path)

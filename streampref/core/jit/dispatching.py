@@ -1,20 +1,25 @@
 """Kernels that Python calls, and their files. This rests on undocumented parts of numba."""
 
 import inspect
+import pkgutil
 import sys
+import zlib
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from llvmlite import binding, ir
-from numba.core import caching, codegen, compiler, registry
+from numba.core import caching, cgutils, codegen, compiler, registry
 
 from streampref.core.jit.linking import Callee, Flags
 from streampref.core.jit.references import by_reference
 
 if sys.platform != "win32":
     import fcntl
+
+_LOADERS: dict[str, Callable[[], Any]] = {}
 
 
 def knows_its_hooks() -> bool:
@@ -63,7 +68,42 @@ class _Pipeline(compiler.Compiler):
         )
         state.library.takes_tuples = bool(state.locals)
         state.library.enable_object_caching()
-        return super().compile_extra(function)
+        compiled = super().compile_extra(function)
+        # numba runs these before it loads the kernel from its file.
+        called = (one.name for one in state.library._final_module.functions)
+        compiled.reload_init.extend(_LOADERS[name] for name in called if name in _LOADERS)
+        return compiled
+
+
+class _Shared(Callee):
+    """Kernels call the machine code that Python would, by a name that is the same in every process."""
+
+    def _resolve(self, kinds: tuple[Any, ...]) -> tuple[Any, Callable[..., Any]]:
+        home = f"{self._function.__module__}:{self._function.__name__}"
+        name = f"{home}:{zlib.crc32(repr(kinds).encode()):x}"
+        _LOADERS[name] = partial(_load_shared, home, kinds, name)
+
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            calls, result = context.call_conv, signature.return_type
+            function = cgutils.get_or_insert_function(
+                builder.module, calls.get_function_type(result, kinds), name
+            )
+            calls.decorate_function(function, [str(at) for at in range(len(kinds))], kinds, noalias=True)
+            status, value = calls.call_function(builder, function, result, kinds, arguments)
+            with cgutils.if_unlikely(builder, status.is_error):
+                calls.return_status_propagate(builder, status)
+            return value
+
+        return _LOADERS[name](), generate
+
+
+def _load_shared(home: str, kinds: tuple[Any, ...], name: str) -> Any:
+    """Gives its signature."""
+    kernel = pkgutil.resolve_name(home)
+    kernel.compile(kinds)
+    compiled = kernel.overloads[kinds]
+    binding.add_symbol(name, compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+    return compiled.signature
 
 
 class _Files(caching.FunctionCache):
@@ -88,8 +128,10 @@ class _Files(caching.FunctionCache):
 class Kernel(registry.CPUDispatcher):
     """numba's dispatcher to Python, and a `Callee` to other kernels."""
 
-    def __init__(self, function: Callable[..., Any], options: dict[str, Any], inlined: bool) -> None:
-        self._callee = Callee(function, options | {"forceinline": inlined})
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any], called: str) -> None:
+        self._callee = (_Shared if called == "shared" else Callee)(
+            function, options | {"forceinline": called == "inlined"}
+        )
         super().__init__(function, {}, options | {"nopython": True}, _Pipeline)
 
     @property

@@ -53,16 +53,23 @@ class Callee:
 
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
         self._function, self._options = function, options
-        self._translated = cache(self._translate)
+        self._resolved = cache(self._resolve)
 
-    def _translate(self, kinds: tuple[Any, ...]) -> Any:
+    def _resolve(self, kinds: tuple[Any, ...]) -> tuple[Any, Callable[..., Any]]:
+        """Its signature for these types, and what generates a call."""
         target = registry.cpu_target
         flags: Any = Flags()
         target.options.parse_as_flags(flags, self._options | {"nopython": True, "no_cpython_wrapper": True})
         flags.no_compile = True
         contexts = target.typing_context, target.target_context
         library = _Translation(target.target_context.codegen(), self._function.__qualname__)
-        return compiler.compile_extra(*contexts, self._function, kinds, None, flags, {}, library)
+        callee = compiler.compile_extra(*contexts, self._function, kinds, None, flags, {}, library)
+
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            context.add_linking_libs([library])
+            return context.call_internal(builder, callee.fndesc, signature, arguments)
+
+        return callee.signature, generate
 
     @cached_property
     def _numba_type_(self) -> Any:
@@ -72,15 +79,10 @@ class Callee:
             call = parameters.bind(*given, **named)
             call.apply_defaults()
             kinds = [one if isinstance(one, numba.types.Type) else numba.typeof(one) for one in call.args]
-            callee = self._translated(tuple(map(_widened, kinds)))
-            if has_reference(callee.signature.return_type) and numba.types.NamedTuple in map(type, kinds):
+            signature, generate = self._resolved(tuple(map(_widened, kinds)))
+            if has_reference(signature.return_type) and numba.types.NamedTuple in map(type, kinds):
                 raise numba.TypingError(f"{self._function.__name__} would return part of a passing tuple")
-
-            def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-                context.add_linking_libs([callee.library])
-                return context.call_internal(builder, callee.fndesc, signature, arguments)
-
-            return callee.signature, generate
+            return signature, generate
 
         first = inspect.Parameter("_", inspect.Parameter.POSITIONAL_ONLY)
         typed.__signature__ = parameters.replace(parameters=[first, *parameters.parameters.values()])  # type: ignore[attr-defined]

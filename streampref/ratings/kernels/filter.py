@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from streampref.core.jit import kernel, subkernel
+from streampref.core.jit import kernel, shared_kernel, subkernel
 from streampref.core.jit.simd import LANES, aligned_zeros, broadcast, lane_sum, load, prefetch, store
 from streampref.items.features import encode_row
 from streampref.ratings import priors
@@ -241,7 +241,7 @@ def start_filter(filters: Filters, owner: int, slot: int) -> None:
         _start_from_features(filters.owners, owner, state)
 
 
-@kernel
+@shared_kernel
 def _replay(filters: Filters, owner: int, slot: int) -> None:
     start_filter(filters, owner, slot)
     for place in range(gather(filters, owner, slot) - 1, -1, -1):

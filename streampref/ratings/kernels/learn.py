@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from streampref.core.history import Log, append, trim_user
-from streampref.core.jit import kernel, subkernel
+from streampref.core.jit import kernel, shared_kernel, subkernel
 from streampref.ratings import priors
 from streampref.ratings.basis import BIAS
 from streampref.ratings.kernels.arrays import (
@@ -106,7 +106,7 @@ def _learn(
     observe(filters.scale, event["rating"])
 
 
-@kernel
+@shared_kernel
 def learn_one(
     arrays: RatingArrays, user: int, item: int, rating: float, weight: float
 ) -> tuple[float, float]:

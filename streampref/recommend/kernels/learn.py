@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from streampref.core.history import append, trim_user
-from streampref.core.jit import inlined_kernel, kernel, subkernel
+from streampref.core.jit import kernel, shared_kernel, subkernel
 from streampref.core.jit.simd import prefetch
 from streampref.recommend.kernels.arrays import RecommendArrays, item_of, link_unit
 from streampref.recommend.priors import (
@@ -150,7 +150,7 @@ def _unlink_repeat(arrays: RecommendArrays, user: int, item: int) -> tuple[float
     return 0.0, 0, True
 
 
-@inlined_kernel
+@shared_kernel
 def meet(arrays: RecommendArrays, user: int, item: int, worth: float, on_page: bool) -> None:
     """A repeat replaces the user's recent event with the item, so reloading a page makes nothing popular.
 
