@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import streampref
+from streampref.cli import rehearsal
 from streampref.core.jit import BoundArrays, kernel, subkernel
 
 
@@ -100,6 +101,24 @@ def test_processes_that_start_together_compile_a_kernel_once(copy):
     program = "from streampref.outer import *; print([bound.call(one, 0), len(one.stats.cache_misses)])"
     with ThreadPoolExecutor(2) as pool:
         assert sorted(pool.map(printed, [program] * 2, [copy.parent] * 2)) == [[2, 0], [2, 1]]
+
+
+@pytest.mark.parametrize(("cores", "ended"), [("2", 0), ("1", None)])
+def test_a_first_start_has_a_helper_that_ends_with_it(copy, cores, ended):
+    program = """
+from streampref.cli.rehearsal import rehearsed
+with rehearsed() as helper:
+    pass
+print(helper.returncode if helper else "null")
+"""
+    assert printed(program, copy.parent, NUMBA_NUM_THREADS=cores, PYTHONPATH=str(copy.parent)) == ended
+
+
+def test_no_helper_starts_once_it_has_done_its_work(monkeypatch):
+    monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", 2)
+    rehearsal._rehearse()
+    with rehearsal.rehearsed() as helper:
+        assert helper is None
 
 
 class Inner(NamedTuple):
