@@ -24,7 +24,7 @@ from streampref.events.batch import OTHER, Batch
 from streampref.events.files import EventFile
 from streampref.events.ledger import AGAIN, NEW, Ledger, Plan
 from streampref.events.options import ReadOptions
-from streampref.events.ordering import in_order, with_sort_keys
+from streampref.events.ordering import in_order, is_sorted_by_item, with_random_keys, with_sort_keys
 from streampref.events.rejections import Rejections
 from streampref.learner import Learner
 from streampref.learner.held_out import HeldOut
@@ -132,7 +132,10 @@ class Replay:
                     self._learn_in_order(group, options.stamp)
                 else:
                     for source in group:
-                        self._learn_file(source)
+                        if self._needs_shuffling(source):
+                            self._learn_in_order([source], None)
+                        else:
+                            self._learn_file(source)
                 if group and options.describes == "item":
                     self._described = set(map(str, self.learner.choices.items()))
         if (categories := self.learner.categories) and categories.uncategorised:
@@ -196,12 +199,39 @@ class Replay:
             self._enter_progress()
             self._under_way = None
 
-    def _learn_in_order(self, inputs: list[_Input], column: str) -> None:
-        """No checkpoint is written on the way, since the ledger cannot describe half of a sorted file."""
+    def _needs_shuffling(self, source: _Input) -> bool:
+        """The recommender takes order for time, so a dump's last items would be what is popular now.
+
+        Ratings keep their order, on which the rater's scores depend. They are only warned of, for a state.
+        """
+        if source.plan and source.plan.settled:
+            return False
+        with self._open(source) as file:
+            file.study()
+            layout = file.reader and file.reader.header.layout
+            matters = layout == "interactions" or (layout == "ratings" and self._writer)
+            if not (matters and is_sorted_by_item(file.batches())):
+                return False
+        log.warning(
+            "%s is sorted by item and not by time, %s. If it has times, give --order-by and their column",
+            printable(file.name),
+            "so its rows are learned in a random order"
+            if layout == "interactions"
+            else "which spoils recommendations, though not predicted ratings, unless you shuffle it",
+        )
+        return layout == "interactions"
+
+    def _learn_in_order(self, inputs: list[_Input], column: str | None) -> None:
+        """With no column the order is random.
+
+        No checkpoint is written on the way, since the ledger cannot describe half of a sorted file.
+        """
         reports = [source.rejections() for source in inputs]
         batches, owners = [], []
         for number, (source, report) in enumerate(zip(inputs, reports, strict=True)):
-            for batch in with_sort_keys(self._unlearned(source, report), column, report.name):
+            unlearned = self._unlearned(source, report)
+            keyed = with_sort_keys(unlearned, column, report.name) if column else with_random_keys(unlearned)
+            for batch in keyed:
                 batches.append(batch)
                 owners.append(number)
             if source.plan:

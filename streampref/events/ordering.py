@@ -1,16 +1,21 @@
-"""Events in the order of a column. This is the one step that holds the whole stream in memory."""
+"""Events in the order of a column, or shuffled. Only this step holds the whole stream in memory."""
 
 import math
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from itertools import islice, pairwise
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 
 from streampref.core.errors import EventError, SourceError
 from streampref.events.batch import REJECTED, Batch
+from streampref.events.schema import Interaction, Rating
 
 _ROWS_AT_ONCE = 1 << 15
+_ROWS_GLANCED_AT, _ROWS_JUDGED = 1000, 200_000
+_LEAST_STEPS, _NEARLY_ALL = 100, 0.99
 
 
 def with_sort_keys(batches: Iterable[Batch], column: str, name: str) -> Iterator[Batch]:
@@ -34,6 +39,44 @@ def with_sort_keys(batches: Iterable[Batch], column: str, name: str) -> Iterator
                 reason = f"{column} is {found}, not a number or an ISO date such as 2024-01-31T09:30"
                 batch.reject(row, EventError(reason))
         previous, batch.stamps = keys[-1], keys
+        yield batch
+
+
+def is_sorted_by_item(batches: Iterable[Batch]) -> bool:
+    """Whether interactions or ratings are grouped by item, or in order of item within each user."""
+    events = (event for batch in batches for event in batch.entries())
+    rows = ((event.user, str(event.item)) for event in events if isinstance(event, Interaction | Rating))
+    start = list(islice(rows, _ROWS_GLANCED_AT))
+    return _look_sorted(start) and _look_sorted([*start, *islice(rows, _ROWS_JUDGED)])
+
+
+def _look_sorted(rows: list[tuple[Any, str]]) -> bool:
+    runs, shared, steps = 1, 0, []
+    for (user, item), (next_user, next_item) in pairwise(rows):
+        is_same_user = user is not None and user == next_user
+        runs += item != next_item
+        shared += item == next_item and not is_same_user
+        if item != next_item and is_same_user:
+            steps.append((item, next_item))
+    least = max(_LEAST_STEPS, len(rows) / 5)
+    if shared >= least and len({item for _, item in rows}) >= _NEARLY_ALL * runs:
+        return True
+    as_text, as_numbers = sum(a < b for a, b in steps), sum((len(a), a) < (len(b), b) for a, b in steps)
+    return len(steps) >= least and any(
+        max(rises, len(steps) - rises) >= _NEARLY_ALL * len(steps) for rises in (as_text, as_numbers)
+    )
+
+
+def with_random_keys(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Stamps that shuffle interactions. One user's rows for one item stay in their order."""
+    for batch in batches:
+        names = (
+            f"{one.user} {one.item}" if isinstance(one, Interaction) and one.user is not None else str(line)
+            for one, line in zip(batch.entries(), batch.lines.tolist(), strict=True)
+        )
+        hashes = np.fromiter((crc32(name.encode(errors="replace")) for name in names), np.uint32, len(batch))
+        # A CRC is linear, so by itself it would put the same items side by side for every user.
+        batch.stamps = hashes * np.uint32(0x9E3779B1)
         yield batch
 
 

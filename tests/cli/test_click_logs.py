@@ -1,5 +1,7 @@
 import random
 
+import pytest
+
 from streampref import Learner
 from streampref.events.files import ReadOptions, read_events
 from tests.cli.conftest import answer, write
@@ -69,3 +71,38 @@ def test_ratings_pay_for_lists_only_if_something_will_show_them():
     kept = answer("replay ratings.csv views.csv --scores-only --state state")
     assert answer("replay ratings.csv views.csv --scores-only") == kept
     assert kept["lists"]["n"]
+
+
+def dump(order):
+    """Item n is met in proportion to 1 / n."""
+    draw, items = random.Random(0), range(1, 301)
+    rows = {(draw.randrange(150), item) for item in draw.choices(items, [1 / n for n in items], k=4000)}
+    return ["user,item\n", *(f"{user},{item}\n" for user, item in sorted(rows, key=order))]
+
+
+@pytest.mark.parametrize(
+    "order",
+    [lambda row: row[::-1], lambda row: row, lambda row: (row[0], str(row[1]))],
+    ids=["by item", "by user", "as text"],
+)
+def test_a_dump_that_is_sorted_by_item_is_not_taken_to_be_in_order_of_time(order):
+    write("dump.csv", rows := dump(order))
+    assert "sorted by item" in said("dump.csv")
+    assert "sorted by item" not in said("dump.csv")
+    learner = checkpoint().learner
+    assert learner.events == len(rows) - 1
+    lists = [learner.recommend(user, 5) for user in (None, *range(20))]
+    assert sum(int(item) <= 40 for items in lists for item in items) > 0.9 * 5 * len(lists)
+
+
+def test_ratings_that_are_sorted_by_item_are_named_if_a_state_will_recommend_from_them():
+    write("dump.csv", ["user,item,rating\n", *(f"{row.strip()},4\n" for row in dump(None)[1:600])])
+    assert "spoils recommendations" in said("dump.csv")
+
+
+def test_a_log_in_order_of_time_keeps_it_however_it_begins():
+    launch = [f"{user},launch\n" for user in range(1200)]
+    later = [f"{n},{('launch', 'old', 'new', 'new')[n % 2 + 2 * (n > 600)]}\n" for n in range(1200)]
+    write("log.csv", ["user,item\n", *launch, *later])
+    assert "sorted by item" not in said("log.csv")
+    assert checkpoint().learner.recommend(None, 1) == ["new"]
