@@ -7,11 +7,12 @@ import numpy as np
 
 from streampref.choices import priors
 from streampref.choices.answers import Order
-from streampref.choices.context import ChoiceContext, Shifted
+from streampref.choices.context import ChoiceContext
 from streampref.choices.fitted import Borrowed, Settings
 from streampref.choices.kernels import learn, predict
 from streampref.choices.kernels.arrays import OFFSET
 from streampref.choices.kernels.cache import HISTORY
+from streampref.choices.kernels.shifted import INFORMATION, OWN, POOLED, PULL
 from streampref.choices.layout import Layout
 from streampref.choices.queries.crowd import Dealer
 from streampref.choices.queries.posterior import Posterior, shares_of, whitened
@@ -23,6 +24,7 @@ from streampref.core.history import latest
 from streampref.core.ids import NOBODY
 from streampref.core.types import Described, Id, State
 from streampref.items.catalogue import NONE_KEY, Shown
+from streampref.items.context import Located
 from streampref.items.units import Change
 from streampref.items.watch import Write, setting
 from streampref.online.guard import changes
@@ -92,16 +94,18 @@ class ChoiceModel(Model):
 
     def predict_in_context(self, user: Id | None, a: Shown, b: Shown, context: Described) -> float:
         if context:
-            (forecast,) = self.context.forecasts(context, (a, b), [self.registry.users.find(user)], pair=True)
-            if forecast.moved:
-                return forecast.shares.item(0)
+            outputs, (moved, _), _ = self.context.forecast(
+                context, (a, b), self.registry.users.find(user), True
+            )
+            if moved:
+                return outputs.item(OWN, 0)
         return self.predict_shown(user, a, b)
 
     def shares(self, items: Sequence[Shown], users: Sequence[int], context: Described) -> list[list[float]]:
         """For each user row, each item's chance of being picked."""
         if not context:
             return shares_of(self.layout, items, users)
-        return [one.shares.tolist() for one in self.context.forecasts(context, items, users, pair=False)]
+        return [self.context.forecast(context, items, user, False).outputs[OWN].tolist() for user in users]
 
     def predict_ids(self, users: Sequence[Any], a: Sequence[Any], b: Sequence[Any]) -> np.ndarray:
         out, find = np.empty(len(a)), self.registry.items.find_many
@@ -119,38 +123,38 @@ class ChoiceModel(Model):
         self._after(1, user, weight)
         return chances
 
-    @changes
     def learn_in_context(
         self, user: Id | None, items: Sequence[Shown], value: Any, weight: float, context: Described
     ) -> Any:
-        row, start = self.registry.users.find(user), self.registry.clock
-        forecasts = self.context.forecasts(context, items, [row, NOBODY], pair=True)
-        order = Order(user, list(items), _LEVELS[value], weight)
-        slopes = self.context.slopes(forecasts[0], row, order.places)
-        plain = self.learn_shown(user, items, value, weight)
-        self._take_context(context, order, forecasts[0], slopes, start)
-        return tuple(
-            one.shares.item(0) if one.moved else chance for one, chance in zip(forecasts, plain, strict=True)
+        if not weight:
+            return tuple(
+                self.predict_in_context(whose, items[0], items[1], context) for whose in (user, None)
+            )
+        registry, (a, b) = self.registry, items
+        outputs, moved, located = self.context.forecast(
+            context, items, registry.users.find(user), True, _LEVELS[value]
         )
+        start, is_bare = registry.clock, not (a.features or b.features)
+        plain = is_bare and self.learn_known(user, a.id, b.id, value, weight)
+        own, pooled = plain or self.learn_shown(user, items, value, weight)
+        self._take_context(context, located, outputs, user, items, weight, start)
+        return outputs.item(OWN, 0) if moved[0] else own, outputs.item(POOLED, 0) if moved[1] else pooled
 
-    @changes
     def learn_order_in_context(self, order: Order, context: Described) -> list[list[float]]:
         """Returns the shares that were forecast for the user and for a stranger."""
-        row, start = self.registry.users.find(order.user), self.registry.clock
-        own, pooled = self.context.forecasts(context, order.shown, [row, NOBODY], pair=False)
-        if len(order.shown) > 1:
-            slopes = self.context.slopes(own, row, order.places)
-            self.learn_order(order)
-            self._take_context(context, order, own, slopes, start)
-        return [own.shares.tolist(), pooled.shares.tolist()]
+        row, start, shown = self.registry.users.find(order.user), self.registry.clock, order.shown
+        if not (order.weight and (1 in order.levels or len(shown) == 2)):
+            return self.shares(shown, [row, NOBODY], context)
+        outputs, _, located = self.context.forecast(context, shown, row, False, order.levels)
+        self.learn_order(order)
+        self._take_context(context, located, outputs, order.user, shown, order.weight, start)
+        return outputs[: POOLED + 1].tolist()
 
     def _take_context(
-        self, context: Described, order: Order, forecast: Shifted, slopes: Any, start: int
+        self, context: Described, located: Located, outputs: np.ndarray, user: Id | None, *answer: Any
     ) -> None:
-        if self.registry.clock > start:
-            user = order.user if self.layout.settings.personal else None
-            self._teach_context(context, forecast.located, slopes, user, order.shown, order.weight, start)
-            self.context.calibrate(forecast, order.places)
+        whose = user if self.layout.settings.personal else None
+        self._teach_context(context, located, (outputs[PULL], outputs[INFORMATION]), whose, *answer)
 
     def learn_order(self, order: Order) -> None:
         self.learn_orders([order], False)

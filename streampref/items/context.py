@@ -30,7 +30,8 @@ _HALF_ABSORBED = np.array([0.3, 2.0, 50.0])
 """For each part, a first guess at the answers after which a user's filter holds half of a steady effect."""
 _SHARE_PRECISION = 5.0
 _NO_KEYS = np.zeros(0, np.int64)
-_CACHED_CONTEXTS, _MOST_CACHED_VALUES = 512, 8
+_CACHED_CONTEXTS, _MOST_CACHED_VALUES = 512, 16
+_LARGEST = 1e300
 
 Hashed: TypeAlias = tuple[np.ndarray, np.ndarray]
 """A context as kernels take it: see `context_columns`."""
@@ -64,20 +65,44 @@ def check_context(context: Any, catalogue: Catalogue) -> Described:
     if context is None:
         return _NO_CONTEXT
     if type(context) is dict and len(context) <= _MOST_CACHED_VALUES:
-        try:
-            return _checked_lately(catalogue.categorical, *context, *context.values())
-        except TypeError:
-            pass  # a list cannot be a key
+        kinds: list[Any] = [value if type(value) is str else type(value) for value in context.values()]
+        if (like := _like(catalogue.categorical, *context, *kinds)) is not None:
+            if float not in kinds and int not in kinds:
+                return like
+            if same := _with_numbers(like, context):
+                return same
     return _checked(context, catalogue.categorical)
 
 
 @lru_cache(maxsize=_CACHED_CONTEXTS, typed=True)
-def _checked_lately(categorical: frozenset[str], *parts: Any) -> Described:
-    """`parts` are the names, then the values. Most streams have a few contexts, which come over and over."""
-    return _checked(dict(zip(parts, parts[len(parts) // 2 :], strict=False)), categorical)
+def _like(categorical: frozenset[str], *parts: Any) -> _Context | None:
+    """A context of labels and numbers, with 1 for each number. Most streams have few, over and over.
+
+    `parts` are the names, and then for each its label or its value's type.
+    """
+    kinds = dict(zip(parts, parts[len(parts) // 2 :], strict=False))
+    if all(
+        type(name) is str and (type(kind) is str or (kind in (int, float) and name not in categorical))
+        for name, kind in kinds.items()
+    ):
+        return _checked({name: kind if type(kind) is str else 1 for name, kind in kinds.items()}, categorical)
+    return None
 
 
-def _checked(context: Any, categorical: frozenset[str]) -> Described:
+def _with_numbers(like: _Context, given: dict[str, Any]) -> _Context | None:
+    """None if one is not sound."""
+    context, values = _Context(like), [1.0] * (len(like) + 1)
+    for at, (name, value) in enumerate(given.items()):
+        if type(value) is not str:
+            if not abs(value) < _LARGEST:
+                return None
+            context[name] = values[at] = float(value)
+    ((fewer, _), (keys, _)), numbers = like.hashed, np.array(values)
+    context.hashed = (fewer, numbers[:-1]), (keys, numbers)
+    return context
+
+
+def _checked(context: Any, categorical: frozenset[str]) -> _Context:
     if not isinstance(context, dict | Mapping):
         raise EventError(f"the context must be a mapping from names to values, not {brief(context)}")
     try:
@@ -102,14 +127,15 @@ def check_contexts(contexts: Any, count: int, catalogue: Catalogue) -> list[Desc
 def locate(catalogue: Catalogue, items: Sequence[Shown]) -> Located:
     """Any items, known or not."""
     item_rows = np.array([catalogue.ids.find(item.id) for item in items], np.int64)
-    if any(item.features for item in items):
+    if [item for item in items if item.features]:
         sparse = catalogue.peek_many(items)[1]
         return Located(sparse, np.arange(len(items)), item_rows)
     return locate_rows(catalogue, item_rows)
 
 
 def locate_rows(catalogue: Catalogue, item_rows: np.ndarray) -> Located:
-    return Located(catalogue.features.sparse, catalogue.variants["current"][item_rows], item_rows)
+    rows = catalogue.variants["current"][item_rows].astype(np.int64)
+    return Located(catalogue.features.sparse, rows, item_rows)
 
 
 class ContextEffects:

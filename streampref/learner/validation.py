@@ -10,18 +10,15 @@ from streampref.choices.estimator import ChoiceEstimator
 from streampref.core.checks import check_features, check_id
 from streampref.core.errors import EventError
 from streampref.events import (
-    Choice,
     Event,
-    Interaction,
     ItemUpdate,
     Merge,
     Page,
     Pick,
     Ranking,
-    Rating,
     UserUpdate,
 )
-from streampref.events.batch import INTERACTION, OTHER, PAIR, RATING, Batch
+from streampref.events.batch import INTERACTION, OTHER, PAIR, RATING, REJECTED, Batch
 
 if TYPE_CHECKING:
     from streampref.learner.learner import Learner
@@ -32,6 +29,26 @@ MAX_RATING = 1e12
 
 def reject_invalid(batch: Batch, learner: "Learner") -> None:
     """Turn each event that an estimator would refuse into a rejection."""
+    _reject_in_columns(batch, learner)
+    if not len(rows := batch.rows(OTHER)):
+        return
+    others = batch[rows]  # a copy, in which answers without their contexts are columns too
+    contexts, whole = others.take_contexts(), others.rows(OTHER)
+    _reject_in_columns(others, learner)
+    for check, values in (
+        (lambda event: check_other(event, learner), zip(whole.tolist(), others.a[whole], strict=True)),
+        (learner.recommender.check_context, contexts.items()),
+    ):
+        for row, value in values:
+            try:
+                check(value)
+            except EventError as error:
+                others.reject(row, error)
+    for row in others.rows(REJECTED).tolist():
+        batch.reject(rows[row], others.a[row])
+
+
+def _reject_in_columns(batch: Batch, learner: "Learner") -> None:
     choices, ratings, recommender = learner.choices, learner.ratings, learner.recommender
     _sift(
         batch, batch.rows(INTERACTION), lambda rows: recommender.check_interactions(*batch.interactions(rows))
@@ -39,11 +56,6 @@ def reject_invalid(batch: Batch, learner: "Learner") -> None:
     _sift(batch, batch.rows(PAIR), lambda rows: choices.check_pairs(*batch.pairs(rows)))
     _sift(batch, batch.rows(RATING), lambda rows: ratings.check_ratings(*batch.ratings(rows)))
     _sift(batch, batch.rows(RATING), lambda rows: check_size(largest(batch.values[rows])))
-    for row in batch.rows(OTHER).tolist():
-        try:
-            check_other(batch.a[row], learner)
-        except EventError as error:
-            batch.reject(row, error)
 
 
 def largest(ratings: np.ndarray) -> float:
@@ -56,24 +68,14 @@ def check_size(rating: float) -> None:
 
 
 def check_other(event: Event, learner: "Learner") -> None:
-    """Check an event that a batch holds whole."""
-    choices, recommender = learner.choices, learner.recommender
-    if isinstance(event, Choice | Rating | Pick | Ranking) and event.context is not None:
-        recommender.check_context(event.context)
+    """Check an event that a batch holds whole, but for its context."""
     match event:
         case Pick() | Ranking():
-            check_order(event, choices)
+            check_order(event, learner.choices)
             return
-        case Choice():
-            choices.check_pairs([event.user], [event.a], [event.b], [1], [event.weight])
-        case Rating():
-            learner.ratings.check_ratings([event.user], [event.item], [event.rating], [event.weight])
-            check_size(event.rating)
-        case Interaction():
-            recommender.check_interactions([event.user], [event.item], [event.kind], [event.weight])
-            recommender.check_context(event.context)
         case Page():
-            recommender.check_page(event.user, event.shown, event.clicked, event.weight, event.context)
+            learner.recommender.check_page(event.user, event.shown, event.clicked, event.weight)
+            return
         case ItemUpdate():
             check_id(event.item, "item")
         case _:

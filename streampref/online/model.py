@@ -126,6 +126,7 @@ class Model(ABC):
                 at += 1
         return out
 
+    @changes
     def _teach_context(
         self,
         context: Described,
@@ -138,9 +139,11 @@ class Model(ABC):
     ) -> None:
         """Once an answer that began at the clock `start` is learned, and its user and items have rows."""
         registry, (pulls, informations) = self.registry, slopes
-        item_rows = np.array([registry.items.find(item.id) for item in items], np.int64)
-        where, row = located._replace(item_rows=item_rows), registry.users.find(user)
-        registry.context.teach(context, *where, pulls, informations, row, weight, (start, registry.clock))
+        sparse, rows, item_rows = located
+        if not all(item_rows.tolist()):
+            item_rows = np.array([registry.items.find(item.id) for item in items], np.int64)
+        row, times = registry.users.find(user), (start, registry.clock)
+        registry.context.teach(context, sparse, rows, item_rows, pulls, informations, row, weight, times)
 
     def _lookahead(self) -> int:
         room = max(min(self.registry.users.room, self.registry.items.room), 0)

@@ -19,7 +19,7 @@ from streampref.ratings import priors, queries, sharing
 from streampref.ratings.context import RatingContext, Shifted
 from streampref.ratings.kernels.learn import learn_many, learn_one
 from streampref.ratings.kernels.predict import predict_one
-from streampref.ratings.layout import NO_FEATURES, Layout
+from streampref.ratings.layout import Layout
 from streampref.ratings.refresh.schedule import Schedule
 
 
@@ -86,13 +86,15 @@ class RatingModel(Model):
     def question(self, user: int, item: Shown, context: Described) -> queries.Question:
         question = queries.Question(self.layout, user, item)
         if context:
-            question.mean, question.deviation, *_ = self.context.forecasts(context, item, [user])[0]
+            question.mean, question.deviation, *_ = self.context.forecast(
+                context, self.context.locate(item), user
+            )
         return question
 
     def predict_in_context(self, user: int, item: Shown, context: Described) -> float:
         if not context:
             return self.predict_shown(user, item)
-        return self._decided(user, item, self.context.forecasts(context, item, [user])[0])
+        return self._decided(user, item, self.context.forecast(context, self.context.locate(item), user))
 
     def _decided(self, user: int, item: Shown, forecast: Shifted) -> float:
         if self.means:
@@ -139,18 +141,19 @@ class RatingModel(Model):
             rule.learn(item_row, question.levels, values, value, weight)
         return predictions or means
 
-    @changes
     def learn_in_context(
         self, user: Id | None, items: Sequence[Shown], value: Any, weight: float, context: Described
     ) -> Any:
-        rows, start = [self.registry.users.find(user), NOBODY], self.registry.clock
-        own, _ = forecasts = self.context.forecasts(context, items[0], rows)
-        predictions = tuple(map(self._decided, rows, [items[0]] * 2, forecasts))
+        (item,), row, start = items, self.registry.users.find(user), self.registry.clock
+        pooled = self.context.forecast(context, found := self.context.locate(item), NOBODY)
+        own = self.context.forecast(context, found, row, value if weight else math.nan)
+        predictions = self._decided(row, item, own), self._decided(NOBODY, item, pooled)
         if weight:
-            self.learn_shown(user, items, value, weight)
-            slopes = self.context.slopes(own, value)
-            self._teach_context(context, own.located, slopes, user, items, weight, start)
-            self.context.calibrate(own, value)
+            if item.features or not self.learn_known(user, item.id, value, weight):
+                self.learn_shown(user, items, value, weight)
+            self._teach_context(
+                context, found[1], ([own.pull], [own.information]), user, items, weight, start
+            )
         return predictions
 
     def _learn_rows(self, *columns: np.ndarray) -> None:
@@ -198,7 +201,7 @@ class RatingModel(Model):
         return ((scores - scale["centre"]) / (scale["spread"] or 1)).clip(-3, 3)
 
     def as_scores(self, shifts: np.ndarray, user: int, item_rows: np.ndarray) -> np.ndarray:
-        return shifts * self.context.scores(user, item_rows, NO_FEATURES, shifts)[1]
+        return shifts * self.context.units(user, item_rows)
 
     def to_state(self) -> State:
         return super().to_state() | {"context": self.context.to_state()}

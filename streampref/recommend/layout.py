@@ -7,6 +7,7 @@ import numpy as np
 from streampref.core.arrays import best_first, with_room
 from streampref.core.codec import Float32, Float64, Int32, load, require, require_within
 from streampref.core.jit import BoundArrays
+from streampref.core.jit.joined import Joined
 from streampref.core.jit.simd import aligned_zeros
 from streampref.core.limits import MAX_ALTERNATIVES
 from streampref.core.refresher import RESERVE
@@ -27,9 +28,8 @@ from streampref.recommend.kernels.arrays import (
     Factors,
     RecommendArrays,
     Scratch,
-    blank_slots,
 )
-from streampref.recommend.kernels.events import Parts
+from streampref.recommend.kernels.events import Parts, with_scratch
 from streampref.recommend.pages import Pages, SavedPages
 
 _ORDERED = priors.MOST_TRIED + priors.POOL
@@ -78,7 +78,7 @@ class Layout:
         factors = Factors(np.zeros(1, np.int32), none, np.ones(WIDTH, np.float32))
         self.fitted = Fitted(np.zeros(1, np.float32), factors, 0, empty_encoder(), 0, none[[0, 0]])
         self.blend, self.pages, self.effects = first_blend(), Pages(), registry.context
-        self._parts: BoundArrays[Parts] | None = None
+        self._parts = Joined(with_scratch)
         touched = priors.PAST * priors.LIST_SIZES[-1] + 1
         arrays = RecommendArrays(
             log=self.history.log,
@@ -107,13 +107,8 @@ class Layout:
 
     def parts(self, context_values: int) -> BoundArrays[Parts]:
         """For `kernels.events`, with room to learn a context of so many values."""
-        arrays, pages, parts = self.bound.arrays, self.pages.arrays, self._parts
         effects = self.effects.with_room(context_values).arrays
-        if not (parts and (old := parts.arrays)[0] is arrays and old[1] is pages and old[2] is effects):
-            items, variants = np.zeros((2, MAX_ALTERNATIVES), np.int64)
-            scratch = blank_slots(items), variants, np.zeros((2, 1 + priors.CONTRASTS))
-            parts = self._parts = BoundArrays(Parts(arrays, pages, effects, *scratch))
-        return parts
+        return self._parts.of(self.bound.arrays, self.pages.arrays, effects)
 
     @property
     def arrays(self) -> RecommendArrays:

@@ -1,37 +1,86 @@
-"""Predictions that a context has shifted."""
+"""Predictions that a context has shifted.
+
+The users' filters learn as if there were no context, so they take its effects for noise. A shifted
+prediction's deviation is therefore narrowed, by the share of the squared errors that the shifts leave.
+"""
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from streampref.core.jit import kernel
+from streampref.core.jit import kernel, subkernel
+from streampref.items.context_kernels import Located, shift
+from streampref.items.context_tables import ContextArrays
 from streampref.items.store import Sparse
 from streampref.ratings.kernels.arrays import RatingArrays
 from streampref.ratings.kernels.filter import load_filter
-from streampref.ratings.kernels.predict import locate, on_scale, predicted
+from streampref.ratings.kernels.predict import distribution, locate, on_scale, predicted
+
+_LARGEST_ERROR = 4.0
+"""In deviations."""
+_ERRORS_INERTIA, _ERRORS_SPAN = 20.0, 1000.0
+
+
+class InContext(NamedTuple):
+    ratings: RatingArrays
+    effects: ContextArrays
+    errors: np.ndarray  # (2,) fading sums of squares, with the shifts and without
+    shifts: np.ndarray  # (1, 2) scratch
 
 
 @kernel
-def score_shifted(
-    arrays: RatingArrays,
-    user: int,
-    items: np.ndarray,
-    unseen: Sparse,
-    shifts: np.ndarray,
-    clip: bool,
-    out: np.ndarray,
-) -> None:
-    """`score_many` for one user, with shifts (n,) in standard deviations of the ratings.
+def _shifted(
+    arrays: RatingArrays, user: int, item: int, unseen: Sparse, row: int, by: float, clip: bool
+) -> tuple[float, float]:
+    """A rating that is shifted `by` standard deviations of the ratings, and its change for a shift of one."""
+    owner, parent = locate(arrays, user, item, unseen, row)
+    filters, slot = arrays.filters, load_filter(arrays.filters, owner, True)
+    fields, tag, subject = filters.scale.fields[0], filters.tags[slot], filters.subjects[parent]
+    centre = on_scale(fields, tag, subject, 0.0, False)
+    unit = on_scale(fields, tag, subject, 1.0, False) - centre
+    plain = (predicted(arrays, owner, slot, filters.vector, parent, False) - centre) / unit if unit else 0.0
+    return on_scale(fields, tag, subject, plain + by, clip), unit
 
-    out (2, n) is overwritten with the ratings, and with each one's change for a shift of one.
-    """
-    filters, last, slot = arrays.filters, -1, 0
+
+@kernel
+def write_units(arrays: RatingArrays, user: int, items: np.ndarray, unseen: Sparse, out: np.ndarray) -> None:
+    """out (n,) gets each rating's change for a shift of one."""
     for index in range(len(items)):
-        owner, parent = locate(arrays, user, items[index], unseen, index)
-        if owner != last:
-            last, slot = owner, load_filter(filters, owner, True)
-        fields, tag, subject = filters.scale.fields[0], filters.tags[slot], filters.subjects[parent]
-        centre = on_scale(fields, tag, subject, 0.0, False)
-        unit = on_scale(fields, tag, subject, 1.0, False) - centre
-        plain = (
-            (predicted(arrays, owner, slot, filters.vector, parent, False) - centre) / unit if unit else 0.0
-        )
-        out[0, index], out[1, index] = on_scale(fields, tag, subject, plain + shifts[index], clip), unit
+        out[index] = _shifted(arrays, user, items[index], unseen, index, 0.0, False)[1]
+
+
+@subkernel
+def _bounded(error: float) -> float:
+    return min(max(error, -_LARGEST_ERROR), _LARGEST_ERROR)
+
+
+@kernel
+def forecast_shifted(
+    parts: InContext,
+    user: int,
+    item: int,
+    located: Located,
+    keys: np.ndarray,
+    values: np.ndarray,
+    rating: float,
+) -> tuple[float, float, float, float, float]:
+    """The mean and the deviation, the mean without the context, and the rating's pull and information.
+
+    `item` is as `locate` takes it, with `located.sparse`. A `rating` teaches the errors, unless it is NaN.
+    """
+    arrays, errors, shifts = parts.ratings, parts.errors, parts.shifts
+    shifts[:] = 0
+    shift(parts.effects, keys, values, user, located, located.rows[:0], shifts)
+    plain, plain_deviation, _, _ = distribution(arrays, user, item, located.sparse)
+    mean, unit = _shifted(arrays, user, item, located.sparse, 0, shifts[0, 0], True)
+    deviation = plain_deviation * math.sqrt((errors[0] + _ERRORS_INERTIA) / (errors[1] + _ERRORS_INERTIA))
+    if not (shifts[0, 0] and unit):
+        mean, deviation = plain, plain_deviation
+    if math.isnan(rating) or not deviation > 0:
+        return mean, deviation, plain, 0.0, 0.0
+    for at, guess in enumerate((mean, plain)):
+        if mean != plain:
+            errors[at] += _bounded((rating - guess) / plain_deviation) ** 2 - errors[at] / _ERRORS_SPAN
+    scale = unit / deviation
+    return mean, deviation, plain, scale * _bounded((rating - mean) / deviation), scale * scale

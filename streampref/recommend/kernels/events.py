@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streampref.core.jit import kernel, subkernel
+from streampref.core.limits import MAX_ALTERNATIVES
 from streampref.items.context_kernels import Located, shift, teach
 from streampref.items.context_tables import ContextArrays
 from streampref.items.store import Sparse
-from streampref.recommend.kernels.arrays import RecommendArrays, Slots
+from streampref.recommend.kernels.arrays import RecommendArrays, Slots, blank_slots
 from streampref.recommend.kernels.cues import read_user, write_cues
 from streampref.recommend.kernels.learn import meet, see_page
 from streampref.recommend.kernels.pages import DAMPING, PULL, WON, PageArrays, learn_page, predict_page
@@ -23,6 +24,11 @@ class Parts(NamedTuple):
     slots: Slots  # scratch, as long as the longest page
     variants: np.ndarray  # as long
     slopes: np.ndarray  # (2, 1 + CONTRASTS)
+
+
+def with_scratch(recommend: RecommendArrays, pages: PageArrays, effects: ContextArrays) -> Parts:
+    items, variants = np.zeros((2, MAX_ALTERNATIVES), np.int64)
+    return Parts(recommend, pages, effects, blank_slots(items), variants, np.zeros((2, 1 + CONTRASTS)))
 
 
 @subkernel
