@@ -34,7 +34,7 @@ BARS = (
     Bar("Kafka: choices, picks and pages", ("pair", "pick", "page"), ("kafka",), 2),
     Bar("Interactions", ("interaction",), ("learner",), 2),
     Bar("Pages", ("page",), ("learner",), 2),
-    Bar("Items from a table", ("item",), ("csv",), 500_000, "rate"),
+    Bar("Items from a table", ("item",), ("frame", "csv"), 500_000, "rate"),
     Bar("`produce`", ("pair", "pick"), ("produce",), 0.8),
     Bar("A predictions topic", ("pair",), ("predictions",), 0.8),
     Bar("A `Learner` that also recommends", ("pair", "pick", "rating"), ("recommending",), 0.75),

@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from simulate.online import knowing
+from simulate.speed import layouts
 from simulate.speed.rivals import Rival
 from simulate.speed.timing import Cost, cost_of
-from simulate.speed.workloads import Workload
+from simulate.speed.workloads import UPDATES, Workload
 from streampref import HPref, Learner, PolynomialRater, Recommender
 from streampref.simulation.shop import Event
 
@@ -62,8 +62,12 @@ _CALLS: dict[str, tuple[type, Callable[[Any, Event], Any]]] = {
 
 
 def _cost(workload: Workload, make: Callable[[], Any], step: Callable[[Any, Any], Any], inputs: Any) -> Cost:
+    catalogue = layouts.catalogue(workload)
+
     def work() -> None:
-        model = knowing(make(), workload.catalogue)
+        model = make()
+        if workload.catalogue:
+            model.update_items(catalogue)
         for one in inputs:
             step(model, one)
 
@@ -75,7 +79,11 @@ def one_call(workload: Workload) -> Cost:
 
 
 def frames(workload: Workload) -> Cost:
-    """River's calls on data frames, which take pairs and ratings."""
+    """River's calls on data frames, which take pairs and ratings; or one table of features."""
+    if workload.kind in UPDATES:
+        return _cost(
+            workload, Learner, getattr(Learner, f"update_{workload.kind}s"), layouts.table(workload)[:1]
+        )
     frame, rated = pd.DataFrame(workload.events).drop(columns="type"), workload.kind == "rating"
     labels = frame.pop("rating") if rated else frame.pop("choice") == "a"
 

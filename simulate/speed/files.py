@@ -11,11 +11,10 @@ from functools import partial
 from pathlib import Path
 
 import msgspec
-import pandas as pd
 from click.testing import CliRunner
 
 from simulate import peers
-from simulate.speed.layouts import table
+from simulate.speed.layouts import catalogue, table
 from simulate.speed.rivals import Rival
 from simulate.speed.timing import Cost, cost_of
 from simulate.speed.workloads import UPDATES, Workload
@@ -48,7 +47,7 @@ def write(workload: Workload, suffix: str, folder: Path) -> list[object]:
             options, file = [f"--{workload.kind}s", file], folder / "first.jsonl"
             file.write_bytes(msgspec.json.encode(workload.events[0]) + b"\n")
     if workload.catalogue:
-        pd.DataFrame.from_dict(workload.catalogue, "index").to_csv(folder / "items.csv", index_label="item")
+        catalogue(workload).to_csv(folder / "items.csv", index=False)
         options += ["--items", folder / "items.csv"]
     return [file, *options]
 

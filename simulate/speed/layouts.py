@@ -14,6 +14,10 @@ def has_table(workload: Workload) -> bool:
     return workload.form != "inline" or workload.kind not in ("rating", "interaction", "ranking")
 
 
+def catalogue(workload: Workload) -> pd.DataFrame:
+    return pd.DataFrame([{"item": item, **features} for item, features in workload.catalogue.items()])
+
+
 def _cells(item: Any, column: str = "item", suffix: str = "") -> dict[str, Any]:
     if not isinstance(item, dict):
         return {column: item}

@@ -24,7 +24,7 @@ def applies(way: str, workload: Workload) -> bool:
             and workload.kind in ("pair", "pick", "rating")
         )
     if way == "frame":
-        return workload.kind in ("pair", "rating")
+        return workload.kind in ("pair", "rating", *UPDATES)
     return way not in ("csv", "parquet") or layouts.has_table(workload)
 
 

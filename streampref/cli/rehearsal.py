@@ -29,7 +29,7 @@ def _rehearse() -> None:
 
     learner = Learner()
     learner.defer_recommending()
-    learner.process_many(simulate("ratings", events=200))
+    learner.process_many(simulate("ratings", events=200, show_features=False))
     learner.rank("u0")
     model = HPref()
     for item in range(3):

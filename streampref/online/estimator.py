@@ -28,7 +28,7 @@ from streampref.online.format1 import upgraded
 from streampref.online.frames import Frame
 from streampref.online.guard import Saved, locked
 from streampref.online.model import Model, are_ids
-from streampref.online.updating import check_item_updates
+from streampref.online.updating import check_item_updates, check_update_table
 
 
 class Estimator(Saved, base.Estimator):
@@ -91,6 +91,11 @@ class Estimator(Saved, base.Estimator):
         A new item is available, and without `available` an item stays as it was.
         """
         self._model.update_items(check_item_updates([id], [features], [available]))
+
+    @locked
+    def update_items(self, table: Any) -> None:
+        """`update_item` for each row of a data frame, as in `Learner.update_items`."""
+        self._model.update_items(check_update_table(table, "item"))
 
     @locked
     def forget_user(self, user: Id) -> None:

@@ -45,6 +45,8 @@ if TYPE_CHECKING:
 
 _CENTRES = {"user": Layout, "item": ItemCentredLayout}
 
+_EXACT = 2**53
+
 
 class PolynomialRater(Estimator, base.Regressor):
     """Each user's polynomial over a cache of item factors, learned one rating at a time.
@@ -164,13 +166,17 @@ class PolynomialRater(Estimator, base.Regressor):
             raise _malformed(x) from None
         if user is None and len(x) > 1:
             self._check_anonymous(x)
-        self.process_rating(user, item, y, w, x.get("context"))
+        usual = type(y) is float and y - y == 0 and type(w) is float and w == 1.0 and "context" not in x
+        if not (usual and self._model.learn_known(user, item, y, w)):
+            self.process_rating(user, item, y, w, x.get("context"))
 
     def process_rating(
         self, user: Any, item: Any, rating: float, weight: float = 1.0, context: Features | None = None
     ) -> tuple[float, float]:
         """Predict a rating, then learn it. Returns the prediction, and the one for an unknown user."""
-        if type(rating) is not float or rating - rating:
+        if type(rating) is int and -_EXACT < rating < _EXACT:
+            rating = float(rating)
+        elif type(rating) is not float or rating - rating:
             rating = check_number(rating, "rating")
         if type(weight) is not float or not 0 <= weight <= MAX_WEIGHT:
             weight = checks.check_weight(weight)
