@@ -136,3 +136,14 @@ def test_a_bad_update_in_a_run_is_rejected_alone():
     events = [{"type": "item", "item": at, "features": {"x": {} if at == 1 else at}} for at in range(3)]
     assert [isinstance(one, EventError) for one in learner.process_leniently(events)] == [False, True, False]
     assert (learner.choices.items(), learner.events) == ([0, 2], 2)
+
+
+def test_an_estimator_takes_a_table_as_its_rows_in_turn():
+    whole, single, rows = HPref(), HPref(), [{"item": "eel", "price": 2.0}, {"item": "egg", "price": 1.0}]
+    whole.update_items(pd.DataFrame(rows))
+    for row in rows:
+        single.update_item(row["item"], {"price": row["price"]})
+    for model in (whole, single):
+        model.learn_one({"user": "ann", "a": "egg", "b": "eel"}, True)
+    assert whole.rank("ann", scores=True) == single.rank("ann", scores=True)
+    assert whole.feature_names() == {"price"}

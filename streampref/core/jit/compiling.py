@@ -22,14 +22,10 @@ CHECKED = INTERPRETED or os.environ.get("STREAMPREF_CHECKED") == "1"
 
 
 try:
-    from numba.core.cpu import CPUTargetOptions
-
     from streampref.core.jit.dispatching import Kernel, knows_its_hooks
     from streampref.core.jit.linking import Callee
 
-    PRIVATE_HOOKS = {"_nrt", "no_cfunc_wrapper", "no_cpython_wrapper"} <= set(
-        dir(CPUTargetOptions)
-    ) and knows_its_hooks()
+    PRIVATE_HOOKS = knows_its_hooks()
     """Whether this numba still has the undocumented parts that those use. Without them all is slower."""
 except (ImportError, AttributeError):
     PRIVATE_HOOKS = False

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from llvmlite import binding, ir
-from numba.core import caching, cgutils, codegen, compiler, registry
+from numba.core import caching, cgutils, codegen, compiler, cpu, registry
 
 from streampref.core.jit.linking import Callee, Flags
 from streampref.core.jit.references import by_reference
@@ -25,11 +25,8 @@ _LOADERS: dict[str, Callable[[], Any]] = {}
 def knows_its_hooks() -> bool:
     """Whether numba still has what is replaced or called here and in `linking`."""
     hooks = {
-        codegen.JITCodeLibrary: (
-            "_finalize_final_module",
-            "_get_module_for_linking",
-            "get_defined_functions",
-        ),
+        cpu.CPUTargetOptions: ("_nrt", "no_cfunc_wrapper", "no_cpython_wrapper"),
+        codegen.JITCodeLibrary: ("_finalize_final_module", "_get_module_for_linking"),
         caching.FunctionCache: ("_load_overload", "_guard_against_spurious_io_errors"),
         compiler.Compiler: ("compile_extra",),
         compiler.Flags(): ("_values", "no_compile"),
@@ -62,10 +59,8 @@ class _Pipeline(compiler.Compiler):
         # The tuples that Python passes are given an address once, on entry.
         arguments = zip(inspect.signature(function).parameters, state.args, strict=True)
         state.locals = {name: by_reference(kind) for name, kind in arguments if by_reference(kind) != kind}
-        state.flags, state.library = (
-            Flags(state.flags),
-            _MachineCode(state.targetctx.codegen(), function.__name__),
-        )
+        state.flags = Flags(state.flags)
+        state.library = _MachineCode(state.targetctx.codegen(), function.__name__)
         state.library.takes_tuples = bool(state.locals)
         state.library.enable_object_caching()
         compiled = super().compile_extra(function)
@@ -85,9 +80,8 @@ class _Shared(Callee):
 
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             calls, result = context.call_conv, signature.return_type
-            function = cgutils.get_or_insert_function(
-                builder.module, calls.get_function_type(result, kinds), name
-            )
+            kind = calls.get_function_type(result, kinds)
+            function = cgutils.get_or_insert_function(builder.module, kind, name)
             calls.decorate_function(function, [str(at) for at in range(len(kinds))], kinds, noalias=True)
             status, value = calls.call_function(builder, function, result, kinds, arguments)
             with cgutils.if_unlikely(builder, status.is_error):
@@ -129,9 +123,8 @@ class Kernel(registry.CPUDispatcher):
     """numba's dispatcher to Python, and a `Callee` to other kernels."""
 
     def __init__(self, function: Callable[..., Any], options: dict[str, Any], called: str) -> None:
-        self._callee = (_Shared if called == "shared" else Callee)(
-            function, options | {"forceinline": called == "inlined"}
-        )
+        kind = _Shared if called == "shared" else Callee
+        self._callee = kind(function, options | {"forceinline": called == "inlined"})
         super().__init__(function, {}, options | {"nopython": True}, _Pipeline)
 
     @property
