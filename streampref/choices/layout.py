@@ -149,9 +149,9 @@ class Layout:
     def redescribe_user(self, row: int) -> None:
         self.bound.call(uncache, row)
 
-    def redescribe_items(self, rows: list[int]) -> None:
+    def redescribe_items(self, rows: np.ndarray) -> None:
         computed = self.arrays.items.computed
-        if any(computed[row] for row in rows):
+        if np.count_nonzero(computed[rows]):
             computed[rows] = False
             self._uncache()
 

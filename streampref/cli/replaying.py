@@ -5,7 +5,7 @@ import signal
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -298,7 +298,8 @@ class Replay:
         elif plan:
             with self._open(source) as file:
                 plan.require_same_rows(file)
-                for batch, verdicts in plan.sift(self._tracked(file, file.batches())):
+                batches = file.batches(replace(source.options, extras=False))
+                for batch, verdicts in plan.sift(self._tracked(file, batches)):
                     rejections.known += int((verdicts != NEW).sum())
                     if (verdicts == AGAIN).any():
                         self._erase_again(batch[verdicts == AGAIN])

@@ -1,5 +1,6 @@
 """JSON Lines: one event a line."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import compress
 from typing import Any
@@ -38,7 +39,8 @@ def read_json_lines(blocks: Iterable[bytes], options: ReadOptions) -> Iterator[B
             cells = Column.of_texts(map(cell_text, compress(found, readable.tolist())))
             batch.categories[readable] = cells.spread([categories_in(text, by) for text in cells.texts])
         if options.extras:
-            batch.extras[readable] = [_extras(texts[row], events[row]) for row in np.flatnonzero(readable)]
+            kept = readable.tolist()
+            batch.extras[readable] = _extras(list(compress(texts, kept)), list(compress(events, kept)))
         yield batch
 
 
@@ -60,15 +62,22 @@ def _in_context(event: Any, name: str) -> Any:
     return (getattr(event, "context", None) or {}).get(name.removeprefix(CONTEXT))
 
 
-def _extras(text: bytes, event: Any) -> str:
-    own = event.__struct_fields__
-    return CELL_SEPARATOR.join(
-        [
-            str(value, errors="replace").strip('" ')
-            for name, value in raw_fields(text).items()
-            if name == "timestamp" or (name != "type" and name not in own)
+def _extras(texts: list[bytes], events: list[Any]) -> np.ndarray:
+    """A column at a time, among the lines that have the same type and fields."""
+    extras, records = np.full(len(texts), "", object), list(map(raw_fields, texts))
+    rows_by_form: dict[Any, list[int]] = defaultdict(list)
+    for row, form in enumerate(zip(map(type, events), map(tuple, records), strict=True)):
+        rows_by_form[form].append(row)
+    for (kind, names), rows in rows_by_form.items():
+        own = {"type", *kind.__struct_fields__} - {"timestamp"}
+        cells = [
+            [str(records[row][name], "utf-8", "replace").strip('" ') for row in rows]
+            for name in names
+            if name not in own
         ]
-    )
+        if cells:
+            extras[rows] = objects(map(CELL_SEPARATOR.join, zip(*cells, strict=True)), len(rows))
+    return extras
 
 
 def _field(texts: Iterable[bytes], name: str) -> Iterator[Any]:

@@ -16,23 +16,11 @@ if TYPE_CHECKING:
 NONE_KEY, POOL_KEY = "\0none", "\0unnamed"
 """Item rows that are no user's item: "none of these", and that of all items without an id."""
 NO_DELAYS = _NO_IDS = np.zeros(0, np.int64)
+_FEW = 8
 
 
 class Admission:
     """One kernel's way through some items. It has overwritten `rows[:at]` with its results."""
-
-    __slots__ = (
-        "_catalogue",
-        "_features",
-        "_fresh",
-        "_new",
-        "_words",
-        "at",
-        "cursor",
-        "rewritten",
-        "rows",
-        "taken",
-    )
 
     def __init__(
         self,
@@ -46,7 +34,7 @@ class Admission:
         self._catalogue, self._features, self._words = catalogue, features, words
         self.at, self.cursor, self.taken, self._fresh = 0, cursor, 0, _NO_IDS
         self._new: list[Any] = []  # the ids that have no row yet
-        self.rewritten: list[int] = []
+        self.rewritten = _NO_IDS  # the rows whose features `update_items` has filled in
         catalogue.current.release(ids)
         rows = list(map(catalogue.ids.rows.get, ids, repeat(NOBODY)))
         if NOBODY in rows and ids.count(None) < len(ids):
@@ -58,7 +46,8 @@ class Admission:
         """With `~k` for the `k`-th new id."""
         known, new = self._catalogue.ids.rows, self._new
         if (
-            not any(rows)
+            len(ids) > _FEW
+            and not any(rows)
             and len({*ids, None, NONE_KEY, POOL_KEY}) == len(ids) + 3
             and {*map(type, ids)} == {str}
         ):
@@ -87,8 +76,9 @@ class Admission:
                 ids.take_unnamed(taken)
                 if self._new:
                     self._name_new_rows()
-            if kernel is update_items:
-                self.rewritten += bound.arrays.rewritten[: bound.arrays.counts[1]].tolist()
+            if kernel is update_items and (filled := bound.arrays.counts.item(1)):
+                rows = bound.arrays.rewritten[:filled].copy()
+                self.rewritten = np.append(self.rewritten, rows) if len(self.rewritten) else rows
             if status in (DONE, DUE):
                 return status == DUE
             if status == UNTRACED:
@@ -99,9 +89,8 @@ class Admission:
 
     def _name_new_rows(self) -> None:
         """Those of the new ids that have been given rows since the last call. They come first."""
-        ids, stop = self._catalogue.ids, int(np.count_nonzero(self._fresh > 0))
-        start = len(self._fresh) - len(self._new)
-        rows = self._fresh[start:stop]
-        ids.name(rows.tolist(), self._new[: len(rows)])
-        ids.exempt += len(rows) - int(np.count_nonzero(self._catalogue.variants["named"][rows]))
-        del self._new[: len(rows)]
+        ids, rows = self._catalogue.ids, self._fresh[len(self._fresh) - len(self._new) :]
+        named = (rows if rows.item(-1) > 0 else rows[rows > 0]).tolist()
+        new, self._new = self._new[: len(named)], self._new[len(named) :]
+        ids.name(named, new)
+        ids.exempt += (NONE_KEY in new) + (POOL_KEY in new)

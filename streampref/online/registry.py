@@ -36,7 +36,7 @@ class Observer(Protocol):
 
     def redescribe_user(self, row: int) -> None: ...
 
-    def redescribe_items(self, rows: list[int]) -> None: ...
+    def redescribe_items(self, rows: np.ndarray) -> None: ...
 
     def join_users(self, source: int, target: int) -> None:
         """The target has just been given the source's events."""
@@ -175,9 +175,9 @@ class Registry:
             pool.reserve(len(words) // 3)
             pool.name(features.labels())
         while at < len(features):
-            if catalogue.room < MOST_ROWS:
+            if (room := catalogue.room) < MOST_ROWS:
                 self._make_room_for([Shown(updates.ids[at], features[at])], updating=True)
-            run = slice(at, at := at + max(catalogue.room // MOST_ROWS, 1))
+            run = slice(at, at := at + max(room // MOST_ROWS, 1))
             admission = Admission(catalogue, updates.ids[run], features[run], words, cursor)
             spans = np.zeros(len(admission.rows), SPAN) if pool.shared is None else pool.shared[run]
             while admission.advance(update_items, self.clock, updates.available[run], spans):
@@ -190,9 +190,9 @@ class Registry:
 
     def _redescribe(self, admission: Admission) -> None:
         self._observer.follow()
-        if admission.rewritten:
+        if len(admission.rewritten):
             self._observer.redescribe_items(admission.rewritten)
-            admission.rewritten = []
+            admission.rewritten = admission.rewritten[:0]
 
     def _restate(self, feature: str, change: Change) -> None:
         """Put a feature's past values in its new unit. Standardised, they stay as they were."""

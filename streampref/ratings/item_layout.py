@@ -30,7 +30,7 @@ class ItemCentredLayout(Layout):
         return NO_FEATURES, self.user_features.sparse
 
     def redescribe_user(self, row: int) -> None:
-        self._redescribe_subjects(np.array([row]))
+        self._redescribe_subjects(np.array([row], np.int64))
 
     def erase_ratings(self, user: int) -> None:
         self._erase(self._events["subject"] == user)

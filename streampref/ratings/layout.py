@@ -8,7 +8,7 @@ from streampref.core.arrays import grown
 from streampref.core.codec import Float32, Int64, load, require, require_within
 from streampref.core.history import USER, Log, trim_user
 from streampref.core.ids import NOBODY
-from streampref.core.jit import BoundArrays
+from streampref.core.jit import BoundArrays, kernel
 from streampref.core.jit.simd import LANES, aligned_zeros, padded
 from streampref.core.types import State
 from streampref.items.features import Encoder, empty_encoder
@@ -60,6 +60,15 @@ class SavedLayout(NamedTuple):
     moves: Annotated[Int64, "2, 2"]
     item_histories: Annotated[np.ndarray, USER]  # empty unless items own the ratings
     rule: Weighted | None
+
+
+@kernel
+def _redescribe(arrays: RatingArrays, rows: np.ndarray) -> None:
+    """Have the vectors of those subjects assigned again that have no rating, and are no mere variants."""
+    for row in rows:
+        subject = arrays.filters.subjects[row]
+        if subject.count == 0 and (arrays.filters.by_item or arrays.variants[row].item_row == row):
+            subject.parent, subject.shift = NOBODY, subject.offset
 
 
 class Layout:
@@ -184,16 +193,13 @@ class Layout:
     def redescribe_user(self, row: int) -> None:
         uncache(self.arrays.filters.tags, row)
 
-    def redescribe_items(self, rows: list[int]) -> None:
+    def redescribe_items(self, rows: np.ndarray) -> None:
         """New features count at once, or from the next refresh if histories depend on the old vector."""
         if not self.by_item:
-            places = np.array(rows)
-            self._redescribe_subjects(places[self.catalogue.variants["item_row"][places] == places])
+            self._redescribe_subjects(rows)
 
     def _redescribe_subjects(self, rows: np.ndarray) -> None:
-        subjects = self.arrays.filters.subjects
-        rows = rows[subjects["count"][rows] == 0]
-        subjects["parent"][rows], subjects["shift"][rows] = NOBODY, subjects["offset"][rows]
+        self.bound.call(_redescribe, rows)
 
     def join_users(self, source: int, target: int) -> None:
         self._uncache(np.array([target]))

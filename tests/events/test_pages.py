@@ -1,6 +1,8 @@
+import io
 import json
 from unittest.mock import patch
 
+import pandas as pd
 import pytest
 
 from streampref import SourceError
@@ -117,3 +119,34 @@ def test_lone_impressions_are_not_joined_into_pages(faults):
 def test_a_page_that_a_rolling_export_has_cut_is_left_out(events):
     fault, page = events(HEADER + "".join(rows(2)[1:]))
     assert ("first positions" in str(fault), len(page.shown)) == (True, 3)
+
+
+def listed(form, **columns):
+    frame, file = pd.DataFrame(columns), io.BytesIO()
+    if form == "parquet":
+        frame.to_parquet(file)
+    elif form == "json":
+        frame.to_json(file, orient="records", lines=True)
+    else:
+        frame.map(lambda cell: json.dumps(cell) if isinstance(cell, list) else cell).to_csv(file, index=False)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("form", ["parquet", "json", "csv"])
+@pytest.mark.parametrize(
+    "clicked", [[[8], [], None], [[0, 1], [0], None], [[False, True], [False], None], [8, None, None]]
+)
+def test_a_row_may_hold_a_whole_page_as_lists(events, form, clicked):
+    shown, devices = [[7, 8], [9], [7, 9]], {"context.device": ["phone", None, None]}
+    assert events(listed(form, user_id=["ann", "bob", None], shown=shown, clicked=clicked, **devices)) == [
+        Page(user="ann", shown=["7", "8"], clicked=["8"], context={"device": "phone"}),
+        Page(user="bob", shown=["9"]),
+        Page(shown=["7", "9"]),
+    ]
+
+
+def test_pages_as_lists_need_lists_of_ids(read, faults):
+    content = listed("json", slate=[["a", "b"], None, ["a", None], ["b"]], clicked=[["a"], ["a"], [], []])
+    assert faults(content) == {2: "shown is empty", 3: "shown is not a list of ids, or has an empty one"}
+    with pytest.raises(SourceError, match="must hold each page's ids as a list"):
+        read("user,shown,clicked\nann,\"['a', 'b']\",a\nbob,a b,b\n")

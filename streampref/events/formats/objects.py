@@ -1,11 +1,15 @@
 """JSON objects without a `type`, whose fields are a table's columns."""
 
 import json
+import operator
+import pickle
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from contextlib import suppress
+from itertools import chain, compress, repeat
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from streampref.core.errors import EventError, SourceError
@@ -14,12 +18,13 @@ from streampref.events.options import ReadOptions
 from streampref.events.tables.header import Line
 from streampref.events.tables.header_line import find_header
 from streampref.events.tables.names import CONTEXT
-from streampref.events.tables.rows import Column, Rows, cell_text
+from streampref.events.tables.rows import Column, Rows
 from streampref.events.tables.table import Dialect, Spool
 from streampref.events.text import require_text
 
 _MOST_FIELDS = 2 * MAX_FEATURES
 _BETWEEN_OBJECTS = re.compile(r"[\s,\[\]]*")
+_decode = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 class Objects:
@@ -32,29 +37,46 @@ class Objects:
         self._spool, first_line = spool, 1
         for block in blocks:
             require_text(block, options.encoding, first_line)
-            records, broken, texts = {}, {}, block.split(b"\n")[:-1]
-            for line, text in enumerate(texts, first_line):
-                if (record := as_object(text)) is not None:
-                    records[line] = {name: cell_text(value) for name, value in _flat(record).items()}
-                    fields |= records[line]
-                elif text.strip():
-                    broken[line] = EventError(
-                        f"the line is not a JSON object of at most {MAX_EVENT_BYTES:,} bytes"
-                    )
+            texts = block.split(b"\n")[:-1]
+            records, lines, broken = _objects_in(texts, first_line)
+            if any(map(operator.contains, records, repeat("context"))):
+                records = list(map(_flat, records))
+            names = dict.fromkeys(chain.from_iterable(dict.fromkeys(map(tuple, records))))
+            fields |= names
             if len(fields) > _MOST_FIELDS:
                 raise SourceError(f"the objects have more than {_MOST_FIELDS:,} different fields")
             first_line += len(texts)
-            spool.add((records, broken))
+            # Each column is pickled alone, so that only those that are used are read back.
+            cells = {name: pickle.dumps(_column_of(records, name)) for name in names}
+            spool.add((cells, lines, broken))
         self._fields = list(fields)
         self.header = find_header([Line(1, self._fields)], options)
 
     def blocks(self, positions: list[int]) -> Iterator[Rows]:
-        for records, broken in self._spool:
+        for cells, lines, broken in self._spool:
+            empty = Column([""], np.zeros(len(lines), np.int32))
+            names = {at: self._fields[at] for at in positions}
             columns = {
-                at: Column.of_texts(one.get(self._fields[at], "") for one in records.values())
-                for at in positions
+                at: pickle.loads(cells[name]) if name in cells else empty for at, name in names.items()
             }
-            yield Rows(columns, np.array(list(records), int), broken)
+            yield Rows(columns, lines, broken)
+
+
+def _objects_in(texts: list[bytes], first_line: int) -> tuple[list[Any], np.ndarray, dict[int, EventError]]:
+    """The objects, their lines, and the other lines that are not empty."""
+    lines = np.arange(first_line, first_line + len(texts))
+    with suppress(ValueError, RecursionError):
+        if max(map(len, texts), default=0) <= MAX_EVENT_BYTES:
+            return list(map(_decode, texts)), lines, {}
+    records = list(map(as_object, texts))
+    kept = np.array([record is not None for record in records], bool)
+    reason = f"the line is not a JSON object of at most {MAX_EVENT_BYTES:,} bytes"
+    broken = {line: EventError(reason) for line in lines[~kept].tolist() if texts[line - first_line].strip()}
+    return list(compress(records, kept.tolist())), lines[kept], broken
+
+
+def _column_of(records: list[dict[str, Any]], name: str) -> Column:
+    return Column.of_values(list(map(dict.get, records, repeat(name))))
 
 
 def _flat(record: dict[str, Any]) -> dict[str, Any]:

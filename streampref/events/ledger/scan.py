@@ -17,7 +17,7 @@ import msgspec
 import numpy as np
 
 from streampref.core.types import Id
-from streampref.events.batch import CELL_SEPARATOR, INTERACTION, OTHER, PAIR, REJECTED, Batch
+from streampref.events.batch import CELL_SEPARATOR, INTERACTION, OTHER, PAIR, REJECTED, Batch, objects
 from streampref.events.files import EventFile
 from streampref.events.ledger.hashing import checksums, mix
 from streampref.events.schema import Interaction, Page
@@ -28,6 +28,8 @@ ANY_KIND = ANSWER | ITEM | USER | FORGET | MERGE
 _KINDS = {"item": ITEM, "user": USER, "forget": FORGET, "merge": MERGE}
 _ROWS_STUDIED = 100
 _DIGITS_OF_A_TIME = 9
+_NESTING = frozenset([dict, list])
+_encode_lines = msgspec.json.Encoder(order="sorted").encode_lines
 
 
 @dataclass
@@ -110,7 +112,7 @@ def scan(file: EventFile) -> Scan:
         answers = kinds == ANSWER
         elaborate = (batch.kinds == OTHER) | (batch.weights != 1) | (features != 0)
         result.simple = result.simple and not elaborate[answers & known_to_format_1].any()
-        features[list(contexts)] ^= checksums(list(map(_text, contexts.values())))
+        features[list(contexts)] ^= checksums(_texts(list(contexts.values())))
         feature_names |= {CONTEXT + name for name in set().union(*contexts.values())}
         cells = batch.extras[answers].tolist() if file.options.extras else [""] * answers.sum()
         if column is None and cells:
@@ -162,52 +164,64 @@ def _split_events(batch: Batch, result: Scan) -> tuple[np.ndarray, np.ndarray, s
     What remains of an event replaces it in the batch, with its users in the columns `users` and `b`.
     """
     kinds, features = np.full(len(batch), ANSWER, np.uint8), np.zeros(len(batch), np.uint32)
-    names: set[str] = set()
-    rows = batch.rows(OTHER)
-    if dict in {*map(type, batch.a.tolist()), *map(type, batch.b.tolist())}:
-        rows = np.arange(len(batch))
-    for row in rows.tolist():
-        shown: list[dict[str, Any]] = []
-        if batch.kinds[row] == OTHER:
-            fields = msgspec.to_builtins(batch.a[row])
-            fields.pop("timestamp", None)
-            kinds[row] = _KINDS.get(fields["type"], ANSWER)
-            batch.users[row], batch.b[row] = fields.pop("user", None), fields.pop("old", None)
-            batch.weights[row] = fields.pop("weight", 1.0)
-            if kinds[row] == FORGET:
-                result.forgotten.append(batch.users[row])
-            if among := fields.get("among"):  # Sorting a table reorders the rows of each task too.
-                fields["among"] = sorted(among, key=lambda item: _text(_ids(item, [])))
-            if fields.get("chosen") in fields.get("among", ()):
-                fields["chosen"] = fields["among"].index(fields["chosen"])
-            if kinds[row] == ANSWER:
-                fields = {name: _ids(value, shown) for name, value in fields.items()}
-            batch.a[row] = _text(fields)
-        else:
-            batch.a[row], batch.b[row] = _ids(batch.a[row], shown), _ids(batch.b[row], shown)
-        if shown:
-            features[row] = zlib.crc32(_text(shown).encode())
-            names = names or {name for item in shown for name in item}
-    return kinds, features, names
+    events, others = batch.a.tolist(), batch.b.tolist()
+    rows = batch.rows(OTHER).tolist()
+    shown: dict[int, list[dict[str, Any]]] = {}
+    if dict in {*map(type, events), *map(type, others)}:
+        for row in np.flatnonzero(batch.kinds != OTHER).tolist():
+            own = shown[row] = []
+            events[row], others[row] = _ids(events[row], own), _ids(others[row], own)
+    elif not rows:
+        return kinds, features, set()
+    parts = msgspec.to_builtins([events[row] for row in rows])
+    kinds[rows] = [_KINDS.get(fields["type"], ANSWER) for fields in parts]
+    batch.users[rows] = objects([fields.pop("user", None) for fields in parts], len(rows))
+    batch.weights[rows] = [fields.pop("weight", 1.0) for fields in parts]
+    result.forgotten += batch.users[kinds == FORGET].tolist()
+    for row, fields in zip(rows, parts, strict=True):
+        fields.pop("timestamp", None)
+        others[row] = fields.pop("old", None)
+        if fields["type"] not in _KINDS and (own := _take_features(fields)):
+            shown[row] = own
+    batch.a, batch.b = objects(events, len(batch)), objects(others, len(batch))
+    batch.a[rows] = objects(_texts(parts), len(rows))
+    rows = [row for row in shown if shown[row]]
+    features[rows] = checksums(_texts([shown[row] for row in rows]))
+    return kinds, features, {name for item in shown[min(rows)] for name in item} if rows else set()
+
+
+def _take_features(fields: dict[str, Any]) -> list[dict[str, Any]]:
+    """Leave each item of an answer as its id, and return those that had features."""
+    if among := fields.get("among"):  # Sorting a table reorders the rows of each task too.
+        among = fields["among"] = sorted(among, key=str if dict not in map(type, among) else _id_text)
+        if fields.get("chosen") in among:
+            fields["chosen"] = among.index(fields["chosen"])
+    shown: list[dict[str, Any]] = []
+    for name, value in fields.items():
+        if type(value) is dict or (type(value) is list and not _NESTING.isdisjoint(map(type, value))):
+            fields[name] = _ids(value, shown)
+    return shown
+
+
+def _id_text(item: Any) -> str:
+    id_ = item.get("id") if type(item) is dict else item
+    return repr(id_).removesuffix(".0") if type(id_) is float else str(id_)
 
 
 def _ids(value: Any, shown: list[dict[str, Any]]) -> Any:
     """The value with each item as its id. Their features go to `shown`."""
-    if isinstance(value, list):
-        return [_ids(part, shown) for part in value]
-    if isinstance(value, dict):
+    if type(value) is dict:
         shown.append(value)
         return value.get("id")
-    return value
+    return [_ids(part, shown) for part in value] if type(value) is list else value
 
 
-def _text(value: Any) -> str:
+def _texts(values: list[Any]) -> list[str]:
     """The same for 7, 7.0 and "7", and for any order of an object's fields."""
-    if isinstance(value, dict):
-        return "{" + ",".join([f"{name}:{_text(value[name])}" for name in sorted(value)]) + "}"
-    if isinstance(value, list):
-        return "[" + ",".join(map(_text, value)) + "]"
-    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    text = _encode_lines(values).decode()
+    for end in ",]}":
+        text = text.replace(".0" + end, end)
+    return text.replace('"', "").split("\n")[:-1]
 
 
 def _cell(extras: str, column: int) -> str:
@@ -219,7 +233,7 @@ def _choose_column(texts: list[str], feature_names: set[str], result: Scan) -> i
     columns = [[_cell(text, at) for text in texts] for at in range(texts[0].count(CELL_SEPARATOR) + 1)]
     best = max(columns, key=lambda cells: (not _counts(cells), len(set(cells)) > 1, _digits(cells[0])))
     shape = re.sub(r"[^\W_]+", "0", best[0]) if _digits(best[0]) else ""
-    result.form = zlib.crc32(_text([shape, *sorted(feature_names)]).encode()) & 0xFFFE | _counts(best)
+    result.form = zlib.crc32(_texts([[shape, *sorted(feature_names)]])[0].encode()) & 0xFFFE | _counts(best)
     enough = len(best) > 2 or _digits(best[0]) >= _DIGITS_OF_A_TIME
     result.identified = bool(shape) and enough and len(set(best)) >= 0.9 * len(best)
     return columns.index(best)

@@ -5,11 +5,13 @@ from streampref.events.tables.features import asked_for
 from streampref.events.tables.header import no_header
 from streampref.events.tables.interactions import Interactions
 from streampref.events.tables.layouts import Descriptions, Ratings, Votes, Winners
+from streampref.events.tables.listed_pages import ListedPages
 from streampref.events.tables.names import label
 from streampref.events.tables.pages import Pages
+from streampref.events.tables.rankings import Rankings
 from streampref.events.tables.reader import Reader
 from streampref.events.tables.sides import paired_columns, wide_columns
-from streampref.events.tables.surveys import Rankings, changes
+from streampref.events.tables.surveys import changes
 from streampref.events.tables.table import Source, Spool, Table
 from streampref.events.tables.tasks import CHOSEN, Tasks
 from streampref.events.tables.wide import WideTasks
@@ -24,6 +26,8 @@ def choose_reader(source: Source, options: ReadOptions, spool: Spool) -> Reader:
         return _WITHOUT_FEATURES[header.layout](Table(source, options, spool, ()))
     if header.layout == "interactions":
         return Interactions(Table(source, options, spool, () if options.interactions else header.untitled()))
+    if "shown" in header.roles:
+        return ListedPages(Table(source, options, spool, ()))
     if header.layout == "pages":
         return Pages(Table(source, options, spool, asked_for(header, options).values()))
     if header.layout == "votes":

@@ -18,6 +18,7 @@ CLICK_NAMES = {
     "kind": "eventtype eventname event actiontype action interactiontype interaction activity "
     "behaviortype behaviourtype behavior behaviour type",
     "page": _with_ids("request slate search srch serp pageview impression list query") + " qid taskid task",
+    "shown": "impressions slate items itemids",
     "position": "pos slot rank",
     "viewed": "isview isviewed watched played",
     "clicked": "click isclick isclicked clickbool",

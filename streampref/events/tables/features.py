@@ -140,12 +140,14 @@ def study_features(
 
 def read_features(features: list[Feature], rows: Rows, ids: np.ndarray) -> np.ndarray:
     """Each item as its id, its features, both, or its fault. `ids` has a column for each item of a row."""
+    if not features:
+        return np.where(ids.astype(bool), ids, objects([{}]))
     faults: dict[int, EventError] = {}
     names = ["id", *(feature.name for feature in features)]
     records = _records(names, [ids.ravel(), *(feature.values(rows, faults) for feature in features)])
-    items = objects(
-        (record.get("id", record) if len(record) == 1 else record for record in records), ids.size
-    )
+    items = objects(records, ids.size)
+    for at in np.flatnonzero(np.fromiter(map(len, records), int, ids.size) == 1).tolist():
+        items[at] = records[at].get("id", records[at])
     items[list(faults)] = objects(faults.values())
     return items.reshape(ids.shape)
 

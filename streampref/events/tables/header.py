@@ -30,6 +30,7 @@ LAYOUTS = (
     ("tasks", ("task", "chosen"), _TASKS),
     ("pages", ("page", "item", "clicked"), ("user", "position", "weight")),
     ("pages", ("position", "item", "clicked"), ("user", "weight")),
+    ("pages", ("shown", "clicked"), ("user", "page", "weight")),
     ("ratings", ("item", "rating"), ("user", "weight")),
     ("rankings", ("rank", "item"), ("user", "task", "id", "weight")),
     ("tasks", ("chosen",), _TASKS),
@@ -99,6 +100,9 @@ def fit_answers(line: Line, options: ReadOptions, layouts: Sequence[tuple], *loo
     header, fitting = unassigned(line, options), []
     for layout, needed, optional in layouts:
         more = (*_own_names(layout), *loose)
+        # Beside an item, `shown` is a flag or a count.
+        if "shown" in needed and find_roles(header, ["item"], *more):
+            continue
         if len(find_roles(header, needed, *more)) == len(needed):
             fitting.append((layout, find_roles(header, (*needed, *optional), *more)))
     best = max(fitting, key=lambda fit: len(header.said & {*fit[1].values()}), default=None)

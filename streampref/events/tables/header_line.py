@@ -22,7 +22,7 @@ from streampref.events.tables.header import (
 from streampref.events.tables.names import GUESSES, is_index
 
 HEADER_LINES = 100
-_ALSO_FEATURES = {"available", "weight", "id", "kind", "page", "position", *FLAGS}
+_ALSO_FEATURES = {"available", "weight", "id", "kind", "page", "position", "shown", *FLAGS}
 
 
 def find_header(lines: Sequence[Line], options: ReadOptions) -> Header:

@@ -12,7 +12,7 @@ from streampref.events.tables.features import Feature, Position, read_features, 
 from streampref.events.tables.header import columns_option
 from streampref.events.tables.labels import BLANK, DROP, NEITHER, UNKNOWN, Labels, yes_or_no
 from streampref.events.tables.names import NAMES, is_identifier, is_index, label, plain
-from streampref.events.tables.reader import Reader, fill, reject_where
+from streampref.events.tables.reader import Reader, fill, reject_faults, reject_where
 from streampref.events.tables.rows import Rows
 from streampref.events.tables.sides import paired_columns
 from streampref.events.tables.table import MOST_DISTINCT
@@ -80,9 +80,7 @@ class Votes(Reader):
         a, b = (rows[at].cells() for at in self._items)
         if self.features:
             items = read_features(self.features, rows, np.stack([a, b], axis=1))
-            for (row, _), item in np.ndenumerate(items):
-                if isinstance(item, EventError):
-                    batch.reject(row, item)
+            reject_faults(batch, items)
             a, b = items.T
         batch.b = b
         return fill(batch, a)[codes != DROP] if DROP in codes else fill(batch, a)

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from streampref.core.errors import EventError, SourceError
-from streampref.events.batch import Batch, NoAnswerError, objects
+from streampref.events.batch import Batch, NoAnswerError
 from streampref.events.schema import Event, Page
 from streampref.events.tables.features import asked_for, read_features, study_features
 from streampref.events.tables.header import columns_option
 from streampref.events.tables.labels import DROP, YES_NO, Labels
-from streampref.events.tables.reader import reject_where
+from streampref.events.tables.reader import reject_faults, reject_where
 from streampref.events.tables.rows import Rows
-from streampref.events.tables.surveys import Alternative, Survey
+from streampref.events.tables.surveys import NO_QUESTION, Alternative, Block, Plain, Survey, counts_in
 
 _PAGES_REMEMBERED = 50_000
 _PAGES_TO_KNOW_THE_SIZE = 10
@@ -48,11 +48,34 @@ class Pages(Survey):
         positions = self.numbers(batch, rows, "position") if "position" in self.roles else rows.lines
         reject_where(batch, np.isnan(positions), "position is empty")
         items = read_features(self.features, rows, ids.cells()) if self.features else ids.cells()
-        for row, item in enumerate(items) if self.features else ():
-            if isinstance(item, EventError):
-                batch.reject(row, item)
-        answers = objects(zip(positions.tolist(), clicks.tolist(), strict=True), len(rows))
-        return items, answers, np.ones(len(rows), bool)
+        if self.features:
+            reject_faults(batch, items)
+        return items, np.column_stack([positions, clicks]), np.ones(len(rows), bool)
+
+    def starts(self, block: Block, rows: Rows, question: list[Alternative]) -> np.ndarray:
+        """Under one page's id, rows that differ in their user are never plain."""
+        if "page" in self.roles:
+            return rows[self.roles["page"]].changes(None)
+        return rows[self.roles.get("user")].changes(None) | ~(np.diff(block.answer[:, 0], prepend=0) > 0)
+
+    def order(self, block: Block, rows: Rows) -> np.ndarray:
+        return block.answer[:, 0]
+
+    def are_plain(self, block: Block, bounds: np.ndarray) -> np.ndarray:
+        positions, clicks = block.answer.T
+        repeats = np.diff(positions, prepend=0) == 0
+        repeats[bounds[:-1]] = False
+        top, foot = positions[bounds[:-1]], positions[bounds[1:] - 1]
+        whole = ("page" in self.roles) | ((top <= 1) & (foot - top < np.diff(bounds)))
+        return whole & (counts_in(repeats | (clicks == DROP), bounds) == 0)
+
+    def plain_events(self, block: Block, bounds: np.ndarray, items: list[list[Any]]) -> list[Any]:
+        rows = np.flatnonzero(block.answer[:, 1] == 1)
+        clicked, ends = block.item[rows].tolist(), rows.searchsorted(bounds).tolist()
+        return [
+            Page(shown=shown, clicked=clicked[start:stop])
+            for shown, start, stop in zip(items, ends, ends[1:], strict=False)
+        ]
 
     def continues(self, question: list[Alternative], row: Alternative) -> bool:
         first = question[0]
@@ -83,10 +106,10 @@ class Pages(Survey):
         shown = [row.item for row in rows]
         return Page(shown=shown, clicked=[row.item for row in rows if row.answer[1] == 1])
 
-    def entries(self) -> Iterator[tuple[int, Any, Alternative | None]]:
+    def entries(self) -> Iterator[Any]:
         """Any rows are a possible page, so only the other pages can show that one is not whole."""
         seen, after_damage = _Seen(), False
-        for (rows, broken), (following, _) in pairwise(chain(self.questions(), [([], {})])):
+        for (rows, broken, plain), (following, _, _) in pairwise(chain(self.questions(), [NO_QUESTION])):
             damage = [line for line, error in broken.items() if not isinstance(error, NoAnswerError)]
             if rows:
                 short = len(rows) < max(seen.longest, len(following))
@@ -95,6 +118,7 @@ class Pages(Survey):
                     entry = self._part(rows, following, seen) or entry
                 yield from [(line, entry, rows[0])] if entry else []
             yield from ((line, error, None) for line, error in broken.items())
+            yield from [self._without_parts(plain, seen)] if plain else []
             after_damage = not rows or max(damage, default=0) > rows[-1].line
 
     def _part(
@@ -109,11 +133,20 @@ class Pages(Survey):
             )
         if placed and not seen.pages and _is_end_of(rows, following):
             return NoAnswerError("the first page lacks its first positions")
-        # An id may be used again, as a page's number is, but the page then begins at the top again.
-        if seen.add((rows[0].user, rows[0].task), top, len(rows)) != top and "page" in self.roles:
-            title = self.header.titles[self.roles["page"]]
-            return EventError(f"the rows of one page must be consecutive; sort the table by {title!r}")
-        return None
+        (apart,) = seen.add([(rows[0].user, rows[0].task)], [top], [len(rows)])
+        return self._came_apart() if apart and "page" in self.roles else None
+
+    def _without_parts(self, plain: Plain, seen: "_Seen") -> Batch:
+        firsts, rows = plain.bounds[:-1], plain.rows
+        keys = list(zip(rows.user[firsts].tolist(), rows.task[firsts].tolist(), strict=True))
+        apart = seen.add(keys, rows.answer[firsts, 0].tolist(), np.diff(plain.bounds).tolist())
+        for row in np.flatnonzero(apart).tolist() if "page" in self.roles else ():
+            plain.batch.reject(row, self._came_apart())
+        return plain.batch
+
+    def _came_apart(self) -> EventError:
+        title = self.header.titles[self.roles["page"]]
+        return EventError(f"the rows of one page must be consecutive; sort the table by {title!r}")
 
 
 class _Seen:
@@ -125,14 +158,20 @@ class _Seen:
         self._first: dict[object, float] = {}
         self._latest: dict[object, float] = {}
 
-    def add(self, key: object, top: float, size: int) -> float:
-        """Gives the top position that the page had when it was first seen."""
-        self.pages += 1
-        self._shortest, self.longest = min(self._shortest, size), max(self.longest, size)
-        if len(self._latest) > _PAGES_REMEMBERED:
-            self._latest.clear()
-        early = key in self._first or len(self._first) < _PAGES_REMEMBERED
-        return (self._first if early else self._latest).setdefault(key, top)
+    def add(self, keys: list[Any], tops: list[float], sizes: list[int]) -> list[bool]:
+        """Whether each of these pages had another top position when it was first seen.
+
+        An id may be used again, as a page's number is, but the page then begins at the top again.
+        """
+        self.pages += len(keys)
+        self._shortest, self.longest = min(self._shortest, *sizes), max(self.longest, *sizes)
+        first, latest, apart = self._first, self._latest, []
+        for key, top in zip(keys, tops, strict=True):
+            if len(latest) > _PAGES_REMEMBERED:
+                latest.clear()
+            early = len(first) < _PAGES_REMEMBERED or key in first
+            apart.append((first if early else latest).setdefault(key, top) != top)
+        return apart
 
     def are_all_longer(self, size: int) -> bool:
         return self.pages >= _PAGES_TO_KNOW_THE_SIZE and size < self._shortest

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial, reduce
+from itertools import repeat
 
 import numpy as np
 
@@ -158,6 +159,17 @@ def reject_where(
     kind = NoAnswerError if unanswered else EventError
     for row in np.flatnonzero(bad).tolist():
         batch.reject(row, kind(reason(row) if callable(reason) else reason))
+
+
+def are_faults(items: np.ndarray) -> np.ndarray:
+    faults = map(isinstance, items.ravel().tolist(), repeat(EventError))
+    return np.fromiter(faults, bool, items.size).reshape(items.shape)
+
+
+def reject_faults(batch: Batch, items: np.ndarray) -> None:
+    """`items` has one for each row, or several."""
+    for place in np.argwhere(are_faults(items)).tolist():
+        batch.reject(place[0], items[tuple(place)])
 
 
 def fill(batch: Batch, entries: Iterable[object]) -> Batch:

@@ -24,6 +24,8 @@ _as_json = msgspec.json.Encoder(decimal_format="number").encode
 
 def cell_text(value: Any) -> str:
     """A typed cell as text. Whole numbers have no point or exponent, since they may be ids."""
+    if type(value) is str and value.isascii():
+        return value.strip()
     if value is None or value != value:
         return ""
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
@@ -66,6 +68,17 @@ class Column:
         return cls(list(codes), rows)
 
     @classmethod
+    def of_values(cls, values: list[Any]) -> Self:
+        """From typed cells."""
+        kinds = {*map(type, values)} - {type(None)}
+        if not (kinds <= {str, bool} or kinds <= {str, int, float}):  # 1 equals True, and a list has no hash
+            return cls.of_texts(map(cell_text, values))
+        distinct = dict.fromkeys(values)
+        places = dict(zip(distinct, range(len(distinct)), strict=True))
+        codes = np.fromiter(map(places.__getitem__, values), np.int32, len(values))
+        return cls(list(map(str if kinds == {int} and None not in places else cell_text, distinct)), codes)
+
+    @classmethod
     def side_by_side(cls, columns: Sequence[Self]) -> Self:
         """The cells of several columns, row by row."""
         starts = np.cumsum([0, *(len(column.texts) for column in columns[:-1])])
@@ -95,6 +108,13 @@ class Column:
     def counts(self) -> np.ndarray:
         """How many rows hold each of `texts`. Some may be in no row."""
         return np.bincount(self.codes, minlength=len(self.texts))
+
+    def changes(self, above: object) -> np.ndarray:
+        """Whether each cell differs from the one above it."""
+        codes = self.codes
+        if len({*self.texts}) < len(self.texts):
+            codes = Column.of_texts(self.texts).codes[codes]
+        return np.append(self[0] != above, codes[1:] != codes[:-1])
 
     def codes_in_order(self) -> list[int]:
         """Those that some row has, as they first come."""

@@ -98,7 +98,10 @@ class Table:
         for word, line in list(self._totals.items()):
             if line <= (max(0, last_line - _FOOTER_LINES) if word in foot_only else 0):
                 del self._totals[word]
-        self.require_flat(self.header.roles.values())
+        roles = self.header.roles
+        listed = [roles["shown"], roles["clicked"]] if "shown" in roles else []
+        self.require_flat(listed, but_for_lists=True)
+        self.require_flat({*roles.values()}.difference(listed))
 
     def _repeats_header(self, rows: Rows, used: list[int]) -> np.ndarray:
         """As in files that were joined. The first cell may have a byte-order mark."""
@@ -173,18 +176,19 @@ class Table:
         pandas writes 1 and 2 as 1.0 and 2.0 once their column has had a gap, so a log may have both.
         What Excel rounds is lost.
         """
-        whole, floats = True, False
+        floats = False
         for rows in self.blocks(positions):
             for at, column in rows.columns.items():
                 text = "\n".join(column.texts)
-                whole = whole and all(map(_WHOLE_ID.fullmatch, column.present()))
                 floats = floats or ".0" in text
                 if "E+" in text and (rounded := _ROUNDED_ID.search(text)):
                     raise SourceError(
                         f"{self.header.titles[at]!r} has the id {rounded[0]}, which a spreadsheet has "
                         "rounded, so that different ids look the same; save that column as text"
                     )
-        self.float_ids |= {at for at in positions if whole and floats and at is not None}
+        columns = (column for rows in self.blocks(positions) for column in rows.columns.values())
+        if floats and all(all(map(_WHOLE_ID.fullmatch, column.present())) for column in columns):
+            self.float_ids |= {at for at in positions if at is not None}
 
     def tally(self, position: int) -> Counter[str]:
         """How often a column holds each text."""

@@ -14,7 +14,7 @@ from streampref.events.tables.labels import BLANK, DROP, UNKNOWN, YES_NO, Labels
 from streampref.events.tables.names import is_identifier, label
 from streampref.events.tables.reader import reject_where
 from streampref.events.tables.rows import Rows
-from streampref.events.tables.surveys import Alternative, Survey, changes
+from streampref.events.tables.surveys import Alternative, Block, Survey, changes, counts_in
 
 NO, YES, WORST = range(3)
 CHOSEN = YES_NO | {"best": "yes", "most": "yes", "-1": "worst", "worst": "worst", "least": "worst"}
@@ -104,6 +104,28 @@ class Tasks(Survey):
         reject_where(batch, shown == UNKNOWN, lambda row: f"available is {flags[row]!r:.60}, not 1 or 0")
         return read_features(self.features, rows, rows[self._ids].cells()), answers, shown != 0
 
+    def order(self, block: Block, rows: Rows) -> np.ndarray | None:
+        if "position" not in self.roles:
+            return None
+        names = rows[self.roles["item"]]
+        places = {name: at for at, name in enumerate(sorted({*names.texts}, key=_by_position))}
+        return np.array(list(map(places.get, names.texts)))[names.codes]
+
+    def are_plain(self, block: Block, bounds: np.ndarray) -> np.ndarray:
+        best, worst, dropped = (counts_in(block.answer == code, bounds) for code in (YES, WORST, DROP))
+        none = (counts_in(block.answer != NO, bounds) == 0) & ("worst" not in self.roles)
+        return ((best == 1) & (worst <= 1) & (dropped == 0)) | none
+
+    def plain_events(self, block: Block, bounds: np.ndarray, items: list[list[Any]]) -> list[Any]:
+        marked = np.empty((2, len(items)), object)
+        for own, code in zip(marked, (YES, WORST), strict=True):
+            rows = np.flatnonzero(block.answer == code)
+            own[bounds.searchsorted(rows, "right") - 1] = block.item[rows]
+        return [
+            Pick(chosen=best, worst=worst, among=among)
+            for best, worst, among in zip(*marked.tolist(), items, strict=True)
+        ]
+
     def event(self, question: list[Alternative], damaged: bool) -> Event | None:
         answers = [row.answer for row in question if row.shown or row.answer > NO]
         if DROP in answers:
@@ -119,9 +141,13 @@ class Tasks(Survey):
         if len({row.weight for row in question if row.shown} - {1.0}) > 1:
             raise EventError("the rows of this task have different weights")
         if "position" in self.roles:  # The same task, however the table is sorted
-            question = sorted(question, key=lambda row: (len(row.name or ""), row.name or ""))
+            question = sorted(question, key=lambda row: _by_position(row.name or ""))
         places = {row.answer: at for at, row in enumerate(question)}
         return pick([row.item if row.shown else None for row in question], places.get(YES), places.get(WORST))
+
+
+def _by_position(name: str) -> tuple[int, str]:
+    return len(name), name
 
 
 def _numbers_rows(feature: Feature) -> bool:
@@ -138,7 +164,7 @@ def pick(items: list[Any], chosen: int | None, worst: int | None = None) -> Pick
     for item in items:
         if isinstance(item, EventError):
             raise item
-    if any(at is not None and not items[at] for at in (chosen, worst)):
+    best, last = None if chosen is None else items[chosen], None if worst is None else items[worst]
+    if not ((best or chosen is None) and (last or worst is None)):
         raise EventError("an alternative that was not available, or is empty, is marked as the answer")
-    best, last = (None if at is None else items[at] for at in (chosen, worst))
     return Pick(chosen=best, worst=last, among=list(filter(None, items)))

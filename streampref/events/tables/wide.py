@@ -1,5 +1,7 @@
 """Tasks in wide form, in which one row has the attributes of all the alternatives."""
 
+from typing import Any
+
 import numpy as np
 
 from streampref.core.errors import EventError
@@ -55,12 +57,16 @@ class WideTasks(Reader):
         # With no flag to say otherwise, an alternative whose cells are all empty was not shown.
         empty = (items == ids) & (available == BLANK) & by_title if self.features else False
         items[(available == 0) | empty] = None
-        events, places = np.empty(len(rows), object), np.transpose(answers).tolist()
-        for row, shown in enumerate(items.tolist()):
+        events, places = [], np.where(np.array(answers) >= 0, answers, None).tolist()  # type: ignore[call-overload]
+        fields = batch.users.tolist(), batch.stamps.tolist(), batch.weights.tolist()
+        for row, (shown, user, stamp, weight, *marked) in enumerate(
+            zip(items.tolist(), *fields, *places, strict=True)
+        ):
+            event: Any = None
             try:
-                event = events[row] = pick(shown, *(place if place >= 0 else None for place in places[row]))
-                event.user, event.timestamp = batch.users[row], batch.stamps[row]
-                event.weight = batch.weights.item(row)
+                event = pick(shown, *marked)
+                event.user, event.timestamp, event.weight = user, stamp, weight
             except EventError as error:
                 batch.reject(row, error)
+            events.append(event)
         return fill(batch, events)[answers[0] != DROP]
