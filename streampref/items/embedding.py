@@ -55,17 +55,24 @@ def embed_row(embedding: Embedding, sparse: Sparse, row: int, item_row: int, out
     """out (at least dims,) is overwritten."""
     encode_row(embedding.encoder, sparse, row, out)
     linear, smooth = len(embedding.encoder.base), embedding.smooth.shape[1]
+    point, block, marks, weights = out[:linear], out[linear:], embedding.landmarks, embedding.smooth
     for j in range(smooth):
-        out[linear + j] = 0
+        trend = 0.0
         for k in range(linear):
-            out[linear + j] -= out[k] * embedding.trend[k, j]
-    for mark in range(len(embedding.landmarks)):
-        distance = 0.0
+            trend -= point[k] * embedding.trend[k, j]
+        block[j] = trend
+    # Four landmarks at a time, so that their sums do not wait for each other.
+    for mark in range(0, len(marks), 4):
+        a, b, c, d = mark, min(mark + 1, len(marks) - 1), min(mark + 2, len(marks) - 1), min(mark + 3, len(marks) - 1)
+        to_a = to_b = to_c = to_d = 0.0
         for j in range(linear):
-            distance += (out[j] - embedding.landmarks[mark, j]) ** 2
-        closeness = math.exp(-0.5 * distance)
+            to_a, to_b = to_a + (point[j] - marks[a, j]) ** 2, to_b + (point[j] - marks[b, j]) ** 2
+            to_c, to_d = to_c + (point[j] - marks[c, j]) ** 2, to_d + (point[j] - marks[d, j]) ** 2
+        near_a, near_b = math.exp(-0.5 * to_a), math.exp(-0.5 * to_b) * (b > a)
+        near_c, near_d = math.exp(-0.5 * to_c) * (c > b), math.exp(-0.5 * to_d) * (d > c)
+        by_a, by_b, by_c, by_d = weights[a], weights[b], weights[c], weights[d]
         for j in range(smooth):
-            out[linear + j] += closeness * embedding.smooth[mark, j]
+            block[j] = block[j] + near_a * by_a[j] + near_b * by_b[j] + near_c * by_c[j] + near_d * by_d[j]
     place = place_in_table(embedding, item_row)
     for j in range(embedding.table.shape[1]):
         out[linear + smooth + j] = embedding.table[place, j]
