@@ -87,7 +87,8 @@ def check_alternatives(catalogue: Catalogue, items: Iterable[Item], role: str, l
     if set(map(type, listed)) in _PLAIN and len(distinct := set(listed)) == len(listed):
         return listed if catalogue.ids.rows.keys() >= distinct else list(checked_ids(listed, "item"))
     shown, seen = [catalogue.check(item) for item in listed], set()
-    for item in shown:
+    named = [str(item.id) for item in shown if item.id is not None]
+    for item in shown if len(set(named)) < len(named) else ():
         key = item.key()
         # Two alternatives with no id may well look the same.
         if item.id is not None and key in seen:

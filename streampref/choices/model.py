@@ -15,7 +15,7 @@ from streampref.choices.kernels.cache import HISTORY
 from streampref.choices.kernels.shifted import INFORMATION, OWN, POOLED, PULL
 from streampref.choices.layout import Layout
 from streampref.choices.queries.crowd import Dealer
-from streampref.choices.queries.posterior import Posterior, shares_of, whitened
+from streampref.choices.queries.posterior import Posterior, shares_of, whitened, whitened_rows
 from streampref.choices.refresh.schedule import Schedule
 from streampref.choices.results import Forecast
 from streampref.choices.votes.archive import Archive
@@ -89,7 +89,10 @@ class ChoiceModel(Model):
         bound, row, find = self.layout.bound, self.registry.users.find(user), self.registry.items.find
         self._predict = bound.entry(predict.predict_pair, 0, 0, 0)
         if a.features or b.features:
-            return bound.call(predict.predict_shown, row, *whitened(self.layout, (a, b), with_controls=True))
+            rows, sparse = self.registry.catalogue.peek_many((a, b))
+            if all(variants := rows[1].tolist()):
+                return self._predict(bound.handle, row, *variants)
+            return bound.call(predict.predict_shown, row, *whitened_rows(self.layout, sparse, rows[0], True))
         return self._predict(bound.handle, row, find(a.id), find(b.id))
 
     def predict_in_context(self, user: Id | None, a: Shown, b: Shown, context: Described) -> float:

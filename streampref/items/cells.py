@@ -90,10 +90,10 @@ def sort_cells(cells: np.ndarray, count: int) -> None:
 
 @subkernel
 def _mixed(word: int) -> int:
-    """The finalizer of SplitMix64."""
+    """The finalizer of SplitMix64. Unlike `*`, `np.multiply` wraps round without a warning if interpreted."""
     state = np.uint64(word)
-    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    state = np.multiply(state ^ (state >> np.uint64(30)), np.uint64(0xBF58476D1CE4E5B9))
+    state = np.multiply(state ^ (state >> np.uint64(27)), np.uint64(0x94D049BB133111EB))
     return np.uint64(state ^ (state >> np.uint64(31))).view(np.int64)  # type: ignore[return-value]
 
 

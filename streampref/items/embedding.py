@@ -61,9 +61,10 @@ def embed_row(embedding: Embedding, sparse: Sparse, row: int, item_row: int, out
         for k in range(linear):
             trend -= point[k] * embedding.trend[k, j]
         block[j] = trend
-    # Four landmarks at a time, so that their sums do not wait for each other.
+    # Four landmarks at a time, so that their sums do not wait for each other. Any past the last weigh 0.
+    last = len(marks) - 1
     for mark in range(0, len(marks), 4):
-        a, b, c, d = mark, min(mark + 1, len(marks) - 1), min(mark + 2, len(marks) - 1), min(mark + 3, len(marks) - 1)
+        a, b, c, d = mark, min(mark + 1, last), min(mark + 2, last), min(mark + 3, last)
         to_a = to_b = to_c = to_d = 0.0
         for j in range(linear):
             to_a, to_b = to_a + (point[j] - marks[a, j]) ** 2, to_b + (point[j] - marks[b, j]) ** 2

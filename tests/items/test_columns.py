@@ -10,6 +10,8 @@ import polars as pl
 import pytest
 
 from streampref import EventError, HPref, Learner, PolynomialRater
+from streampref.choices.kernels.predict import predict_shown
+from streampref.choices.queries.posterior import whitened
 
 
 def stream(count=900):
@@ -67,6 +69,11 @@ def test_an_item_that_comes_again_is_predicted_as_by_a_model_that_remembers_noth
             model = learner.choices if event["type"] == "choice" else learner.ratings
             predict = type(model).predict_proba_one if model is learner.choices else type(model).predict_one
             assert predict(model, event) == predict(copy.deepcopy(model), event)
+            if model is learner.choices:  # whose items may also be known variants, or not
+                items = [model._catalogue.check(event[side]) for side in "ab"]
+                layout, row = model._model.layout, model._user_row(event["user"])
+                unknown = layout.bound.call(predict_shown, row, *whitened(layout, items, with_controls=True))
+                assert predict(model, event)[True] == unknown
             short_ways += bool(model._catalogue.current.rows)
         learner.process(event)
     assert short_ways > 10
