@@ -8,7 +8,8 @@ import numpy as np
 
 from streampref.core.ids import NOBODY
 from streampref.core.types import Described
-from streampref.items.catalogue_kernels import DONE, DUE, MOST_ROWS, NAMED, UNTRACED, update_items
+from streampref.items.catalogue_kernels import DONE, DUE, MOST_ROWS, NAMED, UNTRACED
+from streampref.items.update_kernels import update_items
 
 if TYPE_CHECKING:
     from streampref.items.catalogue import Catalogue
@@ -37,7 +38,7 @@ class Admission:
         self.rewritten = _NO_IDS  # the rows whose features `update_items` has filled in
         catalogue.current.release(ids)
         rows = list(map(catalogue.ids.rows.get, ids, repeat(NOBODY)))
-        if NOBODY in rows and ids.count(None) < len(ids):
+        if NOBODY in rows and (ids[0] is not None or ids.count(None) < len(ids)):
             self.rows = self._numbered(ids, rows)
         else:
             self.rows = np.array(rows, np.int64)

@@ -1,4 +1,4 @@
-"""Kernels that find, add and update the catalogue's rows for packed items.
+"""Kernels that find and add the catalogue's rows for packed items.
 
 Each stops before an item for which Python must first make room or name a key, and after one that has given
 the watch something to judge. Their `rows` (items,) hold each item's row, 0 for one that has none, and `~k`
@@ -16,8 +16,6 @@ from streampref.items.cells import (
     are_named,
     has_room,
     hash_cells,
-    holds,
-    lacking,
     lay_over,
     length_of,
     put_cell,
@@ -26,7 +24,7 @@ from streampref.items.cells import (
     unpack,
     write_difference,
 )
-from streampref.items.store import Sparse, next_entry
+from streampref.items.store import next_entry
 from streampref.items.traces import TraceArrays, can_see, see, wants_repeats
 
 NAMED = -1
@@ -43,7 +41,7 @@ class CatalogueArrays(NamedTuple):
     by_key: np.ndarray  # a key table of rows, of which some have lost that key since
     controls: np.ndarray  # their features
     rewritten: np.ndarray  # (rows,) scratch: the rows whose features one call has filled in
-    counts: np.ndarray  # (4,) scratch: the rows that one call has taken, and filled in; see `_can_see`
+    counts: np.ndarray  # (4,) scratch: the rows that one call has taken, and filled in; see `is_traced`
 
 
 class Vacant(NamedTuple):
@@ -54,13 +52,13 @@ class Vacant(NamedTuple):
 
 
 @subkernel
-def _vacant_row(vacant: Vacant, ahead: int) -> int:
+def vacant_row(vacant: Vacant, ahead: int) -> int:
     return vacant.freed[ahead] if ahead < len(vacant.freed) else vacant.end + ahead - len(vacant.freed)
 
 
 @subkernel
-def _take_row(arrays: CatalogueArrays, vacant: Vacant, item_row: int, now: int) -> int:
-    row = _vacant_row(vacant, arrays.counts[0])
+def take_row(arrays: CatalogueArrays, vacant: Vacant, item_row: int, now: int) -> int:
+    row = vacant_row(vacant, arrays.counts[0])
     record = arrays.variants[row]
     record.born, record.last_seen, record.item_row, record.current = now, now, item_row or row, row
     arrays.counts[0] += 1
@@ -68,38 +66,38 @@ def _take_row(arrays: CatalogueArrays, vacant: Vacant, item_row: int, now: int) 
 
 
 @subkernel
-def _item_row(arrays: CatalogueArrays, vacant: Vacant, fresh: np.ndarray, place: int, now: int) -> int:
-    row = _take_row(arrays, vacant, 0, now)
+def take_item_row(arrays: CatalogueArrays, vacant: Vacant, fresh: np.ndarray, place: int, now: int) -> int:
+    row = take_row(arrays, vacant, 0, now)
     arrays.variants[row].named, fresh[place] = fresh[place] == NAMED, row
     return row
 
 
 @subkernel
-def _has_rows(arrays: CatalogueArrays, vacant: Vacant) -> bool:
-    last = _vacant_row(vacant, arrays.counts[0] + MOST_ROWS - 1)
+def has_rows(arrays: CatalogueArrays, vacant: Vacant) -> bool:
+    last = vacant_row(vacant, arrays.counts[0] + MOST_ROWS - 1)
     return last < len(arrays.variants) and fits(arrays.by_key, MOST_ROWS)
 
 
 @subkernel
-def _can_see(arrays: CatalogueArrays, count: int, now: int) -> bool:
+def is_traced(arrays: CatalogueArrays, count: int, now: int) -> bool:
     """If not, the traces must be prepared for that many cells of `shown`, at that time."""
     arrays.counts[2], arrays.counts[3] = count, now
     return can_see(arrays.traces, arrays.store.shown, count)
 
 
 @subkernel
-def _under(arrays: CatalogueArrays, item_row: int) -> int:
+def row_under(arrays: CatalogueArrays, item_row: int) -> int:
     """The variant that what is shown lies over, or 0 if what is shown is all there is."""
     return arrays.variants[item_row].current if arrays.variants[item_row].described else 0
 
 
 @subkernel
-def _key_of(arrays: CatalogueArrays, cells: np.ndarray, count: int, item_row: int, under: int) -> int:
+def variant_key(arrays: CatalogueArrays, cells: np.ndarray, count: int, item_row: int, under: int) -> int:
     return hash_cells(cells, count, item_row, arrays.keys[under] or under)
 
 
 @subkernel
-def _find(arrays: CatalogueArrays, key: int) -> int:
+def find_variant(arrays: CatalogueArrays, key: int) -> int:
     row = look_up(arrays.by_key, key)
     return row if arrays.keys[row] == key else 0
 
@@ -108,7 +106,7 @@ def _find(arrays: CatalogueArrays, key: int) -> int:
 def _add_variant(
     arrays: CatalogueArrays, vacant: Vacant, key: int, item_row: int, cells: np.ndarray, count: int, now: int
 ) -> int:
-    row = _take_row(arrays, vacant, item_row, now)
+    row = take_row(arrays, vacant, item_row, now)
     store_cells(arrays.store, row, cells, count, arrays.variants[item_row].current)
     arrays.variants[item_row].varied, arrays.keys[row] = item_row != 0, key
     enter(arrays.by_key, key, row)
@@ -151,28 +149,28 @@ def admit_items(
         now, item_row = start + (delays[at] if len(delays) else 0), rows[at]
         is_fresh = item_row < 0 and fresh[~item_row] <= 0
         item_row = item_row if item_row >= 0 else max(fresh[~item_row], 0)
-        before, under = variants[item_row].current, _under(arrays, item_row)
+        before, under = variants[item_row].current, row_under(arrays, item_row)
         most = words[cursor] + length_of(store.sparse, before)
-        if not (_has_rows(arrays, vacant) and has_room(store, most, 4 * most)):
+        if not (has_rows(arrays, vacant) and has_room(store, most, 4 * most)):
             return at, cursor, arrays.counts[0], STALLED
         count = unpack(words, cursor, shown)
         # The catalogue knows nothing better of an item that is not described than how it was last shown.
         follows = not under and (fresh[~rows[at]] == NAMED if is_fresh else variants[item_row].named)
         lasting = _without_controls(arrays, count) if follows and len(arrays.controls) else count
-        owner = _vacant_row(vacant, arrays.counts[0]) if is_fresh else item_row
-        key = _key_of(arrays, shown, count, owner, under)
-        lasting_key = _key_of(arrays, store.spare, lasting, owner, 0) if lasting < count else key
-        variant = _find(arrays, key)
-        is_new = count > 0 and not (variant and _find(arrays, lasting_key))
+        owner = vacant_row(vacant, arrays.counts[0]) if is_fresh else item_row
+        key = variant_key(arrays, shown, count, owner, under)
+        lasting_key = variant_key(arrays, store.spare, lasting, owner, 0) if lasting < count else key
+        variant = find_variant(arrays, key)
+        is_new = count > 0 and not (variant and find_variant(arrays, lasting_key))
         if is_new and not are_named(store, shown, count):
             return at, cursor, arrays.counts[0], STALLED
         watched = count > 0 and (is_new or wants_repeats(arrays.traces, now))
         watched = watched and not (variant and variant == before)
-        if watched and not _can_see(arrays, count, now):
+        if watched and not is_traced(arrays, count, now):
             return at, cursor, arrays.counts[0], UNTRACED
 
         if is_fresh:
-            item_row = _item_row(arrays, vacant, fresh, ~rows[at], now)
+            item_row = take_item_row(arrays, vacant, fresh, ~rows[at], now)
         if is_new:
             sort_cells(shown, count)
         if not count:
@@ -181,7 +179,7 @@ def admit_items(
             size = lay_over(store, under, shown, count, store.merged)
             variant = _add_variant(arrays, vacant, key, item_row, store.merged, size, now)
         if count and follows:
-            latest = _find(arrays, lasting_key)
+            latest = find_variant(arrays, lasting_key)
             if not latest:
                 sort_cells(store.spare, lasting)
                 latest = _add_variant(arrays, vacant, lasting_key, item_row, store.spare, lasting, now)
@@ -191,131 +189,6 @@ def admit_items(
             status = DUE
         rows[at], at, cursor = variant, at + 1, cursor + 1 + 3 * words[cursor]
     return at, cursor, arrays.counts[0], status
-
-
-@subkernel
-def _next_variant(arrays: CatalogueArrays, item_row: int, after: int, end: int) -> int:
-    """The item's next row, or 0."""
-    if not arrays.variants[item_row].varied:
-        return 0 if after else item_row
-    for row in range(after + 1, end):
-        if arrays.variants[row].item_row == item_row:
-            return row
-    return 0
-
-
-@subkernel
-def _share_or_store(store: StoreArrays, row: int, count: int, like: int, shared: Sparse, at: int) -> None:
-    """Give a row the cells of `merged`, by the entries that another store has for them if it can."""
-    if shared.spans[at].stop and holds(shared, at, store.merged, count):
-        store.sparse.spans[row] = shared.spans[at]
-        store.changes[0] += 1
-    else:
-        store_cells(store, row, store.merged, count, like)
-        shared.spans[at] = store.sparse.spans[row]
-
-
-@kernel
-def update_items(
-    arrays: CatalogueArrays,
-    words: np.ndarray,
-    cursor: int,
-    rows: np.ndarray,
-    at: int,
-    fresh: np.ndarray,
-    freed: np.ndarray,
-    end: int,
-    now: int,
-    available: np.ndarray,
-    spans: np.ndarray,
-) -> tuple[int, int, int, int]:
-    """Merge features into items, and overwrite `rows[at:]` with their item rows. Returns as `admit_items`.
-
-    New features describe an item's past events too, while a changed value starts a new variant.
-    `available` (items,) is 1, 0, or -1 for as it was. `spans` (items,) passes entries from store to store.
-    """
-    store, variants, vacant = arrays.store, arrays.variants, Vacant(freed, end)
-    shown, status, shared = store.shown, DONE, Sparse(spans, store.sparse.entries)
-    arrays.counts[0] = arrays.counts[1] = 0
-    while at < len(rows) and status == DONE:
-        is_fresh = rows[at] < 0 and fresh[~rows[at]] <= 0
-        item_row = rows[at] if rows[at] >= 0 else max(fresh[~rows[at]], 0)
-        before, known = variants[item_row].current, _under(arrays, item_row)
-        # An item that is not described may have borrowed features, which now become its own.
-        lent = 0 if known or not words[cursor] else item_row
-        size = words[cursor] + length_of(store.sparse, lent)
-        most = size + length_of(store.sparse, before)
-        if not (_has_rows(arrays, vacant) and has_room(store, most, 0)):
-            return at, cursor, arrays.counts[0], STALLED
-        count = unpack(words, cursor, store.spare)
-        sort_cells(store.spare, count)
-        count = lay_over(store, lent, store.spare, count, shown) if count else 0
-        entries, filled, highest = 3 * most, 0, max(end, _vacant_row(vacant, arrays.counts[0]))
-        adds = lacking(store, known, shown, count, store.spare) > 0
-        row = _next_variant(arrays, item_row, 0, highest) if adds else 0
-        while row:
-            length = size + length_of(store.sparse, row)
-            most, entries, filled = max(most, length), entries + 3 * length, filled + 1
-            row = _next_variant(arrays, item_row, row, highest)
-        ready = has_room(store, most, entries) and arrays.counts[1] + filled < len(arrays.rewritten)
-        if not (ready and are_named(store, shown, count)):
-            return at, cursor, arrays.counts[0], STALLED
-        if not _can_see(arrays, count, now):
-            return at, cursor, arrays.counts[0], UNTRACED
-
-        if is_fresh:
-            item_row = _item_row(arrays, vacant, fresh, ~rows[at], now)
-        record = variants[item_row]
-        record.last_seen = now
-        if available[at] >= 0:
-            record.withdrawn = not available[at]
-        if count:
-            record.described = True
-            if lent:
-                store.sparse.spans[lent] = store.sparse.spans[0]
-            if adds:
-                _fill_in(arrays, item_row, known, count, highest, shared, at)
-            if known or record.current != item_row:
-                _vary(arrays, vacant, item_row, count, now, shared, at)
-            if see(arrays.traces, shown, count, store.sparse, before, item_row, now):
-                status = DUE
-        rows[at], at, cursor = item_row, at + 1, cursor + 1 + 3 * words[cursor]
-    return at, cursor, arrays.counts[0], status
-
-
-@subkernel
-def _fill_in(
-    arrays: CatalogueArrays, item_row: int, known: int, count: int, end: int, shared: Sparse, at: int
-) -> None:
-    """Give each of an item's variants the cells of `shown` that both it and the row `known` lack."""
-    store, like = arrays.store, 0
-    added = lacking(store, known, store.shown, count, store.added)
-    row = _next_variant(arrays, item_row, 0, end)
-    while row:
-        size = lacking(store, row, store.added, added, store.spare)
-        _share_or_store(store, row, lay_over(store, row, store.spare, size, store.merged), like, shared, at)
-        # The key would no longer say what the variant holds.
-        arrays.keys[row], arrays.rewritten[arrays.counts[1]] = 0, row
-        arrays.counts[1] += 1
-        like, row = row, _next_variant(arrays, item_row, row, end)
-
-
-@subkernel
-def _vary(
-    arrays: CatalogueArrays, vacant: Vacant, item_row: int, count: int, now: int, shared: Sparse, at: int
-) -> None:
-    """Have the item stand for its present features with those of `shown`."""
-    store, record = arrays.store, arrays.variants[item_row]
-    size = lay_over(store, record.current, store.shown, count, store.merged)
-    if not holds(store.sparse, record.current, store.merged, size):
-        key = _key_of(arrays, store.merged, size, item_row, 0)
-        row = _find(arrays, key)
-        if not row:
-            row = _take_row(arrays, vacant, item_row, now)
-            _share_or_store(store, row, size, record.current, shared, at)
-            record.varied, arrays.keys[row] = True, key
-            enter(arrays.by_key, key, row)
-        record.current = row
 
 
 @kernel
@@ -336,9 +209,9 @@ def find_items(
     cursor = used = 0
     for at in range(items):
         item_row, count = max(rows[at], 0), unpack(words, cursor, store.shown)
-        variant = under = _under(arrays, item_row) if count else arrays.variants[item_row].current
+        variant = under = row_under(arrays, item_row) if count else arrays.variants[item_row].current
         if count and rows[at] >= 0:
-            variant = _find(arrays, _key_of(arrays, store.shown, count, item_row, under))
+            variant = find_variant(arrays, variant_key(arrays, store.shown, count, item_row, under))
         rows[at], rows[items + at], cursor = item_row or variant, variant, cursor + 1 + 3 * words[cursor]
         if len(spans):
             sort_cells(store.shown, count)
@@ -358,7 +231,7 @@ def rekey(arrays: CatalogueArrays, rows: np.ndarray) -> None:
         while cursor:
             count = put_cell(cells, count, key, value, 0)
             key, value, cursor = next_entry(arrays.store.sparse, row, cursor)
-        key = _key_of(arrays, cells, count, 0 if item_row == row else item_row, 0)
-        if count and not _find(arrays, key):
+        key = variant_key(arrays, cells, count, 0 if item_row == row else item_row, 0)
+        if count and not find_variant(arrays, key):
             arrays.keys[row] = key
             enter(arrays.by_key, key, row)

@@ -196,7 +196,11 @@ class Traces:
         self.restore({"features": [], "values": np.zeros(0), "lengths": _NO_KEYS})
 
     def prepare(self, cells: np.ndarray, names: Names, now: int) -> None:
-        """Make room to `see` these."""
+        """Make room to `see` these. Idle traces go first, so that none of theirs does meanwhile."""
+        if len(self.places) >= 2 * MAX_FEATURES:
+            last_seen = self.arrays.records["last_seen"]
+            kept = sorted(self.places, key=lambda name: last_seen[self.places[name]])[MAX_FEATURES:]
+            self.restore(self.to_state(kept))
         for key, value, feature in cells.tolist():
             if key == feature and SMALLEST < abs(value) < LARGEST:
                 if (name := names[key].feature) not in self.places:
@@ -206,10 +210,6 @@ class Traces:
                     self._move(self.places[name], self._sizes(trace), 4 * int(trace["room"]))
 
     def _add(self, name: str, now: int) -> None:
-        if len(self.places) >= 2 * MAX_FEATURES:
-            last_seen = self.arrays.records["last_seen"]
-            kept = sorted(self.places, key=lambda name: last_seen[self.places[name]])[MAX_FEATURES:]
-            self.restore(self.to_state(kept))
         place, arrays = len(self.places) + 1, self.arrays
         records, steps = grown(arrays.records, place + 1), grown(arrays.steps, place + 1)
         self.arrays = arrays._replace(records=records, steps=steps)

@@ -12,11 +12,12 @@ from streampref.core.history import History, erase, interleave
 from streampref.core.types import Id, State
 from streampref.items.admission import NO_DELAYS, Admission
 from streampref.items.catalogue import NONE_KEY, Catalogue, Shown
-from streampref.items.catalogue_kernels import MOST_ROWS, admit_items, update_items
+from streampref.items.catalogue_kernels import MOST_ROWS, admit_items
 from streampref.items.context import ContextEffects
 from streampref.items.pool import FeatureStore, dump_stores, restore_stores
 from streampref.items.store import SPAN
 from streampref.items.units import Change
+from streampref.items.update_kernels import update_items
 from streampref.items.updates import FeatureTable, Updates
 from streampref.items.watch import UnitWatch, Write
 from streampref.online.guard import to_the_end

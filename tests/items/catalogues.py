@@ -3,9 +3,10 @@
 import numpy as np
 
 from streampref.items.admission import NO_DELAYS, Admission
-from streampref.items.catalogue_kernels import admit_items, update_items
+from streampref.items.catalogue_kernels import admit_items
 from streampref.items.packing import pack, words_of
 from streampref.items.store import SPAN
+from streampref.items.update_kernels import update_items
 
 
 def shown(catalogue, item, now=0):

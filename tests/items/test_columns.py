@@ -12,6 +12,8 @@ import pytest
 from streampref import EventError, HPref, Learner, PolynomialRater
 from streampref.choices.kernels.predict import predict_shown
 from streampref.choices.queries.posterior import whitened
+from streampref.events.batch import UpdateTable
+from streampref.events.files import EventFile, ReadOptions
 
 
 def stream(count=900):
@@ -154,3 +156,26 @@ def test_an_estimator_takes_a_table_as_its_rows_in_turn():
         model.learn_one({"user": "ann", "a": "egg", "b": "eel"}, True)
     assert whole.rank("ann", scores=True) == single.rank("ann", scores=True)
     assert whole.feature_names() == {"price"}
+
+
+@pytest.mark.parametrize("odd", ["cheap", "1"])
+@pytest.mark.parametrize("kind", ["item", "user"])
+def test_a_file_gives_the_same_as_columns_and_as_events(tmp_path, kind, odd):
+    rows = [
+        f"{kind},price,group,available",
+        *(f"i{n % 40},{n / 4 if n % 9 else ''},g{n % 3},{n % 2}" for n in range(60)),
+    ]
+    (path := tmp_path / "table.csv").write_text(
+        "\n".join([*rows, ",1,g,1", f"x,{odd},g,1", f"y,1,{odd * 300},1"])
+    )
+    found = []
+    for as_columns in (True, False):
+        with EventFile(path, ReadOptions(describes=kind, update_tables=as_columns)) as file:
+            learner, (batch,) = Learner(), file.batches()
+        assert isinstance(batch.a[0], UpdateTable) == (as_columns and odd == "1")  # or a label is too long
+        learner.process_batch(batch)
+        found.append(
+            (held(learner), learner.events, [(line, str(error)) for line, error in batch.rejections()])
+        )
+    assert found[0] == found[1]
+    assert found[0][1] == (62 if odd == "1" else 60)
