@@ -6,6 +6,7 @@ from functools import cache, cached_property, partial
 
 from simulate import topics
 from simulate.speed import calls, files, kafka, layouts, service
+from simulate.speed.bars import BARS
 from simulate.speed.rivals import Rival
 from simulate.speed.timing import Cost, Row
 from simulate.speed.workloads import UPDATES, Workload
@@ -18,10 +19,8 @@ Peer = tuple[str, Cost]
 
 def applies(way: str, workload: Workload) -> bool:
     if way in SIDE_WAYS:
-        return (
-            workload.form == "id"
-            and workload.length == "long"
-            and workload.kind in ("pair", "pick", "rating")
+        return workload.length == "long" and any(
+            bar.covers(workload.kind, workload.form, way) for bar in BARS
         )
     if way == "frame":
         return workload.kind in ("pair", "rating", *UPDATES)
