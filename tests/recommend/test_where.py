@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streampref import EventError, HPref, Learner
-from tests.recommend.shops import KINDS, crowd, met, shoes, stocked, taught
+from tests.recommend.shops import KINDS, crowd, met, mixed, shoes, stocked, taught
 
 TAGS = ("sale", "vegan", "wide", "new")
 
@@ -131,3 +131,16 @@ def test_features_that_come_with_ratings_count_at_once():
     for item in range(60):
         learner.process({"type": "rating", "user": "ann", "item": {"id": item, "price": item}, "rating": 3})
         assert learner.recommend(None, where={"price": item}) == [item]
+
+
+@pytest.mark.parametrize("limits", [{}, {"max_items": 12}])
+def test_a_filter_follows_every_change_of_features(limits):
+    """With `items`, features are read afresh. The catalogue's filter may go by what it has cached."""
+    learner = taught(stocked({"i0": {"kind": "boots"}}), **limits)
+    events = [event for event in mixed(400, seed=5) if event["type"] != "choice"]
+    for start in range(0, len(events), 10):
+        learner.process_many([*events[start : start + 10], *stocked({"i0": {"kind": "boots"}})])
+        known = set(learner.recommender.items())
+        for where in ({"kind": kind} for kind in KINDS):
+            among = learner.recommend(None, 99, where=where, items=sorted(known))
+            assert known.intersection(learner.recommend(None, 99, where=where)) == set(among)
