@@ -174,11 +174,11 @@ class Lister:
         wanted = rows if rows <= priors.WHOLE else priors.RANKED + 2 * query.k
         taste = self._taste(user) if wanted < rows else None
         is_personal = taste is not None or (wanted < rows and bool(query.context))
-        pool = np.empty(min(priors.POOL if is_personal else wanted, priors.POOL), np.int64)
+        room = min(priors.POOL if is_personal else wanted, priors.POOL)
+        pool = np.empty(room, np.int64)
         pool = pool[: bound.call(shortlist.in_order, query.conditions, rows, pool)]
-        if (
-            len(pool) < min(wanted, priors.RANKED // 4 + 2 * query.k) and rows > priors.MOST_TRIED
-        ) or wanted > priors.POOL:
+        is_short = len(pool) < min(wanted, priors.RANKED // 4 + 2 * query.k)
+        if (is_short and rows > priors.MOST_TRIED + room) or wanted > priors.POOL:
             pool = np.empty(rows, np.int64)
             pool = pool[: bound.call(shortlist.all_allowed, query.conditions, pool)]
             pool = pool[best_first(self._priorities(pool), max(priors.POOL, wanted))]

@@ -23,7 +23,11 @@ def mixed(seed: int, value: int) -> int:
 
 @subkernel
 def _is_allowed(arrays: RecommendArrays, conditions: Conditions, item: int) -> bool:
-    variant, mark = arrays.variants[item], arrays.scratch.marks[item]
+    variant, mark, signatures = arrays.variants[item], arrays.scratch.marks[item], arrays.described.signatures
+    if conditions.needed:
+        signatures[item] = signatures[item] or signature_of(arrays.sparse, variant.current)
+        if not may_pass(conditions, signatures[item]):
+            return False
     if not variant.named or variant.withdrawn:
         return False
     query = arrays.scratch.query[0]
@@ -49,11 +53,9 @@ def in_order(arrays: RecommendArrays, conditions: Conditions, rows: int, out: np
 @kernel
 def all_allowed(arrays: RecommendArrays, conditions: Conditions, out: np.ndarray) -> int:
     """The same in order of row, for `out` as long as the catalogue."""
-    count, signatures = 0, arrays.described.signatures
+    count = 0
     for item in range(len(out)):
-        if signatures[item] == 0:
-            signatures[item] = signature_of(arrays.sparse, arrays.variants[item].current)
-        if may_pass(conditions, signatures[item]) and _is_allowed(arrays, conditions, item):
+        if _is_allowed(arrays, conditions, item):
             out[count] = item
             count += 1
     return count
