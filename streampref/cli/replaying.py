@@ -202,24 +202,22 @@ class Replay:
     def _needs_shuffling(self, source: _Input) -> bool:
         """The recommender takes order for time, so a dump's last items would be what is popular now.
 
-        Ratings keep their order, on which the rater's scores depend. They are only warned of, for a state.
+        The rater does not need it, so ratings are spared the memory where nothing is recommended.
         """
         if source.plan and source.plan.settled:
             return False
         with self._open(source) as file:
             file.study()
             layout = file.reader and file.reader.header.layout
-            matters = layout == "interactions" or (layout == "ratings" and self._writer)
+            matters = layout == "interactions" or (layout == "ratings" and self.learner._recommends)
             if not (matters and is_sorted_by_item(file.batches())):
                 return False
         log.warning(
-            "%s is sorted by item and not by time, %s. If it has times, give --order-by and their column",
+            "%s is sorted by item and not by time, so its rows are learned in a random order. If it has "
+            "times, give --order-by and their column",
             printable(file.name),
-            "so its rows are learned in a random order"
-            if layout == "interactions"
-            else "which spoils recommendations, though not predicted ratings, unless you shuffle it",
         )
-        return layout == "interactions"
+        return True
 
     def _learn_in_order(self, inputs: list[_Input], column: str | None) -> None:
         """With no column the order is random.

@@ -68,10 +68,12 @@ def _look_sorted(rows: list[tuple[Any, str]]) -> bool:
 
 
 def with_random_keys(batches: Iterable[Batch]) -> Iterator[Batch]:
-    """Stamps that shuffle interactions. One user's rows for one item stay in their order."""
+    """Stamps that shuffle interactions or ratings. One user's rows for one item stay in their order."""
     for batch in batches:
         names = (
-            f"{one.user} {one.item}" if isinstance(one, Interaction) and one.user is not None else str(line)
+            f"{one.user} {one.item}"
+            if isinstance(one, Interaction | Rating) and one.user is not None
+            else str(line)
             for one, line in zip(batch.entries(), batch.lines.tolist(), strict=True)
         )
         hashes = np.fromiter((crc32(name.encode(errors="replace")) for name in names), np.uint32, len(batch))

@@ -77,11 +77,12 @@ class Lister:
         best = best_first(scores, query.k)
         return places[best], scores[best]
 
-    def slots_of(self, query: Query, items: Sequence[Shown]) -> Slots:
-        """Of any items, known or not."""
-        rows, sparse = self.peek(items)
-        self._begin(query, rows)
-        return self._slots(query, rows, items, sparse)
+    def scores_of(
+        self, user: Id | None, rows: np.ndarray, shown: Sparse = AS_KNOWN, items: Sequence[Shown] = ()
+    ) -> np.ndarray:
+        """Without a context or a bonus, of item rows, or of any `items` as `peek` gives them."""
+        query, named = Query(user, 0, {}), items or self._ids(Shortlist(rows, [], 0))
+        return self._scores(query, self._begin(query, rows), self._slots(query, rows, named, shown))
 
     def judge(self, query: Query, item: Id, learns: bool) -> tuple[tuple[int, int] | None, Blend]:
         """The places, from 0, of an item about to be taken up: in the user's list, and by popularity.

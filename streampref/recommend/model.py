@@ -184,10 +184,8 @@ class RecommendModel(Model):
         super().forget(user)
 
     def score_variants(self, user: int, variants: np.ndarray) -> np.ndarray:
-        ids, rows = self.registry.items.ids, self.registry.catalogue.variants["item_row"][variants].tolist()
-        return self.score_shown(user, [Shown(ids[row], {}) for row in rows])
+        rows = self.registry.catalogue.variants["item_row"][variants].astype(np.int64)
+        return self.lister.scores_of(self.registry.users.ids[user], rows)
 
     def score_shown(self, user: int, items: Sequence[Shown]) -> np.ndarray:
-        return self.layout.pages.scores(
-            user, self.lister.slots_of(Query(self.registry.users.ids[user], 0, {}), items), 0.0, 0
-        )
+        return self.lister.scores_of(self.registry.users.ids[user], *self.lister.peek(items), items)

@@ -21,7 +21,7 @@ from streampref.online.guard import locked
 from streampref.online.model import Columns, are_ids, as_shown, have_features
 from streampref.online.registry import Registry
 from streampref.recommend import priors, sharing
-from streampref.recommend.kernels.arrays import EVENT_FIELDS
+from streampref.recommend.kernels.arrays import EVENT_FIELDS, items_of
 from streampref.recommend.liking import Liking
 from streampref.recommend.lists import Query
 from streampref.recommend.model import RecommendModel, ShownPage
@@ -289,8 +289,7 @@ class Recommender(Estimator):
         if not (row := model.registry.users.find(check_id(user, "user"))):
             return {}
         events = latest(model.registry.history.log, row, priors.HISTORY + priors.HISTORY_SLACK)[::-1]
-        variants = catalogue.variants[events["item"]]
-        events = events[variants["named"] & (events["time"] > variants["born"])]
+        events = events[items_of(catalogue.variants, events) > 0]
         met = [
             {"item": catalogue.ids.ids[item], "worth": worth, "times": times, "on_page": on_page}
             for item, worth, times, on_page in events[["item", "worth", "times", "on_page"]].tolist()

@@ -16,7 +16,7 @@ from streampref.items.features import Encoder, encode, fit_encoder, owners_of
 from streampref.items.store import take
 from streampref.recommend import priors
 from streampref.recommend.blend import OF_STRANGERS
-from streampref.recommend.kernels.arrays import WIDTH, Factors
+from streampref.recommend.kernels.arrays import WIDTH, Factors, items_of
 from streampref.recommend.kernels.pages import FIRST_GROUP
 from streampref.recommend.kernels.shortlist import add_fit
 from streampref.recommend.layout import Fitted, Layout
@@ -113,9 +113,9 @@ def _factors(layout: Layout, random: np.random.Generator) -> Factors:
     recent = recent[recent > 0]
     recent = recent[np.argsort(-users["last_seen"][recent], kind="stable")]
     held = history.held(np.sort(recent[users["count"][recent].cumsum() <= priors.FACTOR_WINDOW]))
-    items, variants = held.events["item"], catalogue.variants
-    sound = (held.events["worth"] > 0) & (held.events["time"] > variants["born"].take(items))
-    counts = np.bincount(items[sound], minlength=len(catalogue)) * variants["named"][: len(catalogue)]
+    items = items_of(catalogue.variants, held.events) * (held.events["worth"] > 0)
+    counts = np.bincount(items, minlength=len(catalogue))
+    counts[0] = 0
     rows = np.flatnonzero(counts > 1)
     rows = np.sort(rows[best_first(counts[rows], priors.MOST_FACTORED)])
     if len(rows) < 2:
@@ -123,7 +123,7 @@ def _factors(layout: Layout, random: np.random.Generator) -> Factors:
     places = np.zeros(len(catalogue), np.int32)
     places[rows] = np.arange(1, len(rows) + 1)
     columns, counts = places.take(items), np.append(0, counts[rows]).astype(np.float32)
-    ones = (sound & (columns > 0)).astype(np.float32)
+    ones = (columns > 0).astype(np.float32)
     matrix = csr_array((ones, columns, held.starts.astype(np.int32)), (len(held.users), len(counts)))
     damping = damping_of(counts)
     basis = damping * old.vectors[np.append(0, old.places.take(rows, mode="clip") * (rows < len(old.places)))]

@@ -14,6 +14,7 @@ from streampref.core.refresher import RESERVE
 from streampref.core.types import Id
 from streampref.online.registry import Registry
 from streampref.recommend import priors
+from streampref.recommend.kernels.arrays import items_of
 from streampref.recommend.kernels.sharing import add_links, add_meetings
 from streampref.recommend.layout import Layout
 
@@ -96,10 +97,8 @@ def _events_after(layout: Layout, since: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _items_of(layout: Layout, events: np.ndarray) -> np.ndarray:
     """Their item rows, with 0 for no event, for one of no worth, and for an item evicted since."""
-    records, variants = layout.history.log.events[events], layout.catalogue.variants
-    items = records["item"]
-    is_held = variants["named"][items] & (records["time"] > variants["born"][items])
-    return items * (is_held & (events > 0) & (records["worth"] > 0))
+    records = layout.history.log.events[events]
+    return items_of(layout.catalogue.variants, records) * ((events > 0) & (records["worth"] > 0))
 
 
 def _summed(earlier: np.ndarray, later: np.ndarray, weights: np.ndarray) -> np.ndarray:

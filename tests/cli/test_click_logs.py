@@ -85,19 +85,18 @@ def dump(order):
     [lambda row: row[::-1], lambda row: row, lambda row: (row[0], str(row[1]))],
     ids=["by item", "by user", "as text"],
 )
-def test_a_dump_that_is_sorted_by_item_is_not_taken_to_be_in_order_of_time(order):
-    write("dump.csv", rows := dump(order))
+@pytest.mark.parametrize("rated", [False, True])
+def test_a_dump_that_is_sorted_by_item_is_not_taken_to_be_in_order_of_time(order, rated):
+    rows = dump(order)
+    if rated:
+        rows = ["user,item,rating\n", *(f"{row.strip()},4\n" for row in rows[1:])]
+    write("dump.csv", rows)
     assert "sorted by item" in said("dump.csv")
     assert "sorted by item" not in said("dump.csv")
     learner = checkpoint().learner
     assert learner.events == len(rows) - 1
     lists = [learner.recommend(user, 5) for user in (None, *range(20))]
     assert sum(int(item) <= 40 for items in lists for item in items) > 0.9 * 5 * len(lists)
-
-
-def test_ratings_that_are_sorted_by_item_are_named_if_a_state_will_recommend_from_them():
-    write("dump.csv", ["user,item,rating\n", *(f"{row.strip()},4\n" for row in dump(None)[1:600])])
-    assert "spoils recommendations" in said("dump.csv")
 
 
 def test_a_log_in_order_of_time_keeps_it_however_it_begins():

@@ -140,6 +140,12 @@ def item_of(arrays: RecommendArrays, event: int) -> int:
     return record.item if variant.named and record.time > variant.born else 0
 
 
+def items_of(variants: np.ndarray, events: np.ndarray) -> np.ndarray:
+    """`item_of` for records of events."""
+    items = events["item"]
+    return items * (variants["named"][items] & (events["time"] > variants["born"][items]))
+
+
 @inlined_kernel
 def link_unit(time: int) -> float:
     """What a link of weight one adds at that time. Older links fade, as later ones add more."""
