@@ -146,5 +146,6 @@ def has_base(prior: Prior, length: int, component: int) -> bool:
 
 @subkernel
 def place_of(prior: Prior, slot: int, component: int) -> int:
+    """The mask changes no value. It keeps the compiler from stepping dozens of addresses with `component`."""
     components, width = shape_of(prior)
-    return (slot * components + component) * (BASE + width) * width
+    return (slot * components + component) * (BASE + width) * width & 0xFFFFFFF

@@ -14,6 +14,7 @@ from streampref.core.jit import subkernel
 from streampref.core.jit.vectors import dot
 
 _LOGITS_A_PROBIT = 1.8
+"""A typical slope of the log odds in z. It sizes the steps of `exposure`, and enters no forecast itself."""
 
 
 @subkernel

@@ -44,9 +44,10 @@ def _shared_variance(prior: Prior, cache: FilterCache, slot: int, i: int, j: int
     """What is not yet in the filter's state, of the alternatives that two comparisons have in common."""
     link, other, total = cache.path[i], cache.path[j], 0.0
     for alternative, key, sign in ((link.winner, link.key_a, 1.0), (link.loser, link.key_b, -1.0)):
-        is_new = key != 0 and link.key_a != link.key_b and place_of_effect(cache, slot, key) < 0
-        variance = 0.5 + is_new * (other.key_a != other.key_b) * prior.item_effect**2
-        total += variance * sign * (1.0 * (alternative == other.winner) - (alternative == other.loser))
+        if alternative == other.winner or alternative == other.loser:
+            is_new = key != 0 and link.key_a != link.key_b and place_of_effect(cache, slot, key) < 0
+            variance = 0.5 + is_new * (other.key_a != other.key_b) * prior.item_effect**2
+            total += variance * (sign if alternative == other.winner else -sign)
     return total
 
 

@@ -66,10 +66,11 @@ def refit(inputs: Inputs) -> Work[Refreshed]:
         # What the new vectors cannot say of an item is left to its offset.
         lost = (yield from _embed_all(old.embedding, inputs, variants)) @ old.population.mean
         lost -= vectors @ fitted.population.mean
-        for sign, weights in ((1, old.weights), (-1, fitted.weights)):
-            if len(weights.beliefs):
-                design = yield from design_of(weights.columns, inputs.features.of(variants))
-                lost += sign * design.times(weights.beliefs[..., MEAN].ravel())
+        if len(old.weights.beliefs):
+            design = yield from design_of(old.weights.columns, inputs.features.of(variants))
+            lost += design.times(old.weights.beliefs[..., MEAN].ravel())
+        if data.design:
+            lost -= data.design.times(fitted.weights.beliefs[..., MEAN].ravel())
         offsets[:, 0] += np.bincount(data.item_rows, lost - lost.mean()) / np.bincount(data.item_rows)
 
     population = replace(fitted.population, shown_mean=data.mean, shown_spread=data.spread)

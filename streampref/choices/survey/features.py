@@ -79,7 +79,7 @@ class Features:
         plain = (at for at, name in enumerate(listed) if name.kind != "coordinate")
         self._plain = sorted(plain, key=lambda at: listed[at].title)
         sample = self._scaled(sparse.of(np.arange(rows)[sample_of(rows)]))[0]
-        self._axes = [(members, _principal_axes(sample[members])) for members in embeddings.values()]
+        self._axes = [(members, _leading_axes(sample[members])) for members in embeddings.values()]
         self.names, self.spans = [listed[at] for at in self._plain], np.diff(self._ranges[self._plain])[:, 0]
         self.embedded = sum(len(axes) for _, axes in self._axes)
 
@@ -108,8 +108,8 @@ def _sane_range(values: np.ndarray) -> tuple[float, float]:
     return values[apart <= reach].min(), values[apart <= reach].max()
 
 
-def _principal_axes(sample: np.ndarray) -> np.ndarray:
-    """(axes, coordinates), from a sample (coordinates, rows)."""
+def _leading_axes(sample: np.ndarray) -> np.ndarray:
+    """(axes, coordinates), from a sample (coordinates, rows). By power steps: its Gram matrix may be huge."""
     centred = sample - sample.mean(1, keepdims=True)
     basis = np.random.default_rng(0).standard_normal((len(sample), priors.EMBEDDING_AXES), np.float32)
     for _ in range(priors.POWER_STEPS):
