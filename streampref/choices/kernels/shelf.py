@@ -28,7 +28,7 @@ from streampref.core.jit.simd import LANES, aligned_zeros, load, prefetch, store
 
 _MOST_USERS, _SPARE_USERS = 1 << 17, 1024
 _MOST_FLOATS, _MOST_FOR_SHORT = 96 << 20, 12 << 20
-"""A short history is soon replayed, so it gets room only while little is taken."""
+"""A short history is soon replayed, so it gets room only while little is taken, and users are few."""
 _LEAST_LENGTH = 2
 _PLACE = np.dtype([(name, "i8") for name in ("edition", "at", "room")])
 
@@ -130,15 +130,16 @@ def _transfer(prior: Prior, cache: FilterCache, packed: np.ndarray, at: int, pac
 def put_away(prior: Prior, cache: FilterCache, shelf: Shelf) -> None:
     """Keep the filter in the slot OWN, if it is worth the room."""
     state, top, room = cache.slots[OWN], shelf.top[0], shape_of(prior)[1]
-    if state.replayed < _LEAST_LENGTH or holds(shelf, state.user, state.time, state.replayed, state.assigned):
+    is_short = state.length < MOST_ROWS
+    if state.replayed < _LEAST_LENGTH or (is_short and len(shelf.places) == _MOST_USERS):
+        return
+    if holds(shelf, state.user, state.time, state.replayed, state.assigned):
         return
     for c in range(len(prior.means)):
         room += room_of(prior) * (state.membership[c] > 0)
     place = shelf.places[state.user % len(shelf.places)]
     if place.edition != top.edition or place.room < room:
-        if top.at + room > (
-            len(shelf.memory) if state.length >= MOST_ROWS else min(len(shelf.memory), _MOST_FOR_SHORT)
-        ):
+        if top.at + room > min(len(shelf.memory), _MOST_FOR_SHORT if is_short else _MOST_FLOATS):
             return
         place.edition, place.at, place.room = top.edition, top.at, room
         top.at += room
