@@ -16,9 +16,10 @@ def warm_up() -> None:
         learner.choices.predict_proba_one({"a": item, "b": 1})
         learner.ratings.predict_one({"item": item})
         learner.ratings.predict_one({"item": item, "context": _CONTEXT})
+        learner.choices.predict_proba_one({"a": item, "b": 1, "context": _CONTEXT})
         learner.choices.shares([0, 1])
         for model in (learner.choices, learner.ratings):
-            model.rank(None, [item, 1])
+            model.rank(None, [item, 1], context=_CONTEXT)
     # Some run only for a catalogue that needs a shortlist, a user with a taste, or a known context.
     recommender = learner.recommender
     for item in range(priors.WHOLE + 1):
