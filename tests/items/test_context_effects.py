@@ -1,10 +1,13 @@
 """The tables of a context's effects stay bounded, and keep what matters when they are full."""
 
+from types import MappingProxyType
+
 import numpy as np
 import pytest
 
+from streampref import EventError
 from streampref.items.catalogue import Catalogue
-from streampref.items.context import ContextEffects
+from streampref.items.context import ContextEffects, check_context
 from streampref.items.context_tables import MOST_COLUMNS, SETS
 from streampref.items.names import entries_of
 from streampref.items.store import sparse_of
@@ -33,3 +36,17 @@ def test_a_flood_of_items_and_names_leaves_a_common_effect_and_lets_a_new_one_in
     state["lookup"] = state["lookup"] * 9
     with pytest.raises(ValueError, match="context"):
         effects.restore(state)
+
+
+@pytest.mark.parametrize("categorical", [frozenset(), frozenset({"hour"})])
+def test_a_context_like_an_earlier_one_is_checked_and_hashed_as_if_it_were_the_first(categorical):
+    catalogue = Catalogue(2, categorical)
+    effects = ContextEffects(catalogue)
+    for hour in (3, 4.5, 3, True, "3", None, [1.0], 0, 1e305):
+        given = {"device": "phone", "hour": hour}
+        quick, plain = (check_context(one, catalogue) for one in (given, MappingProxyType(given)))
+        assert quick == plain
+        np.testing.assert_equal(effects.hashed(quick), effects.hashed(plain))
+    for hour in (np.nan, -np.inf, 10**400):
+        with pytest.raises(EventError, match="finite"):
+            check_context({"device": "phone", "hour": hour}, catalogue)

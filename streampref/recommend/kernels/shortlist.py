@@ -3,13 +3,14 @@
 import numpy as np
 
 from streampref.core.jit import kernel, subkernel
+from streampref.core.jit.simd import prefetch
 from streampref.core.jit.vectors import dot
 from streampref.recommend.kernels.arrays import WIDTH, RecommendArrays, ensure_vector
 from streampref.recommend.kernels.cues import freshen
 from streampref.recommend.priors import DRAWN, MOST_TRIED, NEIGHBOURS
 from streampref.recommend.where import Conditions, may_pass, passes, signature_of
 
-_LOWER = 0.8
+_LOWER, _AHEAD = 0.8, 8
 
 
 @subkernel
@@ -53,10 +54,20 @@ def in_order(arrays: RecommendArrays, conditions: Conditions, rows: int, out: np
 @kernel
 def all_allowed(arrays: RecommendArrays, conditions: Conditions, out: np.ndarray) -> int:
     """The same in order of row, for `out` as long as the catalogue."""
-    count = 0
+    likely, signatures = 0, arrays.described.signatures
     for item in range(len(out)):
-        if _is_allowed(arrays, conditions, item):
-            out[count] = item
+        out[likely] = item
+        likely += signatures[item] == 0 or may_pass(conditions, signatures[item])
+    # These are far apart, so each one's record, then its span and then its entries are fetched ahead.
+    count, variants, sparse = 0, arrays.variants, arrays.sparse
+    for at in range(likely):
+        if at + 3 * _AHEAD < likely:
+            prefetch(variants, out[at + 3 * _AHEAD])
+            prefetch(arrays.scratch.marks, out[at + 3 * _AHEAD])
+            prefetch(sparse.spans, variants[out[at + 2 * _AHEAD]].current)
+            prefetch(sparse.entries, sparse.spans[variants[out[at + _AHEAD]].current].start)
+        if _is_allowed(arrays, conditions, out[at]):
+            out[count] = out[at]
             count += 1
     return count
 
