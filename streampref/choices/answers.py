@@ -81,7 +81,7 @@ def check_outcomes(outcomes: Any) -> np.ndarray:
 
 def check_alternatives(catalogue: Catalogue, items: Iterable[Item], role: str, least: int) -> list[Any]:
     """A new list: of distinct ids if all are plain strings or all integers, and else of `Shown`."""
-    listed = items[:] if type(items) is list else list(check_list(items, role))
+    listed = check_list(items, role)
     if not least <= len(listed) <= MAX_ALTERNATIVES:
         raise EventError(f"{role} must hold from {least} to {MAX_ALTERNATIVES} items, not {len(listed)}")
     if set(map(type, listed)) in _PLAIN and len(distinct := set(listed)) == len(listed):

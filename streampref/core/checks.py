@@ -107,7 +107,7 @@ def check_lengths(**columns: Any) -> None:
         raise EventError(f"the columns differ in length: {lengths}")
 
 
-def check_list(values: Any, role: str) -> Sequence[Any]:
+def check_list(values: Any, role: str) -> list[Any]:
     """Any collection of ids or items but a lone id or item, which would be taken apart."""
     if type(values) is not list and (
         isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable)

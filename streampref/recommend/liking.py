@@ -25,7 +25,7 @@ class Liking(NamedTuple):
     def write_cues(self, user: Id | None, items: Sequence[Any], context: Described, cues: np.ndarray) -> None:
         """`items` are all ids, or all `Shown`."""
         for cue, model in ((RATINGS, self.ratings), (CHOICES, self.choices)):
-            if model._model.registry.history.clock:
+            if model.clock:
                 cues[: len(items), cue] = model.liking(user, items, context)
 
     def favourites(

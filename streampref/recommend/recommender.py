@@ -196,7 +196,7 @@ class Recommender(Estimator):
     @locked
     def process_page(self, page: ShownPage) -> np.ndarray:
         """Predict, then learn, a checked page. Returns the rows that `kernels.pages.OUTPUTS` counts."""
-        return self._model.learn_page(page, self._worths.get("click", 1.0))
+        return self._model.learn_page(page, self.worth_of("click"))
 
     @locked
     def position_bias(self) -> list[float]:
