@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import compress, repeat
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
@@ -69,8 +69,8 @@ class Batch:
     | `OTHER`       |       | the event      |          |                    |
     | `REJECTED`    |       | the EventError |          |                    |
 
-    Any answer that has a context is `OTHER`. If `ReadOptions.update_tables` allows, all the `OTHER` rows
-    of a batch may hold one `UpdateTable`, and their `values` say which of its rows each is.
+    The first three have their context, or None, in `contexts`. If `ReadOptions.update_tables` allows, all
+    the `OTHER` rows of a batch may hold one `UpdateTable`, and their `values` say which of its rows each is.
 
     `lines` says where each row is in its file. `stamps` holds timestamps, if they were asked for, and
     `categories` a tuple of each row's values of the column `ReadOptions.by`.
@@ -92,13 +92,13 @@ class Batch:
     stamps: np.ndarray
     extras: np.ndarray
     categories: np.ndarray
+    contexts: np.ndarray
 
     @classmethod
     def blank(cls, kind: int, lines: np.ndarray) -> Self:
         size = len(lines)
-        users, a, b, stamps, extras, categories = (np.empty(size, object) for _ in range(6))
-        kinds = np.full(size, kind, np.int8)
-        return cls(kinds, users, a, b, np.zeros(size), np.ones(size), lines, stamps, extras, categories)
+        users, a, b, *optional = (np.empty(size, object) for _ in range(7))
+        return cls(np.full(size, kind, np.int8), users, a, b, np.zeros(size), np.ones(size), lines, *optional)
 
     @classmethod
     def of(cls, entries: Sequence[Event | EventError], lines: np.ndarray | None = None) -> Self:
@@ -112,14 +112,12 @@ class Batch:
         return batch
 
     def _spread(self, kind: int, rows: np.ndarray, events: Sequence[Any]) -> None:
-        """Replace the events in these rows by their fields, unless they have a context."""
-        if [event for event in events if event.context]:
-            plain = np.array([not event.context for event in events])
-            self.kinds[rows[~plain]] = OTHER
-            rows, events = rows[plain], list(compress(events, plain.tolist()))
+        """Replace the events in these rows by their fields."""
         size, at = len(rows), slice(None) if len(rows) == len(self) else rows
         self.users[at] = objects([event.user for event in events], size)
         self.weights[at] = [event.weight for event in events]
+        if any(contexts := [event.context or None for event in events]):
+            self.contexts[at] = objects(contexts, size)
         if kind == PAIR:
             self.a[at] = objects([event.a for event in events], size)
             self.b[at] = objects([event.b for event in events], size)
@@ -131,28 +129,22 @@ class Batch:
             else:
                 self.b[at] = objects([event.kind for event in events], size)
 
-    def _put(self, rows: np.ndarray, events: Sequence[Any]) -> None:
-        """Give these rows other events."""
-        others = self.of(events)
-        for name in ("kinds", "users", "a", "b", "values", "weights"):
-            getattr(self, name)[rows] = getattr(others, name)
-
     def add_contexts(self, contexts: np.ndarray) -> None:
         """Give each answer its context, if that is not empty."""
-        rows = np.flatnonzero(contexts.astype(bool) & ~self.rejected())
-        events: list[Any] = list(self[rows].entries())
-        for event, context in zip(events, contexts[rows].tolist(), strict=True):
+        given, whole = contexts.astype(bool) & ~self.rejected(), self.kinds == OTHER
+        self.contexts[given & ~whole] = contexts[given & ~whole]
+        for event, context in zip(self.a[given & whole], contexts[given & whole], strict=True):
             event.context = context
-        self._put(rows, events)
 
     def take_contexts(self) -> dict[int, dict[str, Any]]:
         """Remove the answers' contexts, and give them by row."""
-        others = self.rows(OTHER)
-        found = map(getattr, self.a[others].tolist(), repeat("context"), repeat(None))
-        contexts = {row: context for row, context in zip(others.tolist(), found, strict=True) if context}
-        rows = np.array(list(contexts), int)
-        self._put(rows, [replace(event, context=None) for event in self.a[rows].tolist()])
-        return contexts
+        contexts, self.contexts = self.contexts, np.empty(len(self), object)
+        rows = np.flatnonzero(contexts)
+        taken = dict(zip(rows.tolist(), contexts[rows].tolist(), strict=True))
+        for row in self.rows(OTHER).tolist():
+            if context := getattr(event := self.a[row], "context", None):
+                taken[row], self.a[row] = context, replace(event, context=None)
+        return taken
 
     @classmethod
     def join(cls, batches: Sequence[Self]) -> Self:
@@ -170,26 +162,29 @@ class Batch:
     def rejected(self) -> np.ndarray:
         return self.kinds == REJECTED
 
-    def pairs(self, rows: np.ndarray) -> tuple[list[Any], list[Any], list[Any], np.ndarray, np.ndarray]:
-        """The users, both items, the outcomes and the weights of these rows."""
+    def pairs(self, rows: np.ndarray) -> tuple[Any, Any, Any, np.ndarray, np.ndarray, Any]:
+        """The users, both items, the outcomes, the weights and the contexts of these rows."""
         users, a, b = self.users[rows].tolist(), self.a[rows].tolist(), self.b[rows].tolist()
-        return users, a, b, self.values[rows].astype(np.int8), self.weights[rows]
+        return users, a, b, self.values[rows].astype(np.int8), self.weights[rows], self._contexts(rows)
 
-    def ratings(self, rows: np.ndarray) -> tuple[list[Any], list[Any], np.ndarray, np.ndarray]:
-        """The users, the items, the ratings and the weights of these rows."""
-        return self.users[rows].tolist(), self.a[rows].tolist(), self.values[rows], self.weights[rows]
+    def ratings(self, rows: np.ndarray) -> tuple[Any, Any, np.ndarray, np.ndarray, Any]:
+        """The users, the items, the ratings, the weights and the contexts of these rows."""
+        users, items = self.users[rows].tolist(), self.a[rows].tolist()
+        return users, items, self.values[rows], self.weights[rows], self._contexts(rows)
 
-    def interactions(self, rows: np.ndarray) -> tuple[list[Any], list[Any], list[Any], np.ndarray]:
-        """The users, the items, the kinds and the weights of these rows."""
-        return self.users[rows].tolist(), self.a[rows].tolist(), self.b[rows].tolist(), self.weights[rows]
+    def interactions(self, rows: np.ndarray) -> tuple[Any, Any, Any, np.ndarray, Any]:
+        """The users, the items, the kinds, the weights and the contexts of these rows."""
+        users, items, kinds = self.users[rows].tolist(), self.a[rows].tolist(), self.b[rows].tolist()
+        return users, items, kinds, self.weights[rows], self._contexts(rows)
+
+    def _contexts(self, rows: np.ndarray) -> list[Any] | None:
+        return contexts if any(contexts := self.contexts[rows].tolist()) else None
 
     def item_ids(self) -> set[str]:
         """The bare ids that the answers name, but for picks and rankings, whose ids may be positions."""
         items = [*self.a.tolist(), *self.b[self.kinds == PAIR].tolist()]
         for event in self.a[self.rows(OTHER)].tolist():
-            if isinstance(event, Choice | Rating | Interaction | Page):
-                items += [getattr(event, name, None) for name in ("a", "b", "item")]
-                items += getattr(event, "shown", ())
+            items += event.shown if isinstance(event, Page) else ()
         return {str(item) for item in items if isinstance(item, str | int)}
 
     def describes(self) -> np.ndarray:
@@ -211,14 +206,15 @@ class Batch:
     def entries(self) -> Iterator[Event | EventError]:
         """Each row as an object again."""
         event: Any
-        columns = (self.kinds, self.users, self.a, self.b, self.values, self.weights, self.stamps)
-        for kind, user, a, b, value, weight, stamp in zip(*(c.tolist() for c in columns), strict=True):
+        columns = self.kinds, self.users, self.a, self.b, self.values, self.weights, self.stamps
+        rows = zip(*(column.tolist() for column in (*columns, self.contexts)), strict=True)
+        for kind, user, a, b, value, weight, stamp, context in rows:
             if kind == PAIR:
-                event = Choice(user=user, a=a, b=b, choice=_LABELS[value], timestamp=stamp)
+                event = Choice(user=user, a=a, b=b, choice=_LABELS[value], timestamp=stamp, context=context)
             elif kind == RATING:
-                event = Rating(user=user, item=a, rating=value, timestamp=stamp)
+                event = Rating(user=user, item=a, rating=value, timestamp=stamp, context=context)
             elif kind == INTERACTION:
-                event = Interaction(user=user, item=a, kind=b, timestamp=stamp)
+                event = Interaction(user=user, item=a, kind=b, timestamp=stamp, context=context)
             else:
                 event, weight = a, 1
             if weight != 1:  # msgspec leaves a default out of the JSON only if it was never set

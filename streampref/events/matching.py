@@ -73,9 +73,10 @@ class Matches:
         """For typed events, which have no header."""
         rows = ~batch.rejected()
         self._add_features([*batch.a[rows].tolist(), *batch.b[rows].tolist()])
-        for event in batch.a[batch.rows(OTHER)].tolist():
+        others = [getattr(event, "context", None) for event in batch.a[batch.rows(OTHER)].tolist()]
+        for context in filter(None, [*batch.contexts.tolist(), *others]):
             if len(self._contexts) < MAX_FEATURES:
-                self._contexts.update(getattr(event, "context", None) or ())
+                self._contexts.update(context)
 
     def _add_features(self, values: Iterable[Any]) -> None:
         for value in values:

@@ -4,13 +4,12 @@ from typing import Any
 
 from streampref.core.checks import check_user
 from streampref.core.errors import EventError
-from streampref.events import Choice, Interaction, Page, Pick, Ranking, Rating, type_name
+from streampref.events import Page, Pick, Ranking, type_name
 from streampref.events.batch import INTERACTION, OTHER, PAIR, RATING, Batch
-from streampref.events.schema import OUTCOMES
 from streampref.learner.learner import Learner
 from streampref.learner.scores import Scores, summarise
-from streampref.learner.steps import id_of
 from streampref.learner.validation import reject_invalid
+from streampref.learner.visits import id_of
 
 
 class HeldOut:
@@ -25,29 +24,23 @@ class HeldOut:
         choices, ratings = self._learner.choices, self._learner.ratings
         reject_invalid(batch, self._learner)
         others = set(map(type, batch.a[batch.rows(OTHER)]))
-        if len(batch.rows(RATING)) or Rating in others:
+        if len(batch.rows(RATING)):
             self._learner.require_answers("ratings")
-        if len(batch.rows(PAIR)) or others & {Choice, Pick, Ranking}:
+        if len(batch.rows(PAIR)) or others & {Pick, Ranking}:
             self._learner.require_answers("choices")
         if len(rows := batch.rows(PAIR)):
-            users, a, b, outcomes, _ = batch.pairs(rows)
-            p_a = choices.predict_pairs(users, a, b)
+            users, a, b, outcomes, _, contexts = batch.pairs(rows)
+            p_a = choices.predict_pairs(users, a, b, contexts)
             self._scores.add_pairs(p_a, p_a, outcomes)
         if len(rows := batch.rows(RATING)):
-            users, items, given, _ = batch.ratings(rows)
-            predictions = ratings.predict_ratings(users, items)
+            users, items, given, _, contexts = batch.ratings(rows)
+            predictions = ratings.predict_ratings(users, items, contexts)
             self._scores.add_ratings(predictions, predictions, given)
         for event in batch[batch.rows(INTERACTION)].entries():
             self._score_click(event)
         for row in batch.rows(OTHER).tolist():
             event = batch.a[row]
-            if isinstance(event, Choice):
-                chance = self._learner.predict_choice(event.user, event.a, event.b, event.context)
-                self._scores.add_pair(chance, chance, OUTCOMES[event.choice])
-            elif isinstance(event, Rating):
-                rating = self._learner.predict_rating(event.user, event.item, event.context)
-                self._scores.add_rating(rating, rating, event.rating)
-            elif isinstance(event, Pick):
+            if isinstance(event, Pick):
                 forecast = choices.process_pick(
                     event.user, event.chosen, event.among, 0, event.worst, event.context
                 )
@@ -55,7 +48,7 @@ class HeldOut:
             elif isinstance(event, Ranking):
                 forecast = choices.process_ranking(event.user, event.items, event.among, 0, event.context)
                 self._scores.add_first_place("rankings", *forecast)
-            elif isinstance(event, Interaction | Page):
+            elif isinstance(event, Page):
                 self._score_click(event)
             else:
                 batch.reject(row, EventError(f"an event of type {type_name(event)} has nothing to predict"))

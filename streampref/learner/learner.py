@@ -24,14 +24,13 @@ from streampref.learner.scores import Scores, summarise
 from streampref.learner.segment_history import SegmentHistory
 from streampref.learner.steps import (
     Prediction,
-    learn_interaction,
     learn_other,
-    learn_page,
     learn_pair,
     learn_rating,
 )
 from streampref.learner.user_export import export_user
 from streampref.learner.validation import reject_invalid
+from streampref.learner.visits import learn_interaction, learn_page
 from streampref.online.estimator import (
     Estimator,
     dump_item_features,

@@ -1,20 +1,21 @@
 """Cutting a batch into runs that give the same models as its events would, one by one."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from streampref.core.errors import EventError
-from streampref.events import ItemUpdate, Pick, Ranking, UserUpdate
+from streampref.events import ItemUpdate, Page, Pick, Ranking, UserUpdate
 from streampref.events.batch import INTERACTION, OTHER, PAIR, RATING, Batch, UpdateTable, objects
-from streampref.learner import steps
+from streampref.learner import steps, visits
 from streampref.learner.updates import learn_updates
 from streampref.online.model import have_features
 
 if TYPE_CHECKING:
     from streampref.learner.learner import Learner
 
-_MOST_ORDERS = 256
+_TOGETHER: dict[type, Any] = {Pick: steps.learn_orders, Ranking: steps.learn_orders, Page: visits.learn_pages}
+_MOST_TOGETHER = 256
 """In one run, so that looking ahead is never much wasted."""
 
 
@@ -42,10 +43,9 @@ def learn_in_runs(learner: "Learner", batch: Batch) -> np.ndarray:
 
 
 def _learn_others(learner: "Learner", row: int, batch: Batch, out: np.ndarray) -> int:
-    """Learn this row, with any picks and rankings that follow one directly. Returns the next row."""
-    if type(batch.a[row]) in (Pick, Ranking) and (
-        shares := steps.learn_orders(learner, batch.a[row : row + _MOST_ORDERS].tolist())
-    ):
+    """Learn this row, with any of its kind that follow directly. Returns the next row."""
+    learn = _TOGETHER.get(type(batch.a[row]))
+    if learn and (shares := learn(learner, batch.a[row : row + _MOST_TOGETHER].tolist())):
         out[row : row + len(shares)] = objects(shares)
         return row + len(shares)
     if type(batch.a[row]) in (ItemUpdate, UserUpdate, UpdateTable):
@@ -76,7 +76,7 @@ def _learn_run(learner: "Learner", rows: np.ndarray, batch: Batch, out: np.ndarr
     """Learn rows of one kind. A run with a bad event is refused whole, so halve it to find the event."""
     kind = batch.kinds.item(rows[0])
     # The recommender takes an item's features from the rater, as they are after each rating.
-    if len(rows) < steps.SHORTEST_RUN or (
+    if len(rows) < visits.SHORTEST_RUN or (
         kind == RATING and learner._recommends and have_features(batch.a[rows].tolist())
     ):
         for row in rows.tolist():
@@ -85,7 +85,7 @@ def _learn_run(learner: "Learner", rows: np.ndarray, batch: Batch, out: np.ndarr
     model, learn = {
         PAIR: (learner.choices, steps.learn_pairs),
         RATING: (learner.ratings, steps.learn_ratings),
-        INTERACTION: (learner.recommender, steps.learn_interactions),
+        INTERACTION: (learner.recommender, visits.learn_interactions),
     }[kind]
     events, clock = learner.events, model.clock
     try:
@@ -100,14 +100,14 @@ def _learn_run(learner: "Learner", rows: np.ndarray, batch: Batch, out: np.ndarr
 
 def _learn_row(learner: "Learner", row: int, batch: Batch, out: np.ndarray) -> None:
     kind, user, a = batch.kinds.item(row), batch.users[row], batch.a[row]
-    value, weight = batch.values.item(row), batch.weights.item(row)
+    value, weight, context = batch.values.item(row), batch.weights.item(row), batch.contexts[row]
     try:
         if kind == PAIR:
-            out[row] = steps.learn_pair(learner, user, a, batch.b[row], int(value), weight)
+            out[row] = steps.learn_pair(learner, user, a, batch.b[row], int(value), weight, context)
         elif kind == RATING:
-            out[row] = steps.learn_rating(learner, user, a, value, weight)
+            out[row] = steps.learn_rating(learner, user, a, value, weight, context)
         elif kind == INTERACTION:
-            steps.learn_interaction(learner, user, a, batch.b[row], weight)
+            visits.learn_interaction(learner, user, a, batch.b[row], weight, context)
         else:
             out[row] = steps.learn_other(learner, a)
     except EventError as error:

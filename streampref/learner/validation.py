@@ -18,7 +18,7 @@ from streampref.events import (
     Ranking,
     UserUpdate,
 )
-from streampref.events.batch import INTERACTION, OTHER, PAIR, RATING, REJECTED, Batch
+from streampref.events.batch import INTERACTION, OTHER, PAIR, RATING, Batch
 
 if TYPE_CHECKING:
     from streampref.learner.learner import Learner
@@ -29,26 +29,6 @@ MAX_RATING = 1e12
 
 def reject_invalid(batch: Batch, learner: "Learner") -> None:
     """Turn each event that an estimator would refuse into a rejection."""
-    _reject_in_columns(batch, learner)
-    if not len(rows := batch.rows(OTHER)):
-        return
-    others = batch[rows]  # a copy, in which answers without their contexts are columns too
-    contexts, whole = others.take_contexts(), others.rows(OTHER)
-    _reject_in_columns(others, learner)
-    for check, values in (
-        (lambda event: check_other(event, learner), zip(whole.tolist(), others.a[whole], strict=True)),
-        (learner.recommender.check_context, contexts.items()),
-    ):
-        for row, value in values:
-            try:
-                check(value)
-            except EventError as error:
-                others.reject(row, error)
-    for row in others.rows(REJECTED).tolist():
-        batch.reject(rows[row], others.a[row])
-
-
-def _reject_in_columns(batch: Batch, learner: "Learner") -> None:
     choices, ratings, recommender = learner.choices, learner.ratings, learner.recommender
     _sift(
         batch, batch.rows(INTERACTION), lambda rows: recommender.check_interactions(*batch.interactions(rows))
@@ -56,6 +36,12 @@ def _reject_in_columns(batch: Batch, learner: "Learner") -> None:
     _sift(batch, batch.rows(PAIR), lambda rows: choices.check_pairs(*batch.pairs(rows)))
     _sift(batch, batch.rows(RATING), lambda rows: ratings.check_ratings(*batch.ratings(rows)))
     _sift(batch, batch.rows(RATING), lambda rows: check_size(largest(batch.values[rows])))
+    for row in batch.rows(OTHER).tolist():
+        try:
+            check_other(batch.a[row], learner)
+            recommender.check_context(getattr(batch.a[row], "context", None))
+        except EventError as error:
+            batch.reject(row, error)
 
 
 def largest(ratings: np.ndarray) -> float:

@@ -91,6 +91,14 @@ class RecommendModel(Model):
         self.layout.redescribe_items(rows)
         return rows, variants
 
+    def learn_in_context(
+        self, user: Id | None, items: Sequence[Shown], value: Any, weight: float, context: Described
+    ) -> Any:
+        if not (value and weight):
+            return self.learn_shown(user, items, value, weight)
+        self.learn_context(user, items[0] if items[0].features else items[0].id, value, context)
+        return 0.0, 0.0
+
     @changes
     def learn_context(self, user: Id | None, item: Any, worth: float, context: Described) -> None:
         """An interaction of some worth. `item` is a bare id, or `Shown` with features."""

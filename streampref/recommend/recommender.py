@@ -15,7 +15,7 @@ from streampref.core.ids import checked_ids
 from streampref.core.limits import MAX_ALTERNATIVES, MAX_WEIGHT
 from streampref.core.types import Described, Features, Id, Item
 from streampref.items.catalogue import Catalogue, Shown
-from streampref.items.context import check_context
+from streampref.items.context import check_context, check_contexts
 from streampref.online.estimator import Estimator
 from streampref.online.guard import locked
 from streampref.online.model import Columns, are_ids, as_shown, have_features
@@ -85,7 +85,9 @@ class Recommender(Estimator):
                 self._spelt[kind] = worth
         return worth
 
-    def check_interactions(self, users: Any, items: Any, kinds: Any = None, weights: Any = None) -> Columns:
+    def check_interactions(
+        self, users: Any, items: Any, kinds: Any = None, weights: Any = None, contexts: Any = None
+    ) -> Columns:
         """Raise what `learn_interactions` would, changing nothing."""
         users, weights = checked_ids(users, "user", optional=True), checks.check_weights(weights, len(items))
         items = self._check_items(items)
@@ -94,17 +96,34 @@ class Recommender(Estimator):
             worths = np.full(len(items), max(spelt.values()))
         else:
             worths = np.fromiter(map(spelt.__getitem__, kinds), float, len(items))
-        return _weighted(users, items, worths, weights)
+        return self._weighted(users, items, worths, weights, contexts)
 
     @locked
-    def learn_interactions(self, users: Any, items: Any, kinds: Any = None, weights: Any = None) -> None:
+    def learn_interactions(
+        self, users: Any, items: Any, kinds: Any = None, weights: Any = None, contexts: Any = None
+    ) -> None:
         """`learn_interaction` on columns. If any is bad, none is learned."""
-        self._model.learn_columns(self.check_interactions(users, items, kinds, weights), True)
+        self._model.learn_columns(self.check_interactions(users, items, kinds, weights, contexts), True)
 
     @locked
-    def learn_checked(self, users: Sequence[Id | None], items: Sequence[Id], weights: np.ndarray) -> None:
+    def learn_checked(
+        self, users: Sequence[Id | None], items: Sequence[Id], weights: np.ndarray, contexts: Any = None
+    ) -> None:
         """The same for ratings, which the rater has checked."""
-        self._model.learn_columns(_weighted(users, items, np.ones(len(users)), weights), True)
+        self._model.learn_columns(self._weighted(users, items, np.ones(len(users)), weights, contexts), True)
+
+    def _weighted(
+        self,
+        users: Sequence[Any],
+        items: Sequence[Any],
+        worths: np.ndarray,
+        weights: np.ndarray,
+        contexts: Any,
+    ) -> Columns:
+        """`worths` is overwritten."""
+        for at in np.flatnonzero(weights != 1).tolist():
+            worths[at] *= _times(users[at], weights.item(at))
+        return Columns(users, items, worths, weights, check_contexts(contexts, len(users), self._catalogue))
 
     def learn_interaction(
         self,
@@ -304,13 +323,6 @@ class Recommender(Estimator):
 
 def _keys_of(items: Sequence[Any]) -> list[str]:
     return list(map(str, items)) if are_ids(items) else [str(item.id) for item in items]
-
-
-def _weighted(users: Sequence[Any], items: Sequence[Any], worths: np.ndarray, weights: np.ndarray) -> Columns:
-    """`worths` is overwritten."""
-    for at in np.flatnonzero(weights != 1).tolist():
-        worths[at] *= _times(users[at], weights.item(at))
-    return Columns(users, items, worths, weights)
 
 
 def _times(user: Any, weight: float) -> float:

@@ -5,7 +5,7 @@ import pytest
 
 from streampref import OptionError, SourceError
 from streampref.events import Choice, Interaction, Rating, decode, encode
-from streampref.events.batch import INTERACTION, OTHER, PAIR, RATING, Batch
+from streampref.events.batch import INTERACTION, PAIR, RATING, Batch
 from streampref.events.files import EventFile, ReadOptions
 from streampref.events.ordering import in_order, with_sort_keys
 from tests.events.test_tables import parquet
@@ -107,7 +107,7 @@ def test_two_columns_for_one_name_are_refused(events):
         events("item,rating,on,context.on\nx,4,tv,pc\n", context=("on",))
 
 
-def test_only_an_answer_with_a_context_leaves_the_columns():
+def test_an_answer_keeps_its_context_in_the_columns():
     answers = [
         one
         for context in (None, {}, {"on": "tv"})
@@ -118,7 +118,7 @@ def test_only_an_answer_with_a_context_leaves_the_columns():
         )
     ]
     batch = Batch.of(answers)
-    assert batch.kinds.tolist() == [PAIR, RATING, INTERACTION] * 2 + [OTHER] * 3
+    assert batch.kinds.tolist() == [PAIR, RATING, INTERACTION] * 3
     assert list(batch.entries()) == answers[:3] * 2 + answers[6:]
     assert batch[:3].item_ids() == batch[6:].item_ids() == {*"abcd"}
 

@@ -20,7 +20,7 @@ from streampref.core.types import Id
 from streampref.events.batch import CELL_SEPARATOR, INTERACTION, OTHER, PAIR, REJECTED, Batch, objects
 from streampref.events.files import EventFile
 from streampref.events.ledger.hashing import checksums, mix
-from streampref.events.schema import Interaction, Page
+from streampref.events.schema import Page
 from streampref.events.tables.names import CONTEXT
 
 ANSWER, ITEM, USER, FORGET, MERGE = (1 << bit for bit in range(5))
@@ -143,7 +143,7 @@ def scan(file: EventFile) -> Scan:
 def unknown_to_format_1(batch: Batch) -> np.ndarray:
     """Which rows are interactions or pages."""
     mask, others = batch.kinds == INTERACTION, batch.rows(OTHER)
-    mask[others] = [isinstance(event, Interaction | Page) for event in batch.a[others].tolist()]
+    mask[others] = [isinstance(event, Page) for event in batch.a[others].tolist()]
     return mask
 
 

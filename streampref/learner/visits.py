@@ -1,0 +1,103 @@
+"""What a learner tells its recommender: interactions, pages, and the ratings and picks that count as met."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from streampref.core.checks import check_id, check_user
+from streampref.core.types import Id, Item
+from streampref.events import Page, Pick
+from streampref.events.batch import Batch
+from streampref.online.guard import locked
+from streampref.online.model import Columns, have_features
+from streampref.recommend.kernels.pages import CHANCE
+
+if TYPE_CHECKING:
+    from streampref.learner.learner import Learner
+
+SHORTEST_RUN = 8
+"""Fewer events than this are cheaper one by one than as arrays."""
+
+
+def learn_interaction(
+    learner: "Learner", user: Id | None, item: Item, kind: str | None, weight: float, context: Any = None
+) -> None:
+    recommender = learner.recommender
+    if not learner._recommends or recommender.until_sample <= 0:
+        worth = recommender.check_interactions([user], [item], [kind], [weight]).values[0]
+        learner._start_recommending()
+        if worth and recommender.until_sample <= 0:
+            sample(learner, user, item, context)
+    recommender.learn_interaction(user, item, kind, weight, context)
+    learner.scores.interactions += 1
+    learner.events += 1
+
+
+def id_of(item: Any) -> Id | None:
+    id_ = item.get("id") if isinstance(item, dict | Mapping) else item
+    return None if id_ is None else check_id(id_, "item")
+
+
+def sample(learner: "Learner", user: Id | None, item: Item, context: Any, learns: bool = True) -> None:
+    """Score the list that the user would have been shown, before any model has seen this event."""
+    recommender = learner.recommender
+    if (id_ := id_of(item)) is not None and (
+        places := recommender.sample(check_user(user), id_, recommender.check_context(context), learns)
+    ):
+        learner.scores.add_list(*places, recommender.until_sample)
+
+
+def count_as_met(learner: "Learner", user: Id | None, item: Any, weight: float, context: Any) -> None:
+    if (id_ := item if type(item) is str else id_of(item)) is not None:
+        learner.recommender.learn_interaction(user, id_, None, weight, context)
+
+
+@locked
+def learn_page(learner: "Learner", event: Page) -> list[float]:
+    recommender = learner.recommender
+    page = recommender.check_page(event.user, event.shown, event.clicked, event.weight, event.context)
+    if not learner._recommends:
+        learner._start_recommending()
+    if event.clicked and page.weight and recommender.until_sample <= 0:
+        # The blend does not learn from it, since the click could fall only on what was shown.
+        sample(learner, page.user, event.clicked[0], event.context, learns=False)
+    outputs = recommender.process_page(page)
+    learner.scores.add_page(outputs)
+    learner.events += 1
+    return outputs[CHANCE, :-1].tolist()
+
+
+def count_picks_as_met(learner: "Learner", picks: list[Any]) -> None:
+    recommender, shown = learner.recommender, [item for pick in picks for item in pick.among]
+    taken = [pick for pick in picks if pick.chosen is not None]
+    users, chosen = [pick.user for pick in taken], [pick.chosen for pick in taken]
+    if (
+        len(taken) >= SHORTEST_RUN
+        and not have_features(shown + chosen)
+        and recommender._catalogue.ids.find_many(shown).all()
+    ):
+        recommender.learn_checked(users, chosen, np.array([pick.weight for pick in taken]))
+        return
+    for pick in picks:
+        count_pick_as_met(learner, pick)
+
+
+def count_pick_as_met(learner: "Learner", pick: Pick) -> None:
+    learner.recommender.borrow_items(learner.choices, pick.among)
+    count_as_met(learner, pick.user, pick.chosen, pick.weight, pick.context)
+
+
+def learn_interactions(learner: "Learner", rows: np.ndarray, batch: Batch) -> None:
+    learner.recommender.learn_interactions(*batch.interactions(rows))
+    learner.scores.interactions += len(rows)
+    learner.events += len(rows)
+
+
+def learn_pages(learner: "Learner", events: list[Any]) -> list[list[float]]:
+    """Learn as many of the first pages as can go together, which may be none."""
+    return []
+
+
+def count_ratings_as_met(learner: "Learner", columns: Columns, contexts: Any) -> None:
+    learner.recommender.learn_checked(columns.users, columns.items, columns.weights, contexts)
