@@ -8,7 +8,7 @@ from typing import Any
 
 from streampref.core.errors import OptionError
 
-_SECTIONS = ("choices", "ratings", "kafka")
+_SECTIONS = ("choices", "ratings", "recommender", "kafka")
 
 
 def read_config(path: Path) -> dict[str, dict[str, Any]]:
@@ -19,7 +19,8 @@ def read_config(path: Path) -> dict[str, dict[str, Any]]:
         raise OptionError(f"{path} is not a TOML file: {error}") from None
     for name, table in config.items():
         if name not in _SECTIONS or not isinstance(table, dict):
-            raise OptionError(f"{path}: {name!r} is not one of the tables [choices], [ratings] and [kafka]")
+            tables = ", ".join(f"[{section}]" for section in _SECTIONS)
+            raise OptionError(f"{path}: {name!r} is not one of the tables {tables}")
     return config
 
 
