@@ -57,7 +57,7 @@ def events_in(body: bytes) -> dict[int, Event]:
 
 
 def user_hashes(users: Iterable[Id]) -> Iterator[int]:
-    return map(zlib.crc32, map(str.encode, map(str, users)))
+    return (zlib.crc32(str(user).encode("utf-8", "surrogatepass")) for user in users)
 
 
 def named_in(events: Collection[Event]) -> set[int]:

@@ -13,6 +13,7 @@ from streampref.core.errors import EventError, OptionError
 from streampref.live import inbox
 from streampref.live.receiver import Receiver
 from streampref.simulation import simulate
+from streampref.snapshot import StateFolder
 from streampref.web.service import start
 from streampref.web.sources import InMemory
 from tests.cli.conftest import run
@@ -201,3 +202,16 @@ def test_a_user_can_be_exported_whatever_was_posted_in_a_field_that_is_ignored(s
         assert client.post("/events", content=body, headers=JSON).is_success
         (posted,) = client.get("/export-user?user=ann").json()["journal"]
     assert posted["event"]["note"] == ["\ufffd", "1e999", "9" * 5000, 7]
+
+
+def test_an_id_that_utf_8_cannot_hold_can_be_exported_and_forgotten_beside_a_journal(state):
+    user = "\ud800"
+    with learning(state) as (_, client):
+        client.post("/events", json=rating("ann")).raise_for_status()
+        exported = client.post("/export-user", content=json.dumps({"user": user}), headers=JSON)
+    assert exported.json() == {"user": user, "known": False}
+    writer, checkpoint = StateFolder(state).claim()
+    checkpoint.learner.process_many([rating(user), {"type": "forget", "user": user}])
+    writer.write(checkpoint.learner, checkpoint.sources)
+    writer.close()
+    assert (saved(state).events, saved(state).ratings.answers_of(user)) == (3, 0)
