@@ -5,6 +5,14 @@ source, so those are left out too, until the forget is met again: the user may h
 
 An id that was merged into a user, and forgotten afterwards, has left its answers with that user. Checkpoints
 from before the merge hold them under an *alias*, which has nothing of the id, until the merge is met again.
+
+The calls to a `Recovery`, in their order:
+
+    sift       before each batch, while the source is read again: which of its rows to learn
+    witness    from the learner, before each merge and forget: record it
+    settle     before each checkpoint: bring the record and the detour up to date
+
+`erase` and `go_back` are for an older checkpoint, with the record of the newest.
 """
 
 import time
@@ -53,11 +61,11 @@ class Detour(msgspec.Struct, omit_defaults=True):
         return msgspec.convert(recovery["detour"] if recovery else {}, cls, str_keys=True)
 
 
-class _Step(NamedTuple):
+class _Plan(NamedTuple):
     """What a merge or a forget entails."""
 
-    again: bool
-    """The record has it already."""
+    recorded: bool
+    """It is met again, so `erasures` has it already."""
     guests: set[int]
     """Those who go with a forget, although the learner has not merged them."""
 
@@ -71,10 +79,11 @@ class Recovery:
         """Since the last checkpoint. This is never saved."""
         self._ahead = Fates(self.detour.ahead)
         self._unsaved: list[tuple[int, int]] = []
-        self._hidden: dict[int, Id] = {}
+        """Rows for `erasures`, which the next checkpoint will be the first to cover."""
+        self._to_alias: dict[int, Id] = {}
         """Ids that have been learned again since the last checkpoint, and need an alias in the next."""
-        self._coming: dict[tuple[int, int], deque[_Step]] = defaultdict(deque)
-        """`sift` sees a batch before the learner does, and leaves word here for `witness`."""
+        self._planned: dict[tuple[int, int], deque[_Plan]] = defaultdict(deque)
+        """By user and whom they go into. `sift` plans a whole batch before `witness` hears of any of it."""
 
     def to_state(self) -> State:
         detour = msgspec.to_builtins(self.detour, str_keys=True, order="deterministic")
@@ -89,47 +98,47 @@ class Recovery:
 
     def witness(self, learner: "Learner", user: Id, into: Id | None) -> None:
         """The learner is about to merge `user` into another, or else to forget them."""
-        who, new = self.digest(user), self.digest(into)
-        if who in (NOBODY, new) or (into is not None and not new):
-            return
-        coming = self._coming.get((who, new))
-        step = coming.popleft() if coming else self._follow(who, new, seen=False)
+        who, host, is_forget = self.digest(user), self.digest(into), into is None
+        if who in (NOBODY, host) or (host == NOBODY and not is_forget):
+            return  # a bad id, or a merge into oneself
+        if planned := self._planned.get((who, host)):
+            plan = planned.popleft()
+        else:
+            plan = (
+                self._plan_forget(who, seen=False) if is_forget else self._plan_merge(who, host, seen=False)
+            )
         if who in self.detour.aliased:
             self.detour.aliased.remove(who)
             with _unwitnessed(learner):
                 learner.merge_user(_alias(who), user)
         # A forget that is met again finds nobody, unless a file of erasures is used anew.
-        if not step.again or (not new and export_user(learner, user, worths=False)["known"]):
-            self._unsaved.append((who, new))
-            self.forgotten += [] if new else [user]
+        if not plan.recorded or (is_forget and export_user(learner, user, worths=False)["known"]):
+            self._unsaved.append((who, host))
+            if is_forget:
+                self.forgotten.append(user)
             if not self.departures.from_kafka:
-                self.departures.note(who, round(1000 * time.time()), new)
-        self.forgotten += self._erase(learner, step.guests)
+                self.departures.note(who, round(1000 * time.time()), host)
+        self.forgotten += self._erase(learner, plan.guests)
 
     def sift(self, batch: Batch, seen: np.ndarray, passed: np.ndarray) -> np.ndarray:
         """Which rows to learn, given which have been seen and which lie in a stretch. Forgets always are."""
         others, users = batch.rows(OTHER), batch.users.copy()
         users[others] = [getattr(event, "user", None) for event in batch.a[others]]
-        keep, watched = ~passed, np.zeros(len(batch), bool)
-        watched[others] = [isinstance(event, Forget | Merge) for event in batch.a[others]]
-        for row in np.flatnonzero(watched | (seen & keep & self._ahead.bars)).tolist():
+        keep, ends_run = ~passed, np.zeros(len(batch), bool)
+        ends_run[others] = [isinstance(event, Forget | Merge) for event in batch.a[others]]
+        for row in np.flatnonzero(ends_run | (seen & keep & self._ahead.any_gone)).tolist():
             event, who, is_seen = batch.a[row], self.digest(users[row]), bool(seen[row])
             if isinstance(event, Forget):
                 keep[row] = True
-                if who:
-                    self._coming[who, NOBODY].append(self._follow(who, NOBODY, is_seen))
+                if who != NOBODY:
+                    self._planned[who, NOBODY].append(self._plan_forget(who, is_seen))
                 continue
             if is_seen and self._ahead.is_gone(who):
                 keep[row] = False
-            elif is_seen and self._ahead.is_hidden(who):
-                self._hidden[who] = users[row]
-            if isinstance(event, Merge) and who and (old := self.digest(event.old)) not in (NOBODY, who):
-                if keep[row]:
-                    self._coming[old, who].append(self._follow(old, who, is_seen))
-                elif fate := self._ahead.find(old, who):
-                    self._pass_over(fate)
-                else:
-                    self.link(old, who)
+            elif is_seen and self._ahead.needs_alias(who):
+                self._to_alias[who] = users[row]
+            if isinstance(event, Merge):
+                self._sift_merge(self.digest(event.old), who, is_seen, kept=bool(keep[row]))
         return keep
 
     def link(self, guest: int, host: int) -> None:
@@ -138,84 +147,100 @@ class Recovery:
 
     def end_batch(self) -> None:
         """All that `sift` let through has been learned, or refused."""
-        self._coming.clear()
+        self._planned.clear()
 
     def settle(self, learner: "Learner", serial: int, reached: Mapping[str, int]) -> None:
         """The checkpoint `serial` is about to be written, with each log read as far as `reached`."""
         self.end_batch()
         detour = self.detour
-        for who, user in self._hidden.items():
-            if self._ahead.is_hidden(who) or self._ahead.is_gone(who):
-                self._hide(learner, user)
+        for who, user in self._to_alias.items():
+            if self._ahead.needs_alias(who) or self._ahead.is_gone(who):
+                self._move_to_alias(learner, user)
         detour.horizon = {log: end for log, end in detour.horizon.items() if reached.get(log, 0) < end}
-        if not detour.horizon:
-            for fate in self._ahead.left():
+        if not detour.horizon:  # all has been read again, so a merge that has not come never will
+            for fate in self._ahead.relevant():
                 if not (fate.met or fate.gone):
                     self._pass_over(fate)
             self._ahead = Fates()
-        detour.ahead, self.erasures = self._ahead.left(), self.erasures.plus(serial, self._unsaved)
-        self._unsaved, self._hidden, self.forgotten = [], {}, []
+        detour.ahead, self.erasures = self._ahead.relevant(), self.erasures.plus(serial, self._unsaved)
+        self._unsaved, self._to_alias, self.forgotten = [], {}, []
 
     def erase(self, learner: "Learner", later: Erasures) -> set[int]:
         """Take from this checkpoint's learner the ids that are forgotten `later`, and give them."""
         self.erasures = replace(self.erasures, salt=later.salt)  # format 1 has none of its own yet
         passed = [(guest, host) for host, guests in self.detour.passed_merges.items() for guest in guests]
         fates = Fates([*self._ahead.staying(), *_fates(later)])
-        gone, hidden = fates.gone(), fates.hidden()
-        # They are in no order, so whatever becomes of their hosts' present runs.
+        gone, to_alias = fates.gone(), fates.needing_alias()
+        # Merges that were passed over have no place in the order, so their guests go with the present run.
         while guests := {guest for guest, host in passed if host in gone} - gone:
             gone |= guests
         self._erase(learner, gone)
-        for user in self.erasures.ids_in(learner, hidden - gone):
-            self._hide(learner, user)
-        return gone | hidden
+        for user in self.erasures.ids_in(learner, to_alias - gone):
+            self._move_to_alias(learner, user)
+        return gone | to_alias
 
     def go_back(self, serial: int, newest: "Recovery", reached: Mapping[str, int]) -> None:
         """This is of the checkpoint `serial`, and takes over from `newest`, which had read to `reached`."""
         self.erasures, self.departures, detour = newest.erasures, newest.departures, self.detour
         self._ahead = Fates([*detour.ahead, *_fates(self.erasures.after(serial))])
-        detour.ahead, detour.began = self._ahead.left(), newest.detour.began
+        detour.ahead, detour.began = self._ahead.relevant(), newest.detour.began
         detour.horizon = dict(Counter(newest.detour.horizon) | Counter(reached))
 
-    def _follow(self, who: int, into: int, seen: bool) -> _Step:
-        """Bring the detour up to a merge or a forget that is to be learned."""
-        again, passed = self._advance(who, into, seen), self.detour.passed_merges
-        guests = set() if again else self._expect(who, into, seen)
-        if into:
-            for guest in passed.pop(who, ()):
-                self.link(guest, into)
-            return _Step(again, guests)
+    def _sift_merge(self, guest: int, host: int, seen: bool, kept: bool) -> None:
+        if NOBODY in (guest, host) or guest == host:
+            return
+        if kept:
+            self._planned[guest, host].append(self._plan_merge(guest, host, seen))
+        elif fate := self._ahead.find(guest, host):
+            self._pass_over(fate)
+        else:
+            self.link(guest, host)
+
+    def _plan_merge(self, guest: int, host: int, seen: bool) -> _Plan:
+        """Bring the detour up to a merge that is to be learned. The guest's own guests move with them."""
+        if not (recorded := self._meet_again(guest, host, seen)):
+            self._ahead.add(Fate(guest, host, met=True))
+        for linked in self.detour.passed_merges.pop(guest, ()):
+            self.link(linked, host)
+        return _Plan(recorded, set())
+
+    def _plan_forget(self, who: int, seen: bool) -> _Plan:
+        """The same for a forget, which also takes the guests of merges that were passed over, and theirs."""
+        recorded, passed = self._meet_again(who, NOBODY, seen), self.detour.passed_merges
+        guests = set() if recorded else self._add_forget(who, seen)
         hosts = {who} | guests
         while hosts := {guest for host in hosts for guest in passed.pop(host, ())}:
             for guest in sorted(hosts):
-                if not self._advance(guest, NOBODY, again):
+                if not self._meet_again(guest, NOBODY, seen=recorded):
                     self._unsaved.append((guest, NOBODY))
-                    hosts |= self._expect(guest, NOBODY, seen=False)
+                    hosts |= self._add_forget(guest, seen=False)
             guests |= hosts
-        return _Step(again, guests)
+        return _Plan(recorded, guests)
 
-    def _advance(self, who: int, into: int, seen: bool) -> bool:
-        """Whether it was ahead. The id's merges that were ahead of it will not come now."""
-        fate = self._ahead.find(who, into) if seen or into else None
-        for earlier in self._ahead.merges_before(who, fate) if fate or not seen else ():
-            self._pass_over(earlier)
+    def _meet_again(self, who: int, into: int, seen: bool) -> bool:
+        """If a merge or a forget is ahead, mark it as met and say so. An unseen forget never is."""
+        fate = self._ahead.find(who, into) if seen or into != NOBODY else None
+        if fate or not seen:  # the id's merges that should have come first will not come now
+            for earlier in self._ahead.merges_before(who, fate):
+                self._pass_over(earlier)
         if fate:
             self._ahead.meet(fate)
         return fate is not None
 
-    def _expect(self, who: int, into: int, seen: bool) -> set[int]:
-        """A new forget comes after all that has been seen, so it also bars the user's events there."""
-        bars = bool(self.detour.horizon) and not (seen or into)
-        guests = self._ahead.add(Fate(who, into, gone=not into, met=not bars))
+    def _add_forget(self, who: int, seen: bool) -> set[int]:
+        """One that the record lacks. Gives the guests who go with it by merges that are still ahead."""
+        # An unseen one follows all that has been seen, so it stays ahead to keep the user's events there out.
+        guests = self._ahead.add(Fate(who, NOBODY, gone=True, met=seen or not self.detour.horizon))
         self._unsaved += [(guest, NOBODY) for guest in sorted(guests)]  # undone checkpoints may hold them too
         return guests
 
     def _pass_over(self, merge: Fate) -> None:
+        """A merge that was ahead will not be learned."""
         self._ahead.meet(merge)
-        if not merge.gone or merge.loose:
+        if merge.passed_over or not merge.gone:
             self.link(merge.user, merge.into)
-        if not (merge.gone or merge.loose):
-            self._unsaved.append((merge.user, merge.user))
+        if not (merge.passed_over or merge.gone):
+            self._unsaved.append((merge.user, merge.user))  # so that older checkpoints know it
 
     def _erase(self, learner: "Learner", digests: set[int]) -> list[Id]:
         users = self.erasures.ids_in(learner, digests)
@@ -225,7 +250,7 @@ class Recovery:
         self.detour.aliased -= digests
         return users
 
-    def _hide(self, learner: "Learner", user: Id) -> None:
+    def _move_to_alias(self, learner: "Learner", user: Id) -> None:
         self.detour.aliased.add(who := self.digest(user))
         with _unwitnessed(learner):
             learner.merge_user(user, _alias(who))
