@@ -26,7 +26,7 @@ FILE = "journal.sqlite"
 VERSION = 1
 SPACERS = 3
 STRIDE = SPACERS + 1
-"""A request's id is `STRIDE * first + SPACERS`, and the spacers before it have the ids just below."""
+"""Ids for each offset: its spacers, and then `request_id`."""
 SCHEMA = f"""
 PRAGMA page_size = 4096;
 PRAGMA auto_vacuum = FULL;
@@ -42,6 +42,11 @@ ERASED = b"null"
 _BUSY_SECONDS = 30.0
 
 _raw_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
+
+
+def request_id(first: int) -> int:
+    """Of the row whose events begin at that offset."""
+    return STRIDE * first + SPACERS
 
 
 def texts_in(body: bytes) -> list[bytes]:

@@ -14,7 +14,7 @@ from streampref.core.errors import StateError
 from streampref.events import Event, Forget, Merge
 from streampref.events.batch import Batch
 from streampref.journal import database
-from streampref.journal.database import SPACERS, STRIDE
+from streampref.journal.database import STRIDE, request_id
 from streampref.journal.tidying import erasures
 from streampref.journal.writing import Receipt
 from streampref.learner import Learner
@@ -79,7 +79,7 @@ def _events(db: sqlite3.Connection, folder: Path, offsets: range, skip: list[ran
         for place, event in events.items():
             if isinstance(event, Forget) or not any(first + place in stretch for stretch in skip):
                 yield event
-            elif isinstance(event, Merge) and place in erased.get(STRIDE * first + SPACERS, ()):
+            elif isinstance(event, Merge) and place in erased.get(request_id(first), ()):
                 yield event  # or the forget that follows would miss the guest
 
 

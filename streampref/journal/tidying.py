@@ -76,20 +76,20 @@ def erasures(
     """
     query = "SELECT id FROM forgets WHERE id >= ? AND id < ?"
     forgets = {id_ for (id_,) in db.execute(query, [STRIDE * offsets.start, STRIDE * offsets.stop])}
-    trail = _Trail(users)
+    scan = _BackwardScan(users)
     end = STRIDE * database.span_of(db).stop if users else max(forgets, default=-1) + 1
     for id_, named in _backwards(db, STRIDE * offsets.start, end):
-        if id_ in forgets or not trail.hashes.isdisjoint(array("I", named)):
+        if id_ in forgets or not scan.hashes.isdisjoint(array("I", named)):
             for first, body in db.execute("SELECT first, body FROM requests WHERE id = ?", [id_]).fetchall():
                 for place, event in reversed(events_in(body).items()):
                     # A later forget stays, since a checkpoint may still hold its user.
                     if id_ in forgets or type(event) is not Forget:
                         passed = type(event) is Merge and any(first + place in stretch for stretch in skip)
-                        trail.follow(event, id_, place, passed)
-    return {id_: places for id_, places in trail.found.items() if places}
+                        scan.visit(event, id_, place, passed)
+    return {id_: places for id_, places in scan.found.items() if places}
 
 
-class _Trail:
+class _BackwardScan:
     """Is shown the events backwards, and keeps the ids whose earlier events belong to someone forgotten."""
 
     def __init__(self, users: Collection[Id]) -> None:
@@ -98,7 +98,7 @@ class _Trail:
         self._gone: dict[str, tuple[int, int] | None] = dict.fromkeys(map(str, users))
         """With the place of the id's own forget."""
 
-    def follow(self, event: Event, id_: int, place: int, passed: bool) -> None:
+    def visit(self, event: Event, id_: int, place: int, passed: bool) -> None:
         user, old = getattr(event, "user", None), str(event.old) if isinstance(event, Merge) else None
         if isinstance(event, Forget):
             self._add(str(user), (id_, place))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from streampref.core.errors import StateError
 from streampref.journal import database
-from streampref.journal.database import SPACERS, STRIDE, explained, transaction
+from streampref.journal.database import STRIDE, explained, request_id, transaction
 from streampref.journal.tidying import KEY_SECONDS, blank
 
 OWNER = "serve --learn"
@@ -65,7 +65,7 @@ class Journal:
         db, self._time = self._db, max(self._time, time.time())
         with explained(self._folder, "write"), transaction(db):
             for entry in entries:
-                id_, place = STRIDE * offset + SPACERS, (offset, entry.events, self._time)
+                id_, place = request_id(offset), (offset, entry.events, self._time)
                 users = array("I", entry.users).tobytes()
                 db.execute("INSERT INTO requests VALUES (?, ?, ?, ?, ?, ?)", [id_, *place, users, entry.body])
                 if entry.forgets:

@@ -14,6 +14,7 @@ import secrets
 import struct
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -64,14 +65,10 @@ def write(state: State, path: Path, rename: Callable[[Path, Path], object] = Pat
 
 def read(path: Path) -> State:
     """The state in a file, with arrays that own their memory."""
-    with path.open("rb") as file:
-        size = os.fstat(file.fileno()).st_size
-        try:
-            version, json_bytes = _verify(file, size)
-            if version <= VERSION:
-                return _read_body(file, json_bytes, size - PREFIX.size - CHECKSUM.size)
-        except (ValueError, TypeError, LookupError, RecursionError, OverflowError) as error:
-            raise DamagedError(f"{path} is not a whole streampref snapshot: {error}") from error
+    with _opened(path) as (file, size):
+        version, json_bytes = _verify(file, size)
+        if version <= VERSION:
+            return _read_body(file, json_bytes, size - PREFIX.size - CHECKSUM.size)
     raise StateError(
         f"{path} has a newer format (version {version}) than this release reads (version {VERSION}). "
         "Upgrade streampref."
@@ -80,11 +77,18 @@ def read(path: Path) -> State:
 
 def read_outline(path: Path) -> Any:
     """The state with None for each array. This is quick, since the checksum is not checked."""
+    with _opened(path) as (file, size):
+        _, _, json_bytes = PREFIX.unpack(file.read(PREFIX.size))
+        return json.loads(file.read(min(json_bytes, size)))["state"]
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[BinaryIO, int]]:
+    """The file and its size. What parsing bad contents raises becomes a `DamagedError`."""
     with path.open("rb") as file:
         try:
-            _, _, json_bytes = PREFIX.unpack(file.read(PREFIX.size))
-            return json.loads(file.read(min(json_bytes, os.fstat(file.fileno()).st_size)))["state"]
-        except (struct.error, ValueError, TypeError, LookupError, RecursionError) as error:
+            yield file, os.fstat(file.fileno()).st_size
+        except (struct.error, ValueError, TypeError, LookupError, RecursionError, OverflowError) as error:
             raise DamagedError(f"{path} is not a whole streampref snapshot: {error}") from error
 
 

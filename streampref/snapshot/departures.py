@@ -13,7 +13,7 @@ import numpy as np
 from streampref.snapshot.erasures import NOBODY
 
 KEPT_DAYS, MOST_KEPT = 30, 1_000_000
-"""The first is longer than a topic usually keeps its letters."""
+"""The days are more than a topic usually keeps its dead letters."""
 _USER, _TIME, _INTO, _NOTED = range(4)
 
 

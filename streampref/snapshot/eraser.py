@@ -54,17 +54,15 @@ class Eraser:
 
     def _run(self) -> None:
         while True:
-            last = (
-                self._hurried.wait(self._rested_at - time.monotonic())
-                or not threading.main_thread().is_alive()
-            )
+            hurried = self._hurried.wait(self._rested_at - time.monotonic())
+            may_retry = not hurried and threading.main_thread().is_alive()
             with self._handover:
                 work, self._next = self._next, None
                 if work is None:
                     self._thread = None
                     return
             with _ONE_AT_A_TIME:
-                started, least = time.monotonic(), 0.0
+                started, least_rest = time.monotonic(), 0.0
                 try:
                     self._pass(*work)
                 except layout.SupersededError:
@@ -72,9 +70,11 @@ class Eraser:
                 except Exception:
                     log.exception("Forgotten users may remain in %s for now.", self._claim.folder)
                     with self._handover:  # an idle shard may not be written again for an hour
-                        self._next, least = self._next or (None if last else work), _RETRY_SECONDS
+                        if may_retry and self._next is None:
+                            self._next = work
+                    least_rest = _RETRY_SECONDS
                 now = time.monotonic()
-                self._rested_at = now + min(max(_REST_FACTOR * (now - started), least), _LONGEST_REST)
+                self._rested_at = now + min(max(_REST_FACTOR * (now - started), least_rest), _LONGEST_REST)
 
     def _pass(self, kept: list[Outline], erasures: Erasures) -> None:
         newest = kept[-1]

@@ -49,15 +49,15 @@ class Skips:
 
     def last_before(self, shards: Sequence[Sequence[Outline]]) -> list[Outline]:
         """Each shard's newest checkpoint that has nothing of the stretches, not even from other shards."""
-        lines = [[one for one in kept if kept[-1].header.follows(one.serial)] for kept in shards]
-        clean = [[one for one in line if not self.reached_by(one)] for line in lines]
-        for line, before in zip(lines, clean, strict=True):
+        lineages = [[one for one in kept if kept[-1].header.follows(one.serial)] for kept in shards]
+        clean = [[one for one in kept if not self.reached_by(one)] for kept in lineages]
+        for kept, before in zip(lineages, clean, strict=True):
             if not before:
                 raise OptionError(
-                    f"no kept checkpoint in {line[0].path.parent} is from before {self.reached_by(line[0])}. "
+                    f"no kept checkpoint in {kept[0].path.parent} is from before {self.reached_by(kept[0])}. "
                     "Begin the stretch later, or rebuild the state."
                 )
-        spoilt = {n: before[-1] for n, before in enumerate(clean) if before[-1] is not lines[n][-1]}
+        spoilt = {n: before[-1] for n, before in enumerate(clean) if before[-1] is not lineages[n][-1]}
         return [self._surest(before, spoilt) for before in clean]
 
     def _surest(self, clean: list[Outline], spoilt: dict[int, Outline]) -> Outline:

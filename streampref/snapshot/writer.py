@@ -91,9 +91,9 @@ class Writer:
             for one in checkpoint.outlines(folder)
             if header.oldest <= one.serial <= self._previous or one.serial == newest
         ]
-        line = [one for one in usable if header.follows(one.serial)]
+        lineage = [one for one in usable if header.follows(one.serial)]
         keep = thinning.Keep.parse(header.keep or thinning.DEFAULT)
-        paths = {line[index].path for index in keep.choose([one.header.written for one in line])}
+        paths = {lineage[index].path for index in keep.choose([one.header.written for one in lineage])}
         if header.undone and header.written - header.rolled_back < UNDO_SECONDS:
             paths |= {one.path for one in usable if one.serial <= header.undone[-1][1]}
         with self._eraser.files:
