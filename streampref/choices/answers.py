@@ -13,6 +13,7 @@ from streampref.core.ids import checked_ids
 from streampref.core.limits import MAX_ALTERNATIVES
 from streampref.core.types import Id, Item
 from streampref.items.catalogue import NONE_KEY, Catalogue, Shown
+from streampref.items.context import Context, check_context
 from streampref.online.model import as_shown
 
 NONE_OF_THESE = Shown(NONE_KEY, {})
@@ -26,23 +27,19 @@ class Order(NamedTuple):
     items: list[Any]  # all bare ids, or all `Shown`
     levels: list[int]  # each one's place, from 0; nothing is said of the order within a place
     weight: float
+    context: Context
 
     @property
     def shown(self) -> list[Shown]:
         return list(map(as_shown, self.items))
 
     @property
-    def places(self) -> list[list[int]]:
-        """Positions in `items`, best first."""
-        places: list[list[int]] = [[] for _ in range(max(self.levels) + 1)]
-        for position, level in enumerate(self.levels):
-            places[level].append(position)
-        return places
-
-    @property
     def winner(self) -> int | list[int]:
         """The position of the best item, or of those that tie for first place."""
-        return self.levels.index(0) if self.levels.count(0) == 1 else self.places[0]
+        levels = self.levels
+        return (
+            levels.index(0) if levels.count(0) == 1 else [at for at, level in enumerate(levels) if not level]
+        )
 
 
 def check_sides(catalogue: Catalogue, a: Any, b: Any) -> tuple[Shown, Shown]:
@@ -97,7 +94,9 @@ def check_alternatives(catalogue: Catalogue, items: Iterable[Item], role: str, l
     return shown
 
 
-def check_pick(catalogue: Catalogue, user: Any, chosen: Any, among: Any, weight: Any, worst: Any) -> Order:
+def check_pick(
+    catalogue: Catalogue, user: Any, chosen: Any, among: Any, weight: Any, worst: Any, context: Any
+) -> Order:
     items = check_alternatives(catalogue, among, "among", least=1)
     best = len(items) if chosen is None else _position(catalogue, chosen, "chosen item", items)
     if worst is None and (chosen is None or NONE_KEY in catalogue.ids.rows):
@@ -109,10 +108,12 @@ def check_pick(catalogue: Catalogue, user: Any, chosen: Any, among: Any, weight:
             raise EventError("a pick with a worst item needs another item as the chosen one")
         levels[last] += len(items) > 2
     levels[best] = 0
-    return _checked(user, items, levels, weight)
+    return _checked(catalogue, user, items, levels, weight, context)
 
 
-def check_ranking(catalogue: Catalogue, user: Any, items: Any, among: Any, weight: Any) -> Order:
+def check_ranking(
+    catalogue: Catalogue, user: Any, items: Any, among: Any, weight: Any, context: Any
+) -> Order:
     tied = [place if isinstance(place, _TIED) else [place] for place in check_list(items, "a ranking")]
     given = list(chain(*tied))
     ranked = check_alternatives(catalogue, given, "a ranking", least=2 if among is None else 1)
@@ -120,17 +121,24 @@ def check_ranking(catalogue: Catalogue, user: Any, items: Any, among: Any, weigh
         raise EventError("a ranking holds an empty list of tied items")
     places = [level for level, place in enumerate(tied) for _ in place]
     if among is None:
-        return _checked(user, ranked, places, weight)
+        return _checked(catalogue, user, ranked, places, weight, context)
     shown = check_alternatives(catalogue, among, "among", least=2)
     found = {_position(catalogue, item, "item", shown): at for item, at in zip(given, places, strict=True)}
     if len(found) < len(given):
         raise EventError("a ranking holds the same item twice")
-    return _checked(user, shown, [found.get(at, len(tied)) for at in range(len(shown))], weight)
+    return _checked(
+        catalogue, user, shown, [found.get(at, len(tied)) for at in range(len(shown))], weight, context
+    )
 
 
-def _checked(user: Any, items: list[Any], levels: list[int], weight: Any) -> Order:
-    usual = type(weight) is float and weight == 1.0
-    return Order(check_user(user), items, levels, weight if usual else check_weight(weight))
+def _checked(
+    catalogue: Catalogue, user: Any, items: list[Any], levels: list[int], weight: Any, context: Any
+) -> Order:
+    user, weight = (
+        check_user(user),
+        weight if type(weight) is float and weight == 1.0 else check_weight(weight),
+    )
+    return Order(user, items, levels, weight, check_context(context, catalogue))
 
 
 def _position(catalogue: Catalogue, given: Any, role: str, items: list[Any]) -> int:

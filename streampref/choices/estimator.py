@@ -26,7 +26,7 @@ from streampref.core import checks
 from streampref.core.checks import brief, check_user
 from streampref.core.errors import EventError, OptionError
 from streampref.core.history import History
-from streampref.core.ids import NOBODY, checked_ids
+from streampref.core.ids import checked_ids
 from streampref.core.limits import MAX_QUESTIONS
 from streampref.core.types import Features, Id, Item
 from streampref.items.catalogue import NONE_KEY, Catalogue
@@ -34,7 +34,7 @@ from streampref.items.context import check_context, check_contexts, locate
 from streampref.online.estimator import Estimator
 from streampref.online.frames import Frame, values_of
 from streampref.online.guard import locked
-from streampref.online.model import Columns, are_ids, as_shown
+from streampref.online.model import Columns, as_shown
 from streampref.online.registry import Registry
 
 
@@ -124,8 +124,7 @@ class ChoiceEstimator(Estimator, base.Classifier):
         self, user: Any, a: Any, b: Any, outcome: int, weight: float, context: Any
     ) -> tuple[float, float]:
         answer = check_user(user), check_sides(self._catalogue, a, b), outcome, weight
-        context = check_context(context, self._catalogue)
-        return self._model.learn_in_context(*answer, context) if context else self._model.learn_shown(*answer)
+        return self._model.learn_shown(*answer, check_context(context, self._catalogue))
 
     # Many pairs
 
@@ -152,14 +151,7 @@ class ChoiceEstimator(Estimator, base.Classifier):
         """The probability that `a` wins, for each row of the columns."""
         checks.check_lengths(users=users, a=a, b=b)
         users, sides = checked_ids(users, "user", optional=True), check_many_sides(self._catalogue, a, b)
-        if contexts := check_contexts(contexts, len(a), self._catalogue):
-            shown = list(map(as_shown, sides))
-            return np.array(
-                list(map(self._model.predict_in_context, users, shown[::2], shown[1::2], contexts))
-            )
-        if are_ids(sides):
-            return self._model.predict_ids(users, sides[::2], sides[1::2])
-        return np.array(list(map(self._model.predict_shown, users, sides[::2], sides[1::2])))
+        return self._model.predict_pairs(users, sides, check_contexts(contexts, len(a), self._catalogue))
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """`learn_one` on each row of a data frame with the columns `user`, `a`, `b` and perhaps `context`."""
@@ -185,9 +177,11 @@ class ChoiceEstimator(Estimator, base.Classifier):
 
     # Picks and rankings
 
-    def check_pick(self, user: Any, chosen: Any, among: Any, w: Any = 1.0, worst: Any = None) -> Order:
+    def check_pick(
+        self, user: Any, chosen: Any, among: Any, w: Any = 1.0, worst: Any = None, context: Any = None
+    ) -> Order:
         """Raise what `learn_pick` would, changing nothing."""
-        return answers.check_pick(self._catalogue, user, chosen, among, w, worst)
+        return answers.check_pick(self._catalogue, user, chosen, among, w, worst, context)
 
     @locked
     def learn_pick(
@@ -204,7 +198,7 @@ class ChoiceEstimator(Estimator, base.Classifier):
         Once anyone has taken none, every pick also says that the chosen item beat taking none. With `worst`
         it is a best-worst task instead: all the other items lie between the two.
         """
-        self._learn_order(self.check_pick(user, chosen, among, w, worst), context)
+        self._model.learn_orders([self.check_pick(user, chosen, among, w, worst, context)], False)
 
     @locked
     def process_pick(
@@ -217,11 +211,13 @@ class ChoiceEstimator(Estimator, base.Classifier):
         context: Features | None = None,
     ) -> Forecast:
         """Predict, then learn, a pick. None comes after the items, with a share once it has been picked."""
-        return self._process_order(self.check_pick(user, chosen, among, w, worst), context)
+        return self._model.learn_orders([self.check_pick(user, chosen, among, w, worst, context)], True)[0]
 
-    def check_ranking(self, user: Any, items: Any, among: Any = None, w: Any = 1.0) -> Order:
+    def check_ranking(
+        self, user: Any, items: Any, among: Any = None, w: Any = 1.0, context: Any = None
+    ) -> Order:
         """Raise what `learn_ranking` would, changing nothing."""
-        return answers.check_ranking(self._catalogue, user, items, among, w)
+        return answers.check_ranking(self._catalogue, user, items, among, w, context)
 
     @locked
     def learn_ranking(
@@ -236,7 +232,7 @@ class ChoiceEstimator(Estimator, base.Classifier):
 
         The rest of `among`, if given, were shown too and rank below.
         """
-        self._learn_order(self.check_ranking(user, items, among, w), context)
+        self._model.learn_orders([self.check_ranking(user, items, among, w, context)], False)
 
     @locked
     def process_ranking(
@@ -248,7 +244,7 @@ class ChoiceEstimator(Estimator, base.Classifier):
         context: Features | None = None,
     ) -> Forecast:
         """Predict which item comes first, then learn the ranking."""
-        return self._process_order(self.check_ranking(user, items, among, w), context)
+        return self._model.learn_orders([self.check_ranking(user, items, among, w, context)], True)[0]
 
     @locked
     def process_checked(self, orders: Sequence[Order]) -> list[Forecast]:
@@ -267,23 +263,6 @@ class ChoiceEstimator(Estimator, base.Classifier):
     def orders_learned(self) -> int:
         """It rises with each pick and ranking, so it tells how far an interrupted run had come."""
         return self._model.layout.arrays.orders.item(0)
-
-    def _learn_order(self, order: Order, context: Any) -> None:
-        if context := check_context(context, self._catalogue):
-            self._model.learn_order_in_context(order, context)
-        else:
-            self._model.learn_order(order)
-
-    def _process_order(self, order: Order, context: Any) -> Forecast:
-        if context is None or not (context := check_context(context, self._catalogue)):
-            return self._model.learn_orders([order], True)[0]
-        shown = order.shown
-        if shown[-1].id != NONE_KEY or self.takes_none:
-            own, pooled = self._model.learn_order_in_context(order, context)
-        else:
-            own, pooled = self._model.shares(shown[:-1], [self._user_row(order.user), NOBODY], context)
-            self._learn_order(order, context)
-        return Forecast(own, pooled, order.winner)
 
     @locked
     def borrow_items(self, ids: Sequence[Id], quality: np.ndarray, factors: np.ndarray) -> None:

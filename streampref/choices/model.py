@@ -1,6 +1,7 @@
 """Learning and predicting comparisons: from checked values to the kernels."""
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,6 @@ from streampref.choices.fitted import Borrowed, Settings
 from streampref.choices.kernels import learn, predict
 from streampref.choices.kernels.arrays import OFFSET
 from streampref.choices.kernels.cache import HISTORY
-from streampref.choices.kernels.shifted import INFORMATION, OWN, POOLED, PULL
 from streampref.choices.layout import Layout
 from streampref.choices.queries.crowd import Dealer
 from streampref.choices.queries.posterior import Posterior, shares_of, whitened, whitened_rows
@@ -22,17 +22,14 @@ from streampref.choices.votes.archive import Archive
 from streampref.core.checks import check_user
 from streampref.core.history import latest
 from streampref.core.ids import NOBODY
-from streampref.core.types import Described, Id, State
+from streampref.core.types import Id, State
 from streampref.items.catalogue import NONE_KEY, Shown
-from streampref.items.context import Located
+from streampref.items.context import NO_CONTEXT, Context
 from streampref.items.units import Change
 from streampref.items.watch import Write, setting
 from streampref.online.guard import changes
-from streampref.online.model import Model, item_key, user_key
+from streampref.online.model import Model, are_ids, item_key, user_key
 from streampref.online.registry import Registry
-
-_LEVELS = {1: [0, 1], -1: [1, 0], 0: [0, 0]}
-"""A pair's outcome as an `Order` has it."""
 
 
 class ChoiceModel(Model):
@@ -95,72 +92,56 @@ class ChoiceModel(Model):
             return bound.call(predict.predict_shown, row, *whitened_rows(self.layout, sparse, rows[0], True))
         return self._predict(bound.handle, row, find(a.id), find(b.id))
 
-    def predict_in_context(self, user: Id | None, a: Shown, b: Shown, context: Described) -> float:
-        if context:
-            outputs, (moved, _), _ = self.context.forecast(
-                context, (a, b), self.registry.users.find(user), True
-            )
-            if moved:
-                return outputs.item(OWN, 0)
-        return self.predict_shown(user, a, b)
+    def predict_in_context(self, user: Id | None, a: Shown, b: Shown, context: Context) -> float:
+        if not context:
+            return self.predict_shown(user, a, b)
+        row, find = self.registry.users.find(user), self.registry.items.find
+        if a.features or b.features:
+            return self.context.forecast(context, (a, b), row, True)[0]
+        return self.context.learn_pair(context, row, find(a.id), find(b.id), 0, 0.0, True)[0]
 
-    def shares(self, items: Sequence[Shown], users: Sequence[int], context: Described) -> list[list[float]]:
+    def shares(self, items: Sequence[Shown], users: Sequence[int], context: Context) -> list[list[float]]:
         """For each user row, each item's chance of being picked."""
         if not context:
             return shares_of(self.layout, items, users)
-        return [self.context.forecast(context, items, user, False).outputs[OWN].tolist() for user in users]
+        return [self.context.forecast(context, items, user, False) for user in users]
 
-    def predict_ids(self, users: Sequence[Any], a: Sequence[Any], b: Sequence[Any]) -> np.ndarray:
-        out, find = np.empty(len(a)), self.registry.items.find_many
+    def predict_pairs(
+        self, users: Sequence[Any], sides: Sequence[Any], contexts: Sequence[Context] | None
+    ) -> np.ndarray:
+        """`sides` are as `Columns` holds them."""
+        a, b, find = sides[::2], sides[1::2], self.registry.items.find_many
+        if not are_ids(sides):
+            return np.array(list(map(self.predict_in_context, users, a, b, contexts or repeat(NO_CONTEXT))))
         rows = self.registry.users.find_many(users)
-        self.layout.bound.call(predict.predict_pairs, rows, find(a), find(b), out)
+        if contexts:
+            nothing, both = np.zeros(len(rows)), np.empty((len(rows), 2))
+            self.context.learn_pairs(contexts, rows, find(sides), nothing, nothing, both)
+            return both[:, 0].copy()
+        self.layout.bound.call(predict.predict_pairs, rows, find(a), find(b), out := np.empty(len(rows)))
         return out
 
     @changes
-    def learn_shown(self, user: Id | None, items: Sequence[Shown], value: Any, weight: float) -> Any:
-        if not weight:
-            return self.predict_shown(user, *items), self.predict_shown(None, *items)
-        self._learn = self.layout.bound.entry(learn.learn, 0, 0, 0, 0, 1.0, True)
-        (a, b), row = self.registry.admit_items(items), self.registry.admit_user(user)
-        chances = self._learn(self.layout.bound.handle, row, a, b, value, weight, False)
-        self._after(1, user, weight)
-        return chances
-
-    def learn_in_context(
-        self, user: Id | None, items: Sequence[Shown], value: Any, weight: float, context: Described
+    def learn_shown(
+        self,
+        user: Id | None,
+        items: Sequence[Shown],
+        value: Any,
+        weight: float,
+        context: Context = NO_CONTEXT,
     ) -> Any:
         if not weight:
             return tuple(
                 self.predict_in_context(whose, items[0], items[1], context) for whose in (user, None)
             )
-        registry, (a, b) = self.registry, items
-        outputs, moved, located = self.context.forecast(
-            context, items, registry.users.find(user), True, _LEVELS[value]
-        )
-        start, is_bare = registry.clock, not (a.features or b.features)
-        plain = is_bare and self.learn_known(user, a.id, b.id, value, weight)
-        own, pooled = plain or self.learn_shown(user, items, value, weight)
-        self._take_context(context, located, outputs, user, items, weight, start)
-        return outputs.item(OWN, 0) if moved[0] else own, outputs.item(POOLED, 0) if moved[1] else pooled
-
-    def learn_order_in_context(self, order: Order, context: Described) -> list[list[float]]:
-        """Returns the shares that were forecast for the user and for a stranger."""
-        row, start, shown = self.registry.users.find(order.user), self.registry.clock, order.shown
-        if not (order.weight and (1 in order.levels or len(shown) == 2)):
-            return self.shares(shown, [row, NOBODY], context)
-        outputs, _, located = self.context.forecast(context, shown, row, False, order.levels)
-        self.learn_order(order)
-        self._take_context(context, located, outputs, order.user, shown, order.weight, start)
-        return outputs[: POOLED + 1].tolist()
-
-    def _take_context(
-        self, context: Described, located: Located, outputs: np.ndarray, user: Id | None, *answer: Any
-    ) -> None:
-        whose = user if self.layout.settings.personal else None
-        self._teach_context(context, located, (outputs[PULL], outputs[INFORMATION]), whose, *answer)
-
-    def learn_order(self, order: Order) -> None:
-        self.learn_orders([order], False)
+        self._learn = self.layout.bound.entry(learn.learn, 0, 0, 0, 0, 1.0, True)
+        (a, b), row = self.registry.admit_items(items), self.registry.admit_user(user)
+        if context:
+            chances = self.context.learn_pair(context, row, a, b, value, weight, False)
+        else:
+            chances = self._learn(self.layout.bound.handle, row, a, b, value, weight, False)
+        self._after(1, user, weight)
+        return chances
 
     @changes
     def learn_orders(self, orders: Sequence[Order], predicts: bool) -> list[Forecast]:
@@ -171,7 +152,7 @@ class ChoiceModel(Model):
         flat: list[Any] = []
         most = 0
         for order in orders:
-            user, items, levels, weight = order
+            user, items, levels, weight, _ = order
             rows = (
                 [None]
                 if type(items[0]) is Shown
@@ -206,7 +187,7 @@ class ChoiceModel(Model):
         if not run:
             return []
         out = np.empty(len(flat) - 5 * len(run))
-        self.refresher.after(self.layout.bound.call(learn.learn_orders, np.array(flat, float), out))
+        self.refresher.after(self._learn_flat([order.context for order in run], flat, out))
         if not predicts:
             return []
         shares, forecasts, at = out.tolist(), [], 0
@@ -216,23 +197,38 @@ class ChoiceModel(Model):
             at = end
         return forecasts
 
+    def _learn_flat(self, contexts: list[Context], flat: list[Any], out: np.ndarray) -> int:
+        """As the kernel `learn_orders`."""
+        if not any(contexts):
+            return self.layout.bound.call(learn.learn_orders, np.array(flat, float), out)
+        start = self.registry.clock
+        self.context.learn(contexts, np.array(flat, float), False, out)
+        return self.registry.clock - start
+
     def _learn_apart(self, order: Order, predicts: bool) -> list[Forecast]:
         """An answer that needs rows for its items, may bring a refresh forward, or teaches nothing."""
         registry, shown = self.registry, order.shown
         first_none = shown[-1].id == NONE_KEY and not registry.items.find(NONE_KEY)
+        teaches, shares = order.weight and (1 in order.levels or len(shown) == 2), []
         count = (len(shown) - first_none) * predicts
-        if order.weight and (1 in order.levels or len(shown) == 2):
+        if count and (not teaches or (first_none and order.context)):
+            shares, count = (
+                self.shares(shown[:count], [registry.users.find(order.user), NOBODY], order.context),
+                0,
+            )
+        if teaches:
             variants, row = registry.admit_items(shown), registry.admit_user(order.user)
-            flat = np.array([row, order.weight, len(shown), count, 0, *variants, *order.levels], float)
-            length = self.layout.bound.call(learn.learn_orders, flat, out := np.empty(2 * count))
+            flat = [row, order.weight, len(shown), count, 0, *variants, *order.levels]
+            length = self._learn_flat([order.context], flat, out := np.empty(2 * count))
             self._after(length, order.user, order.weight, at_once=first_none)
-            own, pooled = out.reshape(2, -1).tolist()
-        elif predicts:
-            own, pooled = shares_of(self.layout, shown[:count], [registry.users.find(order.user), NOBODY])
-        return [Forecast(own, pooled, order.winner)] if predicts else []
+            shares = shares or out.reshape(2, -1).tolist()
+        return [Forecast(shares[0], shares[1], order.winner)] if predicts else []
 
-    def _learn_rows(self, *columns: np.ndarray) -> None:
-        self.layout.bound.call(learn.learn_pairs, *columns)
+    def _learn_rows(self, contexts: Sequence[Context] | None, *columns: np.ndarray) -> None:
+        if contexts:
+            self.context.learn_pairs(contexts, *columns)
+        else:
+            self.layout.bound.call(learn.learn_pairs, *columns)
 
     def _run_length(self, users: Sequence[Any]) -> int:
         if not self.layout.awaits_users:

@@ -24,7 +24,6 @@ from streampref.items.pool import FeatureStore
 from streampref.items.shown import Checker, Current, Shown, words_for
 from streampref.items.store import SPAN, Sparse, lengths_of, sparse_of
 from streampref.items.traces import Traces
-from streampref.items.updates import labelled
 
 
 class _Variant(NamedTuple):
@@ -87,9 +86,6 @@ class Catalogue:
 
     def recount(self) -> None:
         self.ids.exempt = len(self.ids) - int(np.count_nonzero(self.variants["named"][: len(self)]))
-
-    def labelled(self, features: Described) -> Described:
-        return labelled(features, self.categorical)
 
     def bound(self) -> BoundArrays[CatalogueArrays]:
         bound, pool = self._bound, self.features.pool

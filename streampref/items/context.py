@@ -1,8 +1,7 @@
 """How an occasion's features shift the worths of items. Only hashes of their names and labels are kept."""
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property, lru_cache
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +19,9 @@ from streampref.items.catalogue import Catalogue, Shown
 from streampref.items.context_columns import FIXED_POINT
 from streampref.items.context_kernels import Located
 from streampref.items.context_tables import CHOICES, HABITS, PARTS, USUAL, ContextArrays, Tables
-from streampref.items.names import Name, key_of
+from streampref.items.names import Name, key_of, names_of
+from streampref.items.packing import NO_CELLS, pack, pack_plain, words_of
+from streampref.items.shown import spelling_of
 from streampref.items.store import Sparse
 from streampref.items.updates import labelled
 from streampref.items.watch import Write
@@ -30,79 +31,55 @@ _HALF_ABSORBED = np.array([0.3, 2.0, 50.0])
 """For each part, a first guess at the answers after which a user's filter holds half of a steady effect."""
 _SHARE_PRECISION = 5.0
 _NO_KEYS = np.zeros(0, np.int64)
-_CACHED_CONTEXTS, _MOST_CACHED_VALUES = 512, 16
-_LARGEST = 1e300
-
-Hashed: TypeAlias = tuple[np.ndarray, np.ndarray]
-"""A context as kernels take it: see `context_columns`."""
+_MOST_REMEMBERED, _LONGEST_REMEMBERED = 2048, 1024
+"""Contexts, and the bytes of each one's spelling."""
 
 
-class _Context(dict[str, Value]):
-    """Equal contexts may share one, so it is never changed."""
+class Context(dict[str, Value]):
+    """Checked. Equal contexts may share one, so it is never changed."""
 
-    @cached_property
-    def hashed(self) -> tuple[Hashed, Hashed]:
-        """Without the constant, and with it. Labels bypass the cache of keys."""
-        keys, values = [], list[Any]()
-        for name, value in self.items():
-            feature = key_of(Name(name))
-            for place, part in enumerate(value if isinstance(value, tuple) else (value,)):
-                if isinstance(part, str):
-                    key = key_of.__wrapped__(Name(name, "label", part))
-                else:
-                    key = key_of(Name(name, "coordinate", place)) if place else feature
-                keys.append((key, feature))
-                values.append(1.0 if isinstance(part, str) else part)
-        whole = np.array([*keys, (layout.CONSTANT,) * 2], np.int64), np.array([*values, 1.0])
-        return (whole[0][:-1], whole[1][:-1]), whole
+    __slots__ = ("packed",)
+    packed: bytes  # as an item's features are
 
 
-_NO_CONTEXT = _Context()
-
-
-def check_context(context: Any, catalogue: Catalogue) -> Described:
-    """Features without the missing ones. None is the empty context."""
-    if context is None:
-        return _NO_CONTEXT
-    if type(context) is dict and len(context) <= _MOST_CACHED_VALUES:
-        kinds: list[Any] = [value if type(value) is str else type(value) for value in context.values()]
-        if (like := _like(catalogue.categorical, *context, *kinds)) is not None:
-            if float not in kinds and int not in kinds:
-                return like
-            if same := _with_numbers(like, context):
-                return same
-    return _checked(context, catalogue.categorical)
-
-
-@lru_cache(maxsize=_CACHED_CONTEXTS, typed=True)
-def _like(categorical: frozenset[str], *parts: Any) -> _Context | None:
-    """A context of labels and numbers, with 1 for each number. Most streams have few, over and over.
-
-    `parts` are the names, and then for each its label or its value's type.
-    """
-    kinds = dict(zip(parts, parts[len(parts) // 2 :], strict=False))
-    if all(
-        type(name) is str and (type(kind) is str or (kind in (int, float) and name not in categorical))
-        for name, kind in kinds.items()
-    ):
-        return _checked({name: kind if type(kind) is str else 1 for name, kind in kinds.items()}, categorical)
-    return None
-
-
-def _with_numbers(like: _Context, given: dict[str, Any]) -> _Context | None:
-    """None if one is not sound."""
-    context, values = _Context(like), [1.0] * (len(like) + 1)
-    for at, (name, value) in enumerate(given.items()):
-        if type(value) is not str:
-            if not abs(value) < _LARGEST:
-                return None
-            context[name] = values[at] = float(value)
-    ((fewer, _), (keys, _)), numbers = like.hashed, np.array(values)
-    context.hashed = (fewer, numbers[:-1]), (keys, numbers)
+def _context_of(features: Described, packed: bytes | None = None) -> Context:
+    context = Context(features)
+    context.packed = packed or pack(features)
     return context
 
 
-def _checked(context: Any, categorical: frozenset[str]) -> _Context:
+NO_CONTEXT = _context_of({}, NO_CELLS)
+_remembered: dict[tuple[bytes, frozenset[str]], Context] = {}
+
+
+def check_context(context: Any, catalogue: Catalogue) -> Context:
+    """Features without the missing ones. None is the empty context. Most streams have few, over and over."""
+    if context is None:
+        return NO_CONTEXT
+    categorical = catalogue.categorical
+    if type(context) is dict and 0 < len(context) <= MAX_CONTEXT_VALUES:
+        if known := _remembered.get(key := (spelling_of(context), categorical)):
+            return known
+        if 0 < len(key[0]) <= _LONGEST_REMEMBERED and (packed := pack_plain(features := context.copy())):
+            if len(_remembered) >= _MOST_REMEMBERED:
+                _remembered.clear()
+            known = _remembered[key] = relabelled(_context_of(features, packed), catalogue)
+            return known
+    return _checked(context, categorical)
+
+
+def relabelled(context: Context, catalogue: Catalogue) -> Context:
+    """One that was checked for another catalogue."""
+    features = labelled(context, catalogue.categorical)
+    return context if features is context else _context_of(features)
+
+
+def words_in(contexts: Iterable[Context]) -> np.ndarray:
+    """As kernels take one, or one after another."""
+    return words_of([context.packed for context in contexts])
+
+
+def _checked(context: Any, categorical: frozenset[str]) -> Context:
     if not isinstance(context, dict | Mapping):
         raise EventError(f"the context must be a mapping from names to values, not {brief(context)}")
     try:
@@ -112,10 +89,10 @@ def _checked(context: Any, categorical: frozenset[str]) -> _Context:
     size = sum(len(value) if isinstance(value, tuple) else value is not None for value in features.values())
     if size > MAX_CONTEXT_VALUES:
         raise EventError(f"the context holds {size} values, more than the limit of {MAX_CONTEXT_VALUES}")
-    return _Context({name: value for name, value in features.items() if value not in (None, ())})
+    return _context_of({name: value for name, value in features.items() if value not in (None, ())})
 
 
-def check_contexts(contexts: Any, count: int, catalogue: Catalogue) -> list[Described] | None:
+def check_contexts(contexts: Any, count: int, catalogue: Catalogue) -> list[Context] | None:
     """A column of `count` contexts, or None if all are empty."""
     if contexts is None:
         return None
@@ -155,12 +132,9 @@ class ContextEffects:
     def _tables(self) -> Tables | None:
         return self._bound.arrays.tables if self._bound else None
 
-    def hashed(self, context: Described) -> Hashed:
-        return (context if type(context) is _Context else _Context(context)).hashed[self.with_constant]
-
     def shifts(
         self,
-        context: Described,
+        context: Context,
         sparse: Sparse,
         rows: np.ndarray,
         item_rows: np.ndarray,
@@ -174,55 +148,41 @@ class ContextEffects:
                 names = self._catalogue.features.names
                 skipped = np.array([key for key, name in names.items() if name.feature in controls], np.int64)
             items = _for_kernel(sparse, rows, item_rows)
-            self._bound.call(kernels.shift, *self.hashed(context), user, items, skipped, out)
+            self._bound.call(kernels.shift, words_in([context]), user, items, skipped, out)
         return out
 
-    def teach(
-        self,
-        context: Described,
-        sparse: Sparse,
-        rows: np.ndarray,
-        item_rows: np.ndarray,
-        pulls: Any,
-        informations: Any,
-        user: int = NOBODY,
-        weight: float = 1.0,
-        times: tuple[int, int] | None = None,
-    ) -> None:
-        """Learn from a log likelihood's slope and minus its curvature in each shift, at what `shifts` gave.
+    @property
+    def arrays(self) -> ContextArrays:
+        """For a kernel that only reads them, or that asks `has_room` before it teaches."""
+        return (self._bound or self.with_room(0)).arrays
 
-        Items whose pulls sum to zero are taken to compete. `times` are a clock before and after the answer.
-        If it counts those without a context too, a label that is only sometimes sent has an effect.
-        """
-        if not (context and weight):
-            return
-        keys, values = self.hashed(context)
-        bound = self.with_room(len(values), user)
-        start, stop = times or ((now := bound.arrays.tables.counts["clock"].item()), now + 1)
-        slopes = np.ascontiguousarray(pulls, float), np.ascontiguousarray(informations, float)
-        items = _for_kernel(sparse, rows, item_rows)
-        bound.call(kernels.teach, keys, values, user, items, *slopes, float(weight), start, stop)
+    def run(self, count: int, learn_from: Callable[[int], int]) -> None:
+        """Run a kernel over `count` events. It returns the first for which `has_room` has said no."""
+        done = 0
+        while (done := learn_from(done)) < count:
+            self.with_room(*self.arrays.wanted.tolist())
 
     def with_room(self, new_columns: int, user: int = NOBODY) -> BoundArrays[ContextArrays]:
         """For a kernel that may teach a context of so many values."""
         bound = self._bound
         old = bound.arrays.tables if bound else _blank_tables()
-        needed, width = old.counts.item(0)[1] + new_columns, len(old.columns)
+        needed, width = old.counts.item(0)[1] + new_columns + self.with_constant, len(old.columns)
         if not bound or (needed > width and width < layout.MOST_COLUMNS) or user >= len(old.answers):
             rows, width = old.counts["rows"].item(), max(min(needed, layout.MOST_COLUMNS), width)
             by_column = {name: grown(getattr(old, name), width)[:width] for name in _BY_COLUMN}
             answers = grown(old.answers, user + 1)
             sites, habits = _widened(old.sites[:rows], rows, width), _widened(old.habits, len(answers), width)
             bound = self._bound = _bound(
-                old._replace(sites=sites, answers=answers, habits=habits, **by_column)
+                old._replace(sites=sites, answers=answers, habits=habits, **by_column), self.with_constant
             )
         return bound
 
     def unknown(self, context: Described) -> list[str]:
         """The names that have no effect to look up, since their values have not come often enough."""
-        known = self._column_keys()
-        keyed = {name: _Context({name: value}).hashed[0][0][:, 0].tolist() for name, value in context.items()}
-        return [name for name, keys in keyed.items() if set(keys).isdisjoint(known)]
+        known = set(self._column_keys())
+        return [
+            name for name, value in context.items() if known.isdisjoint(map(key_of, names_of({name: value})))
+        ]
 
     def habits_of(self, user: int) -> dict[str, Any]:
         """A user's mean context and their recent one, standardised, by the hash of each name or label."""
@@ -276,7 +236,7 @@ class ContextEffects:
         return dump(tables._replace(**{name: getattr(tables, name)[:end] for name, end in used.items()}))
 
     def restore(self, state: State | None) -> None:
-        self._bound = _bound(load(Tables, state)) if state else None
+        self._bound = _bound(load(Tables, state), self.with_constant) if state else None
 
 
 _BY_COLUMN = "columns", "groups", "scores", "choices"
@@ -293,7 +253,7 @@ def _widened(array: np.ndarray, length: int, width: int) -> np.ndarray:
     return wider
 
 
-def _bound(tables: Tables) -> BoundArrays[ContextArrays]:
+def _bound(tables: Tables, with_constant: bool) -> BoundArrays[ContextArrays]:
     """With all the rows that there can be, which take no memory until they are written."""
     used, width = tables.counts["rows"].item(), len(tables.columns)
     rows, sites = (with_room(one[:used], _MOST_ROWS) for one in (tables.rows, tables.sites))
@@ -311,6 +271,8 @@ def _bound(tables: Tables) -> BoundArrays[ContextArrays]:
             trial=np.zeros((4, width, PARTS, CHOICES)),
             slopes=np.zeros((2, MAX_ALTERNATIVES + 1)),
             work=np.zeros((MAX_ALTERNATIVES + 1, 2)),
+            wanted=np.zeros(2, np.int64),
+            with_constant=with_constant,
         )
     )
 

@@ -1,6 +1,6 @@
 """A context as a short, centred vector: which of its keys have a column, and what is usual for a user.
 
-Kernels take a context as keys (n, 2), each value's own and its feature's, and values (n,).
+Kernels take a context as the words of `packing`, which those of later contexts may follow.
 """
 
 import math
@@ -16,6 +16,7 @@ from streampref.items.context_tables import (
     HABITS,
     LATELY,
     MOST_ANSWERS,
+    MOST_COLUMNS,
     PARTS,
     SLIGHT,
     STAGES,
@@ -38,6 +39,29 @@ FIXED_POINT = 32_000 / CLIP
 
 
 @subkernel
+def _cell(context: np.ndarray, i: int) -> tuple[int, int, float]:
+    """A feature, a key and a value. Past the last comes the constant."""
+    size = context[0]
+    if i == size:
+        return CONSTANT, CONSTANT, 1.0
+    return context[1 + i], context[1 + size + i], np.int64(context[1 + 2 * size + i]).view(np.float64)
+
+
+@subkernel
+def words_of_first(contexts: np.ndarray) -> int:
+    return 1 + 3 * contexts[0]
+
+
+@subkernel
+def has_room(arrays: ContextArrays, context: np.ndarray, user: int) -> bool:
+    """Whether this context can be taught, as `ContextEffects.with_room` would see to."""
+    tables, width = arrays.tables, len(arrays.tables.columns)
+    arrays.wanted[0], arrays.wanted[1] = context[0], user
+    needed = tables.counts[0].columns + context[0] + arrays.with_constant
+    return not context[0] or (min(needed, MOST_COLUMNS) <= width and user < len(tables.answers))
+
+
+@subkernel
 def stage_of(tables: Tables, user: int) -> int:
     """-1 for a user with no answer in a context."""
     answers = tables.answers[user] if user < len(tables.answers) else 0
@@ -45,7 +69,7 @@ def stage_of(tables: Tables, user: int) -> int:
 
 
 @kernel
-def encode(arrays: ContextArrays, keys: np.ndarray, values: np.ndarray, user: int) -> None:
+def encode(arrays: ContextArrays, context: np.ndarray, user: int) -> None:
     """Overwrites the scratch by column. Labels are centred. A missing feature or a rare label is average."""
     tables, occasion = arrays.tables, arrays.occasion
     stage, constant, matters = stage_of(tables, user), -1, False
@@ -54,9 +78,10 @@ def encode(arrays: ContextArrays, keys: np.ndarray, values: np.ndarray, user: in
     for column in range(tables.counts[0].columns):
         record, occasion[0, column] = tables.columns[column], 0.0
         constant = column if record.key == CONSTANT else constant
-        for i in range(len(values) * (column != constant)):
-            if keys[i, 0] == record.key:
-                occasion[0, column], arrays.given[record.group] = standardised(record, values[i]), True
+        for i in range(context[0]):
+            _, key, value = _cell(context, i)
+            if key == record.key:
+                occasion[0, column], arrays.given[record.group] = standardised(record, value), True
     for column in range(tables.counts[0].columns):
         record, value = tables.columns[column], occasion[0, column]
         given = arrays.given[record.group]
@@ -153,9 +178,7 @@ def _column_of(tables: Tables, key: int, feature: int, clock: int) -> int:
 
 
 @kernel
-def remember(
-    arrays: ContextArrays, keys: np.ndarray, values: np.ndarray, user: int, start: int, stop: int
-) -> None:
+def remember(arrays: ContextArrays, context: np.ndarray, user: int, start: int, stop: int) -> None:
     """Count the context that has just been encoded, of an answer that took the clock from start to stop."""
     tables, counts = arrays.tables, arrays.tables.counts[0]
     if user:
@@ -175,9 +198,10 @@ def remember(
             tables.columns[column].credit /= 2
         for place in range(CANDIDATES):
             tables.candidates[place].credit /= 2
-    for i in range(len(values)):
-        column = _column_of(tables, keys[i, 0], keys[i, 1], start)
+    for i in range(context[0] + arrays.with_constant):
+        feature, key, value = _cell(context, i)
+        column = _column_of(tables, key, feature, start)
         if column >= 0:
             tables.columns[column].credit += 1
             tables.columns[column].present += stop - start
-            observe(tables.columns[column], values[i])
+            observe(tables.columns[column], value)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streampref.core.jit import kernel, subkernel
+from streampref.core.jit import kernel, shared_kernel, subkernel
 from streampref.items.context_columns import encode, remember, stage_of
 from streampref.items.context_tables import (
     ALONE,
@@ -99,18 +99,17 @@ def _add_shifts(
         out[i, 1] += variance + alone[1]
 
 
-@kernel
+@shared_kernel
 def shift(
     arrays: ContextArrays,
-    keys: np.ndarray,
-    values: np.ndarray,
+    context: np.ndarray,
     user: int,
     items: Located,
     skipped: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """Add each item's mean and variance to out (n, 2), without the features whose keys are `skipped`."""
-    encode(arrays, keys, values, user)
+    encode(arrays, context, user)
     _add_shifts(arrays, arrays.z, items, skipped, (1 << PARTS) - 1, out)
 
 
@@ -247,11 +246,10 @@ def _teach_effects(arrays: ContextArrays, items: Located, total: float, rivalry:
     _choose_variances(arrays, total, rivalry)
 
 
-@kernel
+@shared_kernel
 def teach(
     arrays: ContextArrays,
-    keys: np.ndarray,
-    values: np.ndarray,
+    context: np.ndarray,
     user: int,
     items: Located,
     pulls: np.ndarray,
@@ -260,7 +258,11 @@ def teach(
     start: int,
     stop: int,
 ) -> None:
-    """pulls and informations are (n,). The answer took the clock from start to stop."""
+    """Learn from a log likelihood's slope and minus its curvature (n,) in each shift, at what `shift` gave.
+
+    Items whose pulls sum to zero are taken to compete. The answer took a clock from start to stop. If that
+    counts answers without a context too, a label that is only sometimes sent has an effect.
+    """
     counts, slopes, stage = arrays.tables.counts[0], arrays.slopes, stage_of(arrays.tables, user)
     counts.weight += (weight - counts.weight) / min(counts.taught + 1, _WEIGHT_SPAN)
     weight = min(weight / max(counts.weight, 1.0), _HEAVIEST)
@@ -269,7 +271,7 @@ def teach(
         slopes[0, i], slopes[1, i] = weight * pulls[i], weight * informations[i]
         total, squares = total + slopes[1, i], squares + slopes[1, i] ** 2
         balance, sizes = balance + slopes[0, i], sizes + abs(slopes[0, i])
-    encode(arrays, keys, values, user)
+    encode(arrays, context, user)
     if total > 1e-100 and sizes < 1e100:
         # For two rivals, or for equal ones, this factor makes the curvature that of a multinomial.
         compete = len(items.rows) > 1 and abs(balance) <= 1e-6 * sizes
@@ -277,4 +279,4 @@ def teach(
         if stage >= 0:
             _teach_absorption(arrays, stage, items, rivalry)
         _teach_effects(arrays, items, total, rivalry)
-    remember(arrays, keys, values, user, start, stop)
+    remember(arrays, context, user, start, stop)

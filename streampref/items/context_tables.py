@@ -84,6 +84,8 @@ class ContextArrays(NamedTuple):
     trial: np.ndarray  # (4, columns, PARTS, CHOICES) zero between calls
     slopes: np.ndarray  # (2, most items) an answer's pulls and informations, times its weight
     work: np.ndarray  # (most items, 2) whose first column is zero between calls
+    wanted: np.ndarray  # (2,) the number of values, and the user, for which there was no room
+    with_constant: bool
 
 
 @subkernel

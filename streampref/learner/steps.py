@@ -124,7 +124,7 @@ def learn_orders(learner: "Learner", events: list[Any]) -> list[list[float]]:
     most = min(learner._segments.due, learner.recommender.until_sample if recommends else len(events))
     with suppress(EventError):  # the bad event is refused when its turn comes
         for event in events[: max(most, 0)]:
-            if type(event) not in (Pick, Ranking) or event.context is not None or not event.weight:
+            if type(event) not in (Pick, Ranking) or not event.weight:
                 break
             orders.append(order := check_order(event, choices))
             # The recommender takes the features as they are after each pick, and the first "none of these"

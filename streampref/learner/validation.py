@@ -39,7 +39,6 @@ def reject_invalid(batch: Batch, learner: "Learner") -> None:
     for row in batch.rows(OTHER).tolist():
         try:
             check_other(batch.a[row], learner)
-            recommender.check_context(getattr(batch.a[row], "context", None))
         except EventError as error:
             batch.reject(row, error)
 
@@ -54,13 +53,15 @@ def check_size(rating: float) -> None:
 
 
 def check_other(event: Event, learner: "Learner") -> None:
-    """Check an event that a batch holds whole, but for its context."""
+    """Check an event that a batch holds whole."""
     match event:
         case Pick() | Ranking():
             check_order(event, learner.choices)
             return
         case Page():
-            learner.recommender.check_page(event.user, event.shown, event.clicked, event.weight)
+            learner.recommender.check_page(
+                event.user, event.shown, event.clicked, event.weight, event.context
+            )
             return
         case ItemUpdate():
             check_id(event.item, "item")
@@ -74,8 +75,10 @@ def check_other(event: Event, learner: "Learner") -> None:
 
 def check_order(event: Pick | Ranking, choices: ChoiceEstimator) -> Order:
     if isinstance(event, Pick):
-        return choices.check_pick(event.user, event.chosen, event.among, event.weight, event.worst)
-    return choices.check_ranking(event.user, event.items, event.among, event.weight)
+        return choices.check_pick(
+            event.user, event.chosen, event.among, event.weight, event.worst, event.context
+        )
+    return choices.check_ranking(event.user, event.items, event.among, event.weight, event.context)
 
 
 def _sift(batch: Batch, rows: np.ndarray, check: Callable[[np.ndarray], Any]) -> None:

@@ -77,7 +77,8 @@ def count_picks_as_met(learner: "Learner", picks: list[Any]) -> None:
         and not have_features(shown + chosen)
         and recommender._catalogue.ids.find_many(shown).all()
     ):
-        recommender.learn_checked(users, chosen, np.array([pick.weight for pick in taken]))
+        weights, contexts = np.array([pick.weight for pick in taken]), [pick.context for pick in taken]
+        recommender.learn_checked(users, chosen, weights, contexts if any(contexts) else None)
         return
     for pick in picks:
         count_pick_as_met(learner, pick)

@@ -18,9 +18,9 @@ from streampref.core.checks import (
 )
 from streampref.core.errors import OptionError
 from streampref.core.ids import NOBODY
-from streampref.core.types import Described, Features, Id, Item, State
+from streampref.core.types import Features, Id, Item, State
 from streampref.items.catalogue import Shown
-from streampref.items.context import Located, check_context, locate, locate_rows
+from streampref.items.context import Context, Located, check_context, locate, locate_rows, relabelled
 from streampref.items.pool import dump_stores, restore_stores
 from streampref.items.store import SPAN
 from streampref.items.updates import Updates
@@ -182,7 +182,7 @@ class Estimator(Saved, base.Estimator):
         return list(zip(ranked, values[best].tolist(), strict=True)) if scores else ranked
 
     @locked
-    def liking(self, user: Id | None, items: Sequence[Any], context: Described) -> np.ndarray:
+    def liking(self, user: Id | None, items: Sequence[Any], context: Context) -> np.ndarray:
         """Scores of about unit size, for checked items: all ids, or all `Shown`."""
         if are_ids(items):
             return self.liking_of_rows(user, self._catalogue.ids.find_many(items), context)
@@ -192,19 +192,19 @@ class Estimator(Saved, base.Estimator):
         return self._model.standardised(scores)
 
     @locked
-    def liking_of_rows(self, user: Id | None, item_rows: np.ndarray, context: Described) -> np.ndarray:
+    def liking_of_rows(self, user: Id | None, item_rows: np.ndarray, context: Context) -> np.ndarray:
         row, located = self._user_row(user), locate_rows(self._catalogue, item_rows)
         scores = self._model.score_variants(row, located.rows)
         if context:
             scores = scores + self._score_shifts(context, located, row)
         return self._model.standardised(scores)
 
-    def _shifts(self, context: Described, items: Located, user: int) -> np.ndarray:
+    def _shifts(self, context: Context, items: Located, user: int) -> np.ndarray:
         """As a ranking takes them, without the controls."""
-        user, context = user if self._personal else NOBODY, self._catalogue.labelled(context)
+        user, context = user if self._personal else NOBODY, relabelled(context, self._catalogue)
         return self._model.registry.context.shifts(context, *items, user, with_controls=False)
 
-    def _score_shifts(self, context: Described, items: Located, user: int) -> np.ndarray:
+    def _score_shifts(self, context: Context, items: Located, user: int) -> np.ndarray:
         return self._model.as_scores(self._shifts(context, items, user)[:, 0], user, items.item_rows)
 
     def _user_row(self, user: Any) -> int:

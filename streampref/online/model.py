@@ -10,9 +10,9 @@ import numpy as np
 from streampref.core.checks import check_id
 from streampref.core.codec import dump
 from streampref.core.refresher import Policy, Refresher
-from streampref.core.types import Described, Id, State
+from streampref.core.types import Id, State
 from streampref.items.catalogue import Shown
-from streampref.items.context import Located
+from streampref.items.context import NO_CONTEXT, Context
 from streampref.items.shown import spelling_of
 from streampref.items.units import Change
 from streampref.items.updates import Updates
@@ -31,7 +31,7 @@ class Columns(NamedTuple):
     items: Sequence[Any]  # each event's in turn: all bare ids, or all `Shown`
     values: np.ndarray  # outcomes or ratings
     weights: np.ndarray
-    contexts: Sequence[Described] | None = None
+    contexts: Sequence[Context] | None = None
 
 
 class Layout(Observer, Protocol):
@@ -69,26 +69,29 @@ class Model(ABC):
     def refresh(self) -> None: ...
 
     @abstractmethod
-    def learn_shown(self, user: Id | None, items: Sequence[Shown], value: Any, weight: float) -> Any:
+    def learn_shown(
+        self,
+        user: Id | None,
+        items: Sequence[Shown],
+        value: Any,
+        weight: float,
+        context: Context = NO_CONTEXT,
+    ) -> Any:
         """Predict, then learn, one event. Returns the predictions for the user and for a stranger."""
 
     @abstractmethod
-    def _learn_rows(self, *columns: np.ndarray) -> None:
+    def _learn_rows(self, contexts: Sequence[Context] | None, *columns: np.ndarray) -> None:
         """The kernel for a run: users (n,), their items' rows in turn, values, weights, and out (n, 2)."""
 
-    def _learn_variants(self, items: Sequence[Shown], *columns: np.ndarray) -> None:
+    def _learn_variants(
+        self, items: Sequence[Shown], contexts: Sequence[Context] | None, *columns: np.ndarray
+    ) -> None:
         """The same with these items' variants. A variant that is no item row is its own current one."""
-        self._learn_rows(*columns)
+        self._learn_rows(contexts, *columns)
 
     def standardised(self, scores: np.ndarray) -> np.ndarray:
         """About zero for an average item, and in units of about the noise in one answer."""
         return scores
-
-    def learn_in_context(
-        self, user: Id | None, items: Sequence[Shown], value: Any, weight: float, context: Described
-    ) -> Any:
-        """`learn_shown` with a context that is not empty, for a model whose `Columns` may have contexts."""
-        raise NotImplementedError
 
     def as_scores(self, shifts: np.ndarray, user: int, item_rows: np.ndarray) -> np.ndarray:
         """A context's shifts (items,), in the unit of the scores."""
@@ -104,7 +107,7 @@ class Model(ABC):
         users, items, values, weights, contexts = columns
         registry, out, at = self.registry, np.empty((len(users), 2)), 0
         each, bare = len(items) // max(len(users), 1), are_ids(items)
-        plain = plain and bool(weights.all()) and not contexts and (bare or _keep_their_variants(items))
+        plain = plain and bool(weights.all()) and (bare or _keep_their_variants(items))
         while at < len(users):
             first = at
             if count := plain and self._run_length(users[at : at + self._lookahead()]):
@@ -112,7 +115,13 @@ class Model(ABC):
                 for rows in [registry.admit_run(*events)] if bare else registry.admit_shown(*events):
                     if count := len(rows[0]):
                         run = slice(at, at := at + count)
-                        arrays = *rows, values[run], weights[run], out[run]
+                        arrays = (
+                            contexts[run] if contexts else None,
+                            *rows,
+                            values[run],
+                            weights[run],
+                            out[run],
+                        )
                         if bare:
                             self._learn_rows(*arrays)
                         else:
@@ -121,29 +130,9 @@ class Model(ABC):
             if at == first:
                 shown = list(map(as_shown, items[each * at : each * (at + 1)]))
                 event = users[at], shown, values.item(at), weights.item(at)
-                context = contexts[at] if contexts else None
-                out[at] = self.learn_in_context(*event, context) if context else self.learn_shown(*event)
+                out[at] = self.learn_shown(*event, contexts[at] if contexts else NO_CONTEXT)
                 at += 1
         return out
-
-    @changes
-    def _teach_context(
-        self,
-        context: Described,
-        located: Located,
-        slopes: Any,
-        user: Id | None,
-        items: Sequence[Shown],
-        weight: float,
-        start: int,
-    ) -> None:
-        """Once an answer that began at the clock `start` is learned, and its user and items have rows."""
-        registry, (pulls, informations) = self.registry, slopes
-        sparse, rows, item_rows = located
-        if not all(item_rows.tolist()):
-            item_rows = np.array([registry.items.find(item.id) for item in items], np.int64)
-        row, times = registry.users.find(user), (start, registry.clock)
-        registry.context.teach(context, sparse, rows, item_rows, pulls, informations, row, weight, times)
 
     def _lookahead(self) -> int:
         room = max(min(self.registry.users.room, self.registry.items.room), 0)

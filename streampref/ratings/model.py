@@ -2,21 +2,23 @@
 
 import math
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from streampref.core.checks import check_user
 from streampref.core.ids import NOBODY
-from streampref.core.types import Described, Id, State
+from streampref.core.types import Id, State
 from streampref.items.catalogue import Shown
+from streampref.items.context import NO_CONTEXT, Context
 from streampref.items.units import Change
 from streampref.items.watch import Write
 from streampref.online.guard import changes
 from streampref.online.model import Model, are_ids, as_shown, item_key, user_key
 from streampref.online.registry import Registry
 from streampref.ratings import priors, queries, sharing
-from streampref.ratings.context import RatingContext, Shifted
+from streampref.ratings.context import RatingContext
 from streampref.ratings.kernels.learn import learn_many, learn_one
 from streampref.ratings.kernels.predict import predict_one
 from streampref.ratings.layout import Layout
@@ -83,57 +85,82 @@ class RatingModel(Model):
             return queries.scores(layout, user, *queries.locate_items(layout, [item]), clip=True).item()
         return self._predict(layout.bound.handle, user, self.registry.items.find(item.id))
 
-    def question(self, user: int, item: Shown, context: Described) -> queries.Question:
+    def question(self, user: int, item: Shown, context: Context) -> queries.Question:
         question = queries.Question(self.layout, user, item)
         if context:
-            question.mean, question.deviation, *_ = self.context.forecast(
-                context, self.context.locate(item), user
-            )
+            question.mean, question.deviation, _ = self.context.forecast(context, item, user)
         return question
 
-    def predict_in_context(self, user: int, item: Shown, context: Described) -> float:
+    def predict_in_context(self, user: int, item: Shown, context: Context) -> float:
         if not context:
             return self.predict_shown(user, item)
-        return self._decided(user, item, self.context.forecast(context, self.context.locate(item), user))
-
-    def _decided(self, user: int, item: Shown, forecast: Shifted) -> float:
+        if self.means and not item.features:
+            return self._in_context(context, user, self.registry.items.find(item.id), 0.0, 0.0)[0]
+        if not self.means and self.layout.rule is None:
+            question = self.question(user, item, context)
+            return question.levels.item(question.probabilities().argmax())
+        forecast = self.context.forecast(context, item, user)
         if self.means:
             return forecast.mean
-        question = queries.Question(self.layout, user, item)
-        if self.layout.rule is None:
-            question.mean, question.deviation = forecast.mean, forecast.deviation
-            return question.levels.item(question.probabilities().argmax())
         # The paper's rules know no context, so their decision moves as the mean does.
         plain, shift = self.predict_shown(user, item), forecast.mean - forecast.plain_mean
-        return min(max(plain + shift, question.levels.item(0)), question.levels.item(-1)) if shift else plain
+        levels = queries.Question(self.layout, user, item).levels
+        return min(max(plain + shift, levels.item(0)), levels.item(-1)) if shift else plain
 
-    def predict_rows(self, users: np.ndarray, items: Sequence[Any]) -> np.ndarray:
+    def _in_context(self, context: Context, user: int, item: int, rating: float, weight: float) -> Any:
+        """A run of one."""
+        rows, numbers, out = np.array((user, item), np.int32), np.array((rating, weight)), np.empty((1, 2))
+        self.context.learn([context], rows[:1], rows[1:], numbers[:1], numbers[1:], out)
+        return out.item(0), out.item(1)
+
+    def predict_rows(
+        self, users: np.ndarray, items: Sequence[Any], contexts: Sequence[Context] | None = None
+    ) -> np.ndarray:
         """For user rows, and items as `Columns` holds them."""
-        if not self.means:
-            return np.array(list(map(self.predict_shown, users.tolist(), map(as_shown, items))))
+        if not self.means or (contexts and not are_ids(items)):
+            each = users.tolist(), map(as_shown, items), contexts or repeat(NO_CONTEXT)
+            return np.array(list(map(self.predict_in_context, *each)))
         find = self.registry.items.find_many
+        if contexts:
+            out, nothing = np.empty((len(users), 2)), np.zeros(len(users))
+            self.context.learn(contexts, users, find(items), nothing, nothing, out)
+            return out[:, 0].copy()
         if are_ids(items):
             return queries.scores(self.layout, users, find(items), clip=True)
         return queries.scores(self.layout, users, *queries.locate_items(self.layout, items), clip=True)
 
     @changes
-    def learn_shown(self, user: Id | None, items: Sequence[Shown], value: Any, weight: float) -> Any:
+    def learn_shown(
+        self,
+        user: Id | None,
+        items: Sequence[Shown],
+        value: Any,
+        weight: float,
+        context: Context = NO_CONTEXT,
+    ) -> Any:
         registry, rule, (item,), predictions = self.registry, self.layout.rule, items, None
         row = registry.users.find(user)
         question = queries.Question(self.layout, row, item) if rule and weight else None
         if rule and question and question.usual:
             values = question.decision_values()
+        if rule and question and question.usual and not context:
             own = rule.decide(question.item_row, question.levels, question.shares, values)
             predictions = own, self.predict_shown(NOBODY, item)
         elif not (self.means and weight) or registry.users.room < 1 or registry.catalogue.room < 2:
             # An eviction is part of learning, so the predictions must come before it.
-            predictions = self.predict_shown(row, item), self.predict_shown(NOBODY, item)
+            predictions = (
+                self.predict_in_context(row, item, context),
+                self.predict_in_context(NOBODY, item, context),
+            )
         if not weight:
             return predictions
         learn = self.layout.bound.entry(learn_one, 0, 0, 1.0, 1.0)
         self._learn = learn if self.means else None
         row, (variant,) = registry.admit_user(user), registry.admit_items(items)
-        means = learn(self.layout.bound.handle, row, variant, value, weight)
+        if context:
+            means = self._in_context(context, row, variant, value, weight)
+        else:
+            means = learn(self.layout.bound.handle, row, variant, value, weight)
         self.refresher.after(1)
         fields = self.layout.arrays.filters.scale.fields[0]
         if rule and question and question.usual and fields["floor"] <= value <= fields["ceiling"]:
@@ -141,23 +168,11 @@ class RatingModel(Model):
             rule.learn(item_row, question.levels, values, value, weight)
         return predictions or means
 
-    def learn_in_context(
-        self, user: Id | None, items: Sequence[Shown], value: Any, weight: float, context: Described
-    ) -> Any:
-        (item,), row, start = items, self.registry.users.find(user), self.registry.clock
-        pooled = self.context.forecast(context, found := self.context.locate(item), NOBODY)
-        own = self.context.forecast(context, found, row, value if weight else math.nan)
-        predictions = self._decided(row, item, own), self._decided(NOBODY, item, pooled)
-        if weight:
-            if item.features or not self.learn_known(user, item.id, value, weight):
-                self.learn_shown(user, items, value, weight)
-            self._teach_context(
-                context, found[1], ([own.pull], [own.information]), user, items, weight, start
-            )
-        return predictions
-
-    def _learn_rows(self, *columns: np.ndarray) -> None:
-        self.layout.bound.call(learn_many, *columns)
+    def _learn_rows(self, contexts: Sequence[Context] | None, *columns: np.ndarray) -> None:
+        if contexts:
+            self.context.learn(contexts, *columns)
+        else:
+            self.layout.bound.call(learn_many, *columns)
 
     def _restatement(self, feature: str, change: Change) -> list[Write]:
         """The latest errors came of misread values, so the model must not tune itself to them."""

@@ -199,8 +199,7 @@ class PolynomialRater(Estimator, base.Regressor):
         self, user: Any, item: Any, rating: float, weight: float, context: Any
     ) -> tuple[float, float]:
         answer = checks.check_user(user), [self._catalogue.check(item)], rating, weight
-        context = check_context(context, self._catalogue)
-        return self._model.learn_in_context(*answer, context) if context else self._model.learn_shown(*answer)
+        return self._model.learn_shown(*answer, check_context(context, self._catalogue))
 
     @locked
     def _predict(self, user: Any, item: Any, context: Any) -> float:
@@ -270,11 +269,7 @@ class PolynomialRater(Estimator, base.Regressor):
         checks.check_lengths(users=users, items=items)
         rows = self._model.registry.users.find_many(checked_ids(users, "user", optional=True))
         items = self._check_items(items)
-        if contexts := check_contexts(contexts, len(rows), self._catalogue):
-            return np.array(
-                list(map(self._model.predict_in_context, rows.tolist(), map(as_shown, items), contexts))
-            )
-        return self._model.predict_rows(rows, items)
+        return self._model.predict_rows(rows, items, check_contexts(contexts, len(rows), self._catalogue))
 
     @locked
     def complete(self, users: Iterable[Id], items: Iterable[Item]) -> np.ndarray:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streampref.core.arrays import best_first
-from streampref.core.types import Described, Id
+from streampref.core.types import Id
+from streampref.items.context import Context
 from streampref.online.estimator import Estimator
 from streampref.recommend import priors
 from streampref.recommend.kernels.arrays import CHOICES, RATINGS
@@ -22,14 +23,14 @@ class Liking(NamedTuple):
     def has_answers(self) -> bool:
         return bool(self.choices.clock or self.ratings.clock)
 
-    def write_cues(self, user: Id | None, items: Sequence[Any], context: Described, cues: np.ndarray) -> None:
+    def write_cues(self, user: Id | None, items: Sequence[Any], context: Context, cues: np.ndarray) -> None:
         """`items` are all ids, or all `Shown`."""
         for cue, model in ((RATINGS, self.ratings), (CHOICES, self.choices)):
             if model.clock:
                 cues[: len(items), cue] = model.liking(user, items, context)
 
     def favourites(
-        self, user: Id | None, conditions: Conditions, context: Described, count: int, clock: int
+        self, user: Id | None, conditions: Conditions, context: Context, count: int, clock: int
     ) -> list[Id]:
         """The best by the choices, which may know of other items. `clock` is the recommender's."""
         catalogue = self.choices._catalogue

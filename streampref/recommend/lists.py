@@ -8,9 +8,9 @@ import numpy as np
 
 from streampref.core.arrays import best_first
 from streampref.core.ids import NOBODY
-from streampref.core.types import Described, Id
+from streampref.core.types import Id
 from streampref.items.catalogue import Shown
-from streampref.items.context import locate, locate_rows
+from streampref.items.context import NO_CONTEXT, Context, locate, locate_rows
 from streampref.items.store import Sparse, sparse_of
 from streampref.recommend import priors
 from streampref.recommend.blend import Blend
@@ -38,7 +38,7 @@ class Query(NamedTuple):
 
     user: Id | None
     k: int
-    context: Described
+    context: Context
     excluded: Sequence[Id] = ()
     conditions: Conditions = ANYTHING
     repeats: bool = False
@@ -81,7 +81,7 @@ class Lister:
         self, user: Id | None, rows: np.ndarray, shown: Sparse = AS_KNOWN, items: Sequence[Shown] = ()
     ) -> np.ndarray:
         """Without a context or a bonus, of item rows, or of any `items` as `peek` gives them."""
-        query, named = Query(user, 0, {}), items or self._ids(Shortlist(rows, [], 0))
+        query, named = Query(user, 0, NO_CONTEXT), items or self._ids(Shortlist(rows, [], 0))
         return self._scores(query, self._begin(query, rows), self._slots(query, rows, named, shown))
 
     def judge(self, query: Query, item: Id, learns: bool) -> tuple[tuple[int, int] | None, Blend]:
@@ -219,7 +219,7 @@ class Lister:
         sparse, places, rows = locate(self._catalogue, items)
         return rows, sparse.of(places)
 
-    def _shifts(self, context: Described, rows: np.ndarray, shown: Sparse = AS_KNOWN) -> np.ndarray:
+    def _shifts(self, context: Context, rows: np.ndarray, shown: Sparse = AS_KNOWN) -> np.ndarray:
         items = (
             locate_rows(self._catalogue, rows) if shown is AS_KNOWN else (shown, np.arange(len(rows)), rows)
         )

@@ -7,8 +7,9 @@ import numpy as np
 
 from streampref.core.checks import check_user
 from streampref.core.refresher import next_refresh
-from streampref.core.types import Described, Id
+from streampref.core.types import Id
 from streampref.items.catalogue import Catalogue, Shown
+from streampref.items.context import NO_CONTEXT, Context, words_in
 from streampref.items.updates import Updates
 from streampref.online.guard import changes
 from streampref.online.model import Model, are_ids, as_shown, item_key, user_key
@@ -28,7 +29,7 @@ class ShownPage(NamedTuple):
     shown: Sequence[Any]  # all bare ids, or all `Shown`
     clicked: list[int]  # places in `shown`
     weight: float
-    context: Described
+    context: Context
 
 
 class RecommendModel(Model):
@@ -57,9 +58,18 @@ class RecommendModel(Model):
         return True
 
     @changes
-    def learn_shown(self, user: Id | None, items: Sequence[Shown], value: Any, weight: float) -> Any:
+    def learn_shown(
+        self,
+        user: Id | None,
+        items: Sequence[Shown],
+        value: Any,
+        weight: float,
+        context: Context = NO_CONTEXT,
+    ) -> Any:
         """`value` is the interaction's worth."""
-        if weight:
+        if context and value and weight:
+            self.learn_context(user, items[0] if items[0].features else items[0].id, value, context)
+        elif weight:
             self._meet = self.layout.bound.entry(learn.meet, 0, 0, 1.0, False)
             # A bare id must leave the same times as by the short way, which is closed just after a load.
             shown = [one if one.features else one.id for one in items]
@@ -68,17 +78,19 @@ class RecommendModel(Model):
             self.refresher.after(1)
         return 0.0, 0.0
 
-    def _learn_rows(self, *columns: np.ndarray) -> None:
+    def _learn_rows(self, contexts: Sequence[Context] | None, *columns: np.ndarray) -> None:
         self.layout.bound.call(learn.meet_many, *columns[:3])
 
-    def _learn_variants(self, items: Sequence[Shown], *columns: np.ndarray) -> None:
+    def _learn_variants(
+        self, items: Sequence[Shown], contexts: Sequence[Context] | None, *columns: np.ndarray
+    ) -> None:
         users, variants, *others = columns
         records = self.registry.catalogue.variants
         rows = records["item_row"][variants]
         described = np.flatnonzero([bool(item.features) for item in items])
         records["last_seen"][variants[described]] = self.registry.clock + described
         self.layout.redescribe_items(rows)
-        self._learn_rows(users, rows, *others)
+        self._learn_rows(contexts, users, rows, *others)
 
     def _admit(self, items: Sequence[Any]) -> tuple[list[int], np.ndarray | None]:
         """The item rows of bare ids, or of `Shown`, and their variants unless all are as they were known."""
@@ -91,22 +103,14 @@ class RecommendModel(Model):
         self.layout.redescribe_items(rows)
         return rows, variants
 
-    def learn_in_context(
-        self, user: Id | None, items: Sequence[Shown], value: Any, weight: float, context: Described
-    ) -> Any:
-        if not (value and weight):
-            return self.learn_shown(user, items, value, weight)
-        self.learn_context(user, items[0] if items[0].features else items[0].id, value, context)
-        return 0.0, 0.0
-
     @changes
-    def learn_context(self, user: Id | None, item: Any, worth: float, context: Described) -> None:
+    def learn_context(self, user: Id | None, item: Any, worth: float, context: Context) -> None:
         """An interaction of some worth. `item` is a bare id, or `Shown` with features."""
         ((row,), variants), user_row = self._admit([item]), self.registry.admit_user(user)
-        keys, values = self.layout.effects.hashed(context)
+        words = words_in([context])
         variant = 0 if variants is None else variants.item()
-        parts = self.layout.parts(len(values))
-        parts.call(events.meet_in_context, user_row, row, variant, worth, keys, values)
+        parts = self.layout.parts(words.item(0))
+        parts.call(events.meet_in_context, user_row, row, variant, worth, words)
         self.refresher.after(1)
 
     @changes
@@ -124,13 +128,13 @@ class RecommendModel(Model):
             items, user_row = list(map(as_shown, items)), registry.users.find(user)
             rows, shown = self.lister.peek(items)
             layout.pages.reach(rows.max(), 0)
-        keys, values = layout.effects.hashed(context)
-        parts, out = layout.parts(len(values) if weight else 0), np.zeros((OUTPUTS, len(items) + 1))
+        words = words_in([context])
+        parts, out = layout.parts(words.item(0) if weight else 0), np.zeros((OUTPUTS, len(items) + 1))
         for place in clicked or [-1]:
             out[WON, place] = 1
         if self.lister.liking:
             self.lister.liking.write_cues(user, items, context, parts.arrays.slots.cues)
-        arguments = user_row, rows, shown, keys, values, layout.blend.weights, weight, worth, out
+        arguments = user_row, rows, shown, words, layout.blend.weights, weight, worth, out
         if ticks := parts.call(events.take_page, *arguments):
             self.refresher.after(ticks)
         return out

@@ -13,9 +13,9 @@ from streampref.core.errors import EventError, OptionError
 from streampref.core.history import History, latest
 from streampref.core.ids import checked_ids
 from streampref.core.limits import MAX_ALTERNATIVES, MAX_WEIGHT
-from streampref.core.types import Described, Features, Id, Item
+from streampref.core.types import Features, Id, Item
 from streampref.items.catalogue import Catalogue, Shown
-from streampref.items.context import check_context, check_contexts
+from streampref.items.context import Context, check_context, check_contexts
 from streampref.online.estimator import Estimator
 from streampref.online.guard import locked
 from streampref.online.model import Columns, are_ids, as_shown, have_features
@@ -103,14 +103,16 @@ class Recommender(Estimator):
         self, users: Any, items: Any, kinds: Any = None, weights: Any = None, contexts: Any = None
     ) -> None:
         """`learn_interaction` on columns. If any is bad, none is learned."""
-        self._model.learn_columns(self.check_interactions(users, items, kinds, weights, contexts), True)
+        columns = self.check_interactions(users, items, kinds, weights, contexts)
+        self._model.learn_columns(columns, not columns.contexts)
 
     @locked
     def learn_checked(
         self, users: Sequence[Id | None], items: Sequence[Id], weights: np.ndarray, contexts: Any = None
     ) -> None:
         """The same for ratings, which the rater has checked."""
-        self._model.learn_columns(self._weighted(users, items, np.ones(len(users)), weights, contexts), True)
+        columns = self._weighted(users, items, np.ones(len(users)), weights, contexts)
+        self._model.learn_columns(columns, not columns.contexts)
 
     def _weighted(
         self,
@@ -164,7 +166,7 @@ class Recommender(Estimator):
         """Know all of its items."""
         self._model.adopt_items(source._catalogue)
 
-    def check_context(self, context: Any) -> Described:
+    def check_context(self, context: Any) -> Context:
         return check_context(context, self._catalogue)
 
     def _check_items(self, items: Sequence[Any]) -> Sequence[Any]:
@@ -231,12 +233,12 @@ class Recommender(Estimator):
         return layout.blend.next_sample - layout.history.clock
 
     @locked
-    def places_of(self, user: Id | None, item: Any, context: Described) -> tuple[int, int] | None:
+    def places_of(self, user: Id | None, item: Any, context: Context) -> tuple[int, int] | None:
         """See `Lister.judge`."""
         return self._model.lister.judge(Query(user, priors.TOP, context), item, learns=False)[0]
 
     @locked
-    def sample(self, user: Id | None, item: Id, context: Described, learns: bool) -> tuple[int, int] | None:
+    def sample(self, user: Id | None, item: Id, context: Context, learns: bool) -> tuple[int, int] | None:
         """`places_of`, just before a checked event is learned. It also plans the next sample."""
         return self._model.sample(Query(user, priors.TOP, context), item, learns)
 

@@ -35,6 +35,9 @@ from streampref.core.ids import NOBODY
 from streampref.core.jit import inlined_kernel, kernel, shared_kernel, subkernel
 from streampref.core.jit.simd import LANES, load, prefetch, store
 
+USER, WEIGHT, COUNT, FORECAST, BARE = range(HEAD := 5)
+"""An answer's first numbers. The first FORECAST items get shares. BARE ones are item rows, not variants."""
+
 
 @subkernel
 def _record(arrays: ChoiceArrays, user: int, a: int, b: int, kind: int, weight: float) -> int:
@@ -123,16 +126,22 @@ def learn(
 
 
 @subkernel
-def _forecast_shares(arrays: ChoiceArrays, user: int, variants: np.ndarray, out: np.ndarray) -> None:
-    """out (2 variants,) gets the shares for the user, and then for a stranger."""
-    items, market, width, count = arrays.items, arrays.market, shape_of(arrays.prior)[1], len(variants)
-    for i in range(count):
+def fill_market(arrays: ChoiceArrays, variants: np.ndarray) -> None:
+    items, market, width = arrays.items, arrays.market, shape_of(arrays.prior)[1]
+    for i in range(len(variants)):
         variant = int(variants[i])
         compute_vector(items, variant, arrays.scratch)
         for k in range(0, width, LANES):
             store(market.vectors, i * width + k, load(items.vectors, variant * width + k))
         market.item_rows[i] = items.variants[variant].item_row
         market.appeals[i, 0], market.appeals[i, 1] = live_appeal(arrays, items.sparse, variant)
+
+
+@subkernel
+def _forecast_shares(arrays: ChoiceArrays, user: int, variants: np.ndarray, out: np.ndarray) -> None:
+    """out (2 variants,) gets the shares for the user, and then for a stranger."""
+    market, count = arrays.market, len(variants)
+    fill_market(arrays, variants)
     for side in range(2):
         shares, whose = out[side * count : (side + 1) * count], NOBODY if side else user
         if side and not (user and arrays.personal):
@@ -161,26 +170,33 @@ def _learn_path(arrays: ChoiceArrays, user: int, variants: np.ndarray, length: i
         _learn_in(arrays, slot, user, a, b, kinds[i], weight)
 
 
-@kernel
+@subkernel
+def find_variants(arrays: ChoiceArrays, answers: np.ndarray) -> int:
+    """Put variants in place of the first answer's item rows, if it has those. Returns their number."""
+    count = int(answers[COUNT])
+    for i in range(HEAD, HEAD + count * int(answers[BARE])):
+        answers[i] = arrays.items.variants[int(answers[i])].current
+    answers[BARE] = 0
+    return count
+
+
+@shared_kernel
 def learn_orders(arrays: ChoiceArrays, answers: np.ndarray, out: np.ndarray) -> int:
     """Predict, then learn, picks and rankings. Returns how many comparisons they made.
 
-    `answers` is flat, and has for each: its user, its weight, its n items, how many of the first of them to
-    forecast, whether they are bare; then n variants, or item rows if bare, which are overwritten; and n
-    levels. `out` gets each one's shares in turn: for its user, and for a stranger.
+    `answers` is flat, and has for each the HEAD, then COUNT variants, and as many levels. `out` gets each
+    one's shares in turn: for its user, and for a stranger.
     """
-    at = filled = comparisons = 0
-    while at < len(answers):
-        user, count, forecast_count = int(answers[at]), int(answers[at + 2]), int(answers[at + 3])
-        variants, levels = answers[at + 5 : at + 5 + count], answers[at + 5 + count : at + 5 + 2 * count]
-        for i in range(count if answers[at + 4] else 0):
-            variants[i] = arrays.items.variants[int(variants[i])].current
-        if forecast_count:
-            _forecast_shares(arrays, user, variants[:forecast_count], out[filled:])
-        length = trace_path(levels, arrays.log.pool[0].clock, arrays.path)
-        _learn_path(arrays, user, variants, length, _as_stored(answers[at + 1]))
+    comparisons = 0
+    while len(answers):
+        user, count, forecast = int(answers[USER]), find_variants(arrays, answers), int(answers[FORECAST])
+        variants, end = answers[HEAD : HEAD + count], HEAD + 2 * count
+        if forecast:
+            _forecast_shares(arrays, user, variants[:forecast], out)
+        length = trace_path(answers[HEAD + count : end], arrays.log.pool[0].clock, arrays.path)
+        _learn_path(arrays, user, variants, length, _as_stored(answers[WEIGHT]))
         arrays.orders[0] += 1
-        at, filled, comparisons = at + 5 + 2 * count, filled + 2 * forecast_count, comparisons + length
+        answers, out, comparisons = answers[end:], out[2 * forecast :], comparisons + length
     return comparisons
 
 

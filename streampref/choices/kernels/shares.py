@@ -11,7 +11,7 @@ from streampref.choices.kernels.forecast import live_mean, own_sharpness
 from streampref.choices.kernels.likelihoods import WIN, win
 from streampref.choices.kernels.replay import load_filter
 from streampref.core.ids import NOBODY
-from streampref.core.jit import kernel, subkernel
+from streampref.core.jit import shared_kernel, subkernel
 from streampref.core.jit.simd import LANES, broadcast, load, store
 from streampref.core.jit.vectors import dot
 
@@ -96,7 +96,7 @@ def _beat_all(market: Market, first: int, count: int) -> None:
                 steps[slopes + j * LANES + lane], steps[curvatures + j * LANES + lane] = slope, curvature
 
 
-@kernel
+@shared_kernel
 def pick_shares(
     arrays: ChoiceArrays,
     user: int,

@@ -10,11 +10,23 @@ from typing import NamedTuple
 import numpy as np
 
 from streampref.choices.kernels.arrays import ChoiceArrays, live_appeal, whiten_row
+from streampref.choices.kernels.learn import (
+    COUNT,
+    FORECAST,
+    HEAD,
+    USER,
+    WEIGHT,
+    fill_market,
+    find_variants,
+    learn,
+    learn_orders,
+)
 from streampref.choices.kernels.predict import predict_shown
 from streampref.choices.kernels.shares import pick_shares
 from streampref.core.ids import NOBODY
-from streampref.core.jit import kernel, subkernel
-from streampref.items.context_kernels import Located, shift
+from streampref.core.jit import kernel, shared_kernel, subkernel
+from streampref.items.context_columns import has_room, words_of_first
+from streampref.items.context_kernels import Located, shift, teach
 from streampref.items.context_tables import ContextArrays
 
 OWN, POOLED, PULL, INFORMATION = range(OUTPUTS := 4)
@@ -29,15 +41,16 @@ class InContext(NamedTuple):
     power: np.ndarray  # (2,) with its evidence
     shifts: np.ndarray  # (most items, 2) scratch
     appeals: np.ndarray  # the same
+    outputs: np.ndarray  # (OUTPUTS, most items) scratch
+    rows: np.ndarray  # (2, most items) int64 scratch: variants, and their item rows
 
 
-@kernel
+@shared_kernel
 def _shares(
     parts: InContext,
     user: int,
     items: Located,
-    keys: np.ndarray,
-    values: np.ndarray,
+    context: np.ndarray,
     pair: bool,
     out: np.ndarray,
 ) -> bool:
@@ -45,7 +58,7 @@ def _shares(
     arrays, market, count, moved = parts.choices, parts.choices.market, len(out), False
     shifts, appeals = parts.shifts[:count], parts.appeals
     shifts[:] = 0
-    shift(parts.effects, keys, values, user if arrays.personal else NOBODY, items, items.rows[:0], shifts)
+    shift(parts.effects, context, user if arrays.personal else NOBODY, items, items.rows[:0], shifts)
     for i in range(count):  # the power allows for the shifts' doubt
         appeals[i, 0], appeals[i, 1] = market.appeals[i, 0] + shifts[i, 0], market.appeals[i, 1]
         moved |= shifts[i, 0] != 0
@@ -90,7 +103,7 @@ def _write_slopes(levels: np.ndarray, scale: float, out: np.ndarray) -> None:
     """
     count, shares, last = len(levels), out[OWN], 0
     for i in range(count):
-        out[PULL, i], out[INFORMATION, i], last = 0, 0, max(last, levels[i])
+        out[PULL, i], out[INFORMATION, i], last = 0, 0, max(last, int(levels[i]))
     for level in range(max(last, 1)):
         here = left = 0
         for i in range(count):
@@ -126,26 +139,77 @@ def forecast_shifted(
     user: int,
     items: Located,
     item_rows: np.ndarray,
-    keys: np.ndarray,
-    values: np.ndarray,
+    context: np.ndarray,
     pair: bool,
-    levels: np.ndarray,
     out: np.ndarray,
-) -> tuple[bool, bool]:
-    """Fill out (OUTPUTS, n), and say whether the user's and a stranger's shares have moved.
+) -> None:
+    """out (n,) gets the shares of any items. item_rows (n,) include those of items without an id.
 
-    item_rows (n,) include those of items without an id. A `pair` may be a tie or a slip, which a pick of two
-    may not. levels (n,) are those of an answer, which teaches the power. With none, only `OWN` is written.
+    A `pair` may be a tie or a slip, which a pick of two may not.
     """
     arrays, market = parts.choices, parts.choices.market
     for i in range(len(item_rows)):
         market.item_rows[i], row = item_rows[i], items.rows[i]
         whiten_row(arrays.items, items.sparse, row, item_rows[i], arrays.scratch, market.vectors[i])
         market.appeals[i, 0], market.appeals[i, 1] = live_appeal(arrays, items.sparse, row)
-    pooled = len(levels) > 0 and _shares(parts, NOBODY, items, keys, values, pair, out[POOLED])
-    own = _shares(parts, user, items, keys, values, pair, out[OWN])
-    if len(levels):
-        _write_slopes(levels, _logits_a_utility(parts, user, out[OWN]) * (parts.power[0] if own else 1), out)
-        if own:
-            _calibrate(parts.power, out[OWN], levels)
-    return own, pooled
+    _shares(parts, user, items, context, pair, out)
+
+
+@subkernel
+def _take(parts: InContext, answer: np.ndarray, context: np.ndarray, pair: bool, out: np.ndarray) -> None:
+    """Predict one answer, and learn it if it has a weight. `out` is as in `learn_orders`."""
+    arrays, outputs, user, weight = parts.choices, parts.outputs, int(answer[USER]), answer[WEIGHT]
+    count, start = find_variants(arrays, answer), arrays.log.pool[0].clock
+    variants, levels = answer[HEAD : HEAD + count], answer[HEAD + count :]
+    own, pooled = outputs[OWN, :count], outputs[POOLED, :count]
+    items = Located(arrays.items.sparse, parts.rows[0, :count], parts.rows[1, :count])
+    for i in range(count):
+        variant = items.rows[i] = int(variants[i])
+        item_row = arrays.items.variants[variant].item_row  # of those without an id, one has all
+        items.item_rows[i] = item_row * (arrays.items.variants[item_row].named or item_row == variant)
+    own_moved = pooled_moved = False
+    if context[0] or not weight:
+        fill_market(arrays, variants)
+        pooled_moved = weight > 0 and _shares(parts, NOBODY, items, context, pair, pooled)
+        own_moved = _shares(parts, user, items, context, pair, own)
+        for i in range(int(answer[FORECAST])):
+            out[i], out[count + i] = own[i], pooled[i]
+    if not weight:
+        return
+    if context[0]:
+        _write_slopes(
+            levels, _logits_a_utility(parts, user, own) * (parts.power[0] if own_moved else 1), outputs
+        )
+        if own_moved:
+            _calibrate(parts.power, own, levels)
+    if pair:
+        chances = learn(arrays, user, items.rows[0], items.rows[1], int(levels[1] - levels[0]), weight, False)
+        out[0], out[2] = out[0] if own_moved else chances[0], out[2] if pooled_moved else chances[1]
+    else:
+        wanted = answer[FORECAST]
+        answer[FORECAST] = 0 if context[0] else wanted
+        learn_orders(arrays, answer, out)
+        answer[FORECAST] = wanted
+    if context[0]:
+        whose, stop = user * arrays.personal, arrays.log.pool[0].clock
+        teach(parts.effects, context, whose, items, outputs[PULL], outputs[INFORMATION], weight, start, stop)
+
+
+@kernel
+def learn_shifted(
+    parts: InContext, first: int, contexts: np.ndarray, answers: np.ndarray, pair: bool, out: np.ndarray
+) -> int:
+    """`learn_orders` in contexts, for `ContextEffects.run`. In a context, FORECAST is all the items or none.
+
+    Of a `pair`, only the first item's shares are meant. With no weight, only the user's own are.
+    """
+    at = 0
+    while len(answers):
+        end, filled = HEAD + 2 * int(answers[COUNT]), 2 * int(answers[FORECAST])
+        if at >= first:
+            whose = int(answers[USER]) * parts.choices.personal
+            if answers[WEIGHT] and not has_room(parts.effects, contexts, whose):
+                break
+            _take(parts, answers[:end], contexts, pair, out)
+        answers, contexts, out, at = answers[end:], contexts[words_of_first(contexts) :], out[filled:], at + 1
+    return at

@@ -9,12 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streampref.core.jit import kernel, subkernel
-from streampref.items.context_kernels import Located, shift
+from streampref.core.ids import NOBODY
+from streampref.core.jit import kernel, shared_kernel, subkernel
+from streampref.items.context_columns import has_room, words_of_first
+from streampref.items.context_kernels import Located, shift, teach
 from streampref.items.context_tables import ContextArrays
 from streampref.items.store import Sparse
 from streampref.ratings.kernels.arrays import RatingArrays
 from streampref.ratings.kernels.filter import load_filter
+from streampref.ratings.kernels.learn import learn_one
 from streampref.ratings.kernels.predict import distribution, locate, on_scale, predicted
 
 _LARGEST_ERROR = 4.0
@@ -27,6 +30,8 @@ class InContext(NamedTuple):
     effects: ContextArrays
     errors: np.ndarray  # (2,) fading sums of squares, with the shifts and without
     shifts: np.ndarray  # (1, 2) scratch
+    slopes: np.ndarray  # (2, 1) scratch: a pull and an information
+    rows: np.ndarray  # (2, 1) int64 scratch: a variant and its item row
 
 
 @kernel
@@ -55,14 +60,13 @@ def _bounded(error: float) -> float:
     return min(max(error, -_LARGEST_ERROR), _LARGEST_ERROR)
 
 
-@kernel
+@shared_kernel
 def forecast_shifted(
     parts: InContext,
     user: int,
     item: int,
     located: Located,
-    keys: np.ndarray,
-    values: np.ndarray,
+    context: np.ndarray,
     rating: float,
 ) -> tuple[float, float, float, float, float]:
     """The mean and the deviation, the mean without the context, and the rating's pull and information.
@@ -71,7 +75,8 @@ def forecast_shifted(
     """
     arrays, errors, shifts = parts.ratings, parts.errors, parts.shifts
     shifts[:] = 0
-    shift(parts.effects, keys, values, user, located, located.rows[:0], shifts)
+    if context[0]:
+        shift(parts.effects, context, user, located, located.rows[:0], shifts)
     plain, plain_deviation, _, _ = distribution(arrays, user, item, located.sparse)
     mean, unit = _shifted(arrays, user, item, located.sparse, 0, shifts[0, 0], True)
     deviation = plain_deviation * math.sqrt((errors[0] + _ERRORS_INERTIA) / (errors[1] + _ERRORS_INERTIA))
@@ -84,3 +89,40 @@ def forecast_shifted(
             errors[at] += _bounded((rating - guess) / plain_deviation) ** 2 - errors[at] / _ERRORS_SPAN
     scale = unit / deviation
     return mean, deviation, plain, scale * _bounded((rating - mean) / deviation), scale * scale
+
+
+@kernel
+def learn_shifted(
+    parts: InContext,
+    first: int,
+    contexts: np.ndarray,
+    users: np.ndarray,
+    items: np.ndarray,
+    ratings: np.ndarray,
+    weights: np.ndarray,
+    out: np.ndarray,
+) -> int:
+    """`learn_many` in contexts, for `ContextEffects.run`. With no weight only `out[:, 0]` is predicted."""
+    arrays, rows, slopes = parts.ratings, parts.rows, parts.slopes
+    located = Located(arrays.sparse, rows[0], rows[1])
+    for at in range(len(users)):
+        context, contexts = contexts, contexts[words_of_first(contexts) :]
+        if at < first:
+            continue
+        user, item, rating, weight = np.int64(users[at]), np.int64(items[at]), ratings[at], weights[at]
+        rows[0, 0] = arrays.variants[item].current
+        item_row = arrays.variants[rows[0, 0]].item_row
+        rows[1, 0], start = item_row * arrays.variants[item_row].named, arrays.filters.log.pool[0].clock
+        if not weight:
+            out[at, 0] = forecast_shifted(parts, user, item, located, context, math.nan)[0]
+        elif not context[0]:
+            out[at, 0], out[at, 1] = learn_one(arrays, user, item, rating, weight)
+        elif has_room(parts.effects, context, user):
+            out[at, 1] = forecast_shifted(parts, NOBODY, item, located, context, math.nan)[0]
+            own = forecast_shifted(parts, user, item, located, context, rating)
+            out[at, 0], _, _, slopes[0, 0], slopes[1, 0] = own
+            learn_one(arrays, user, item, rating, weight)
+            teach(parts.effects, context, user, located, slopes[0], slopes[1], weight, start, start + 1)
+        else:
+            return at
+    return len(users)

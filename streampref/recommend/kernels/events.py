@@ -32,19 +32,17 @@ def with_scratch(recommend: RecommendArrays, pages: PageArrays, effects: Context
 
 
 @subkernel
-def _read_shifts(parts: Parts, keys: np.ndarray, values: np.ndarray, items: Located) -> None:
+def _read_shifts(parts: Parts, context: np.ndarray, items: Located) -> None:
     shifts = parts.slots.shifts[: len(items.rows)]
     shifts[:] = 0
-    if len(values):
-        shift(parts.effects, keys, values, 0, items, items.rows[:0], shifts)
+    if context[0]:
+        shift(parts.effects, context, 0, items, items.rows[:0], shifts)
 
 
 @subkernel
-def _teach(
-    parts: Parts, keys: np.ndarray, values: np.ndarray, items: Located, pulls: np.ndarray, curves: np.ndarray
-) -> None:
+def _teach(parts: Parts, context: np.ndarray, items: Located, pulls: np.ndarray, curves: np.ndarray) -> None:
     now = parts.effects.tables.counts[0].clock
-    teach(parts.effects, keys, values, 0, items, pulls, curves, 1.0, now, now + 1)
+    teach(parts.effects, context, 0, items, pulls, curves, 1.0, now, now + 1)
 
 
 @kernel
@@ -53,8 +51,7 @@ def take_page(
     user: int,
     rows: np.ndarray,
     shown: Sparse,
-    keys: np.ndarray,
-    values: np.ndarray,
+    context: np.ndarray,
     blend: np.ndarray,
     weight: float,
     worth: float,
@@ -74,12 +71,12 @@ def take_page(
         items.rows[at] = at if len(shown.spans) else arrays.variants[rows[at]].current
     read_user(arrays, user, rows, rows[:0], False)
     write_cues(arrays, shown, blend, slots)
-    _read_shifts(parts, keys, values, items)
+    _read_shifts(parts, context, items)
     total, start = predict_page(parts.pages, user, slots, out), arrays.log.pool[0].clock
     if weight > 0:
         learn_page(parts.pages, user, slots, total, weight, start, out)
-        if len(values):
-            _teach(parts, keys, values, items, out[PULL], out[DAMPING])
+        if context[0]:
+            _teach(parts, context, items, out[PULL], out[DAMPING])
         see_page(arrays, user, rows)
         for at in range(count):
             if out[WON, at]:
@@ -89,7 +86,7 @@ def take_page(
 
 @kernel
 def meet_in_context(
-    parts: Parts, user: int, item: int, variant: int, worth: float, keys: np.ndarray, values: np.ndarray
+    parts: Parts, user: int, item: int, variant: int, worth: float, context: np.ndarray
 ) -> None:
     """The item was taken up in this context, and some of the latest ones in whichever they were.
 
@@ -106,7 +103,7 @@ def meet_in_context(
         parts.slopes[0],
         parts.slopes[1],
     )
-    _read_shifts(parts, keys, values, items)
+    _read_shifts(parts, context, items)
     largest, total = -np.inf, 0.0
     for at in range(count):
         largest = max(largest, parts.slots.shifts[at, 0])
@@ -116,5 +113,5 @@ def meet_in_context(
     for at in range(count):
         chance = pulls[at] / total
         pulls[at], curves[at] = (at == 0) - chance, chance * (1 - chance)
-    _teach(parts, keys, values, items, pulls, curves)
+    _teach(parts, context, items, pulls, curves)
     meet(arrays, user, item, worth, False)
