@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from streampref.events.tables.names import near
 from streampref.learner import Learner, combined_summary
-from streampref.report.report import Report, unmatched_options
+from streampref.report.curves import answers_in
+from streampref.report.report import unmatched_options
 
 ENOUGH_ANSWERS = 1000
 """Other events do not count: a catalogue may come first, and a control only with the answers."""
@@ -15,8 +16,7 @@ log = logging.getLogger(__name__)
 
 def check_options(learners: Sequence[Learner]) -> bool:
     """Warn of each such name. Returns False, and says nothing, while it is too early to tell."""
-    scores = Report.of_summary(combined_summary(learners)).scores.values() if learners else []
-    if sum(part["n"] + part.get("ties", 0) for part in scores) < ENOUGH_ANSWERS:
+    if not learners or answers_in(combined_summary(learners)) < ENOUGH_ANSWERS:
         return False
     models = [model for learner in learners for model in (learner.choices, learner.ratings)]
     for name in unmatched_options(learners):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streampref.learner.tally import BINS
+from streampref.report.figures import MEASURES
 
 PARTS_OF = {
     "choices": ("choices", "picks", "rankings"),
@@ -14,14 +15,6 @@ PARTS_OF = {
 }
 """The parts of a summary that count each model's answers. `lists` are only a sample of those."""
 ANSWERS = [part for parts in PARTS_OF.values() for part in parts]
-MEASURES = {
-    "accuracy": "accuracy",
-    "log_loss": "log loss",
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "hit_rate": "hit rate",
-    "ndcg": "NDCG",
-}
 
 
 class Curve(NamedTuple):
@@ -29,6 +22,11 @@ class Curve(NamedTuple):
     """Answers so far, at the end of each stretch."""
     measures: dict[str, tuple[np.ndarray, np.ndarray]]
     """The personal and the pooled score within each stretch."""
+
+
+def answers_in(summary: dict[str, Any]) -> int:
+    """Of all kinds, with the ties."""
+    return sum(summary[part]["n"] + summary[part].get("ties", 0) for part in ANSWERS if part in summary)
 
 
 def combined_curve(timelines: Sequence[dict[str, Any]], part: str, stretches: int) -> Curve:

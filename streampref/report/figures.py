@@ -1,4 +1,4 @@
-"""Estimates as text, with as many digits as their intervals can bear."""
+"""Scores and estimates as text, with as many digits as their intervals can bear."""
 
 import math
 from typing import TYPE_CHECKING
@@ -6,6 +6,15 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:  # the terminal's tables load no model
     from streampref.choices.results import Worth
 
+MEASURES = {
+    "accuracy": "accuracy",
+    "log_loss": "log loss",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "hit_rate": "hit rate",
+    "ndcg": "NDCG",
+}
+"""Each score's name in a summary, and in print."""
 _MOST_DECIMALS = 6
 _LARGEST_IN_FULL = 1e9
 

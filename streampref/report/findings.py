@@ -12,7 +12,7 @@ from streampref.choices.results import Segment, Standing, Worth
 from streampref.core.types import Id
 from streampref.learner import Learner, combined_summary
 from streampref.report import lists
-from streampref.report.curves import ANSWERS, PARTS_OF
+from streampref.report.curves import PARTS_OF, answers_in
 from streampref.report.survey import SurveyFindings
 
 TOP_RATED = TOP_RECOMMENDED = 10
@@ -40,6 +40,7 @@ class Findings:
         """Shards learn from different users, so their votes are pooled and their part-worths averaged."""
         choosing = choice_models(shards)
         board = board_of([model.poll() for model in choosing.values()])
+        rating = [one for one in shards.values() if _has_answers(one, "ratings")]
         browsed = [one for one in shards.values() if _has_answers(one, "recommender")]
         listed = lists.for_stranger(browsed, None, TOP_RECOMMENDED, explore=False) if browsed else []
         return cls(
@@ -51,7 +52,7 @@ class Findings:
                 for shard, model in choosing.items()
                 if isinstance(model, HPref) and (segments := [one for one in model.segments() if one.size])
             },
-            top_rated=_top_rated([one for one in shards.values() if "ratings" in one.scores.parts]),
+            top_rated=lists.top_rated(rating, TOP_RATED),
             recommended=[item for item, _ in listed],
             position_bias=lists.position_bias(browsed),
             by=next((one.categories.column for one in shards.values() if one.categories), None),
@@ -81,13 +82,10 @@ def _categories(shards: Mapping[int, Learner], price: str | None) -> dict[str, C
     for shard, learner in shards.items():
         for value, own in learner.categories.learners.items() if learner.categories else ():
             by_value[value][shard] = own
-    found = {}
-    for value, learners in by_value.items():
-        summary = combined_summary(list(learners.values()))
-        answers = sum(
-            summary[part]["n"] + summary[part].get("ties", 0) for part in ANSWERS if part in summary
-        )
-        found[value] = Category(answers, Findings.of(learners, price))
+    found = {
+        value: Category(answers_in(combined_summary(list(learners.values()))), Findings.of(learners, price))
+        for value, learners in by_value.items()
+    }
     return dict(sorted(found.items(), key=lambda entry: (-entry[1].answers, entry[0])))
 
 
@@ -98,13 +96,3 @@ def choice_models(shards: Mapping[int, Learner]) -> dict[int, ChoiceEstimator]:
 
 def _has_answers(learner: Learner, model: str) -> bool:
     return not learner.summary().keys().isdisjoint(PARTS_OF[model])
-
-
-def _top_rated(learners: list[Learner]) -> list[tuple[Id, float]]:
-    ratings, ids, k = defaultdict(list), {}, TOP_RATED if len(learners) == 1 else None
-    for learner in learners:
-        for item, rating in learner.ratings.rank(None, k=k, scores=True):
-            ids[str(item)] = item
-            ratings[str(item)].append(rating)
-    means = [(ids[key], sum(values) / len(values)) for key, values in ratings.items()]
-    return sorted(means, key=lambda line: -line[1])[:TOP_RATED]

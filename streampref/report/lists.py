@@ -37,6 +37,13 @@ def similar(learners: Sequence[Learner], item: Item, k: int, **query: Any) -> Sc
     return lists[0][1][:k] if len(lists) == 1 else _averaged(lists, k, absent_is_zero=True)
 
 
+def top_rated(learners: Sequence[Learner], k: int) -> Scored:
+    """With the mean of the shards' predictions for a new user."""
+    size = k if len(learners) == 1 else None
+    lists = [(1, learner.ratings.rank(None, k=size, scores=True)) for learner in learners]
+    return _averaged(lists, k, absent_is_zero=False)
+
+
 def position_bias(learners: Sequence[Learner]) -> list[float]:
     """The geometric mean of the shards' odds for each slot, by their numbers of pages."""
     pages = [(one.summary().get("pages", {}).get("n"), one.recommender.position_bias()) for one in learners]

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streampref.report.charts import Axis, Plot, count_axis, percent, plain
-from streampref.report.curves import MEASURES, Curve, combined_calibration
+from streampref.report.curves import Curve, combined_calibration
+from streampref.report.figures import MEASURES
 from streampref.report.report import Report
 
 _MOST_STRETCHES = 24

@@ -8,7 +8,8 @@ from typing import Any, Self
 from streampref.core.errors import OptionError
 from streampref.learner import Learner, combined_summary
 from streampref.learner.options import MODELS
-from streampref.report.curves import ANSWERS, MEASURES, PARTS_OF, Curve, combined_curve
+from streampref.report.curves import ANSWERS, PARTS_OF, Curve, combined_curve
+from streampref.report.figures import MEASURES
 from streampref.report.findings import Findings
 
 _SORTED = (

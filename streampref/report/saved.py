@@ -1,4 +1,4 @@
-"""The report of a saved state."""
+"""What a state folder adds to a report or an export: its sources' names, and its journal."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -7,7 +7,6 @@ from typing import Any
 
 from streampref import journal
 from streampref.events.ledger import files_of
-from streampref.journal import position
 from streampref.report.report import Report
 from streampref.snapshot import Checkpoint, StateFolder
 
@@ -31,7 +30,7 @@ def data_of(sources: Iterable[Mapping[str, Any]]) -> list[str]:
     for source in sources:
         files += [file["name"] for file in files_of(source.get("files"))]
         topics += source.get("kafka", {}).get("topics", {})
-        posted |= position(source) > 0
+        posted |= journal.position(source) > 0
     return data_names(files, topics) + ["events posted over HTTP"] * posted
 
 

@@ -15,7 +15,6 @@ if TYPE_CHECKING:  # commands that need no model print through this module too
 
 MOST_ROWS = 20
 """Longer tables are whole in --json."""
-_MEASURES = {"accuracy": "accuracy", "log_loss": "log loss", "rmse": "RMSE", "mae": "MAE"}
 
 
 def printable(text: object) -> str:
@@ -78,14 +77,14 @@ def score_table(report: "Report") -> Table:
         f"held-out {part}": one for part, one in report.held_out.items() if part not in ("rejected", "lists")
     }
     counts = ["n", *(["ties"] if any(scores.get("ties") for scores in parts.values()) else [])]
-    measures = [name for name in _MEASURES if any(name in scores for scores in parts.values())]
+    measures = [name for name in figures.MEASURES if any(name in scores for scores in parts.values())]
     rows = [
         [part]
         + [f"{scores[name]:,}" if name in scores else "" for name in counts]
         + [f"{scores[name]:.4f}" if name in scores else "" for name in measures]
         for part, scores in parts.items()
     ]
-    header = ["", *(f">{name}" for name in counts), *(f">{_MEASURES[name]}" for name in measures)]
+    header = ["", *(f">{name}" for name in counts), *(f">{figures.MEASURES[name]}" for name in measures)]
     return table("Scores, each predicted before it was learned", header, rows)
 
 
@@ -123,7 +122,7 @@ def _board(found: "Findings") -> Iterator[Table | str]:
 
 
 def _best_rated(found: "Findings") -> Table:
-    ratings = [[item, f"{rating:.2f}"] for item, rating in found.top_rated]
+    ratings = [[item, figures.rating(rating)] for item, rating in found.top_rated]
     return table("Best rated, for a new user", ["item", ">rating"], ratings)
 
 
