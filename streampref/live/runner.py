@@ -17,6 +17,7 @@ from streampref.live.holdings import Holdings, Shard
 from streampref.live.shard import LiveShard
 from streampref.live.unmatched import check_options
 
+NO_MODEL = "this worker holds no model now: it is starting, or a standby"
 _RATE_SAMPLES = 20
 
 
@@ -41,7 +42,7 @@ class Runner(Generic[Shard]):
         self._held.queried_at = time.monotonic()
         with self._held.lock:
             if not (shards := self._held.shards):
-                raise SourceError("this worker holds no model now: it is starting, or a standby")
+                raise SourceError(NO_MODEL)
             if (number := _shard_of(user, shards)) not in shards:
                 raise SourceError(
                     f"this user is in shard {number}, which another worker holds. "

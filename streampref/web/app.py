@@ -15,11 +15,11 @@ from streampref.core.checks import brief
 from streampref.core.errors import SourceError, StreamprefError
 from streampref.live.receiver import Receiver
 from streampref.live.runner import Runner
-from streampref.web import description, pages, posting, routes, schemas, user_export
+from streampref.web import description, pages, posting, routes, schemas
 from streampref.web.analyst import Analyst
 from streampref.web.guard import Guard
 from streampref.web.metrics import Timed, registry_of
-from streampref.web.queries import as_json
+from streampref.web.responses import as_json
 from streampref.web.sources import Source
 from streampref.web.totals import LiveTotals
 
@@ -53,7 +53,6 @@ def create_app(
     for router in (
         *routers,
         routes.router(source, analyst),
-        user_export.router(source, analyst),
         posting.router(inbox),
         _monitoring(source, registry),
         pages.router(source, totals, analyst, has_home),

@@ -7,9 +7,8 @@ from typing import Any
 from fastapi import APIRouter, FastAPI, Response
 
 from streampref.core.errors import SourceError
-from streampref.web.queries import as_json
+from streampref.web.responses import as_json
 from streampref.web.routes import ROUTES
-from streampref.web.schemas import PersonQuery
 from streampref.web.sources import Source
 
 _PLACEHOLDERS = ["tuna", "eel", "egg"]
@@ -22,10 +21,9 @@ def router(app: FastAPI, source: Source, secured: bool) -> APIRouter:
     @routes.get("/openapi.json")
     def openapi() -> Response:
         description, examples = deepcopy(app.openapi()), _examples(source)
-        queries = {path: route.query for path, route in ROUTES.items()} | {"/export-user": PersonQuery}
-        for path, query in queries.items():
+        for path, route in ROUTES.items():
             example = examples.get(path, {})
-            description["components"]["schemas"][query.__name__]["examples"] = [example]
+            description["components"]["schemas"][route.query.__name__]["examples"] = [example]
             for parameter in description["paths"][path]["get"].get("parameters", []):
                 _as_text(parameter, example)
         if secured:

@@ -1,4 +1,4 @@
-"""The demonstration's world: dishes that a person can have a taste about, and simulated diners."""
+"""The demonstration's data: dishes that a person can have a taste about, and simulated diners."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -47,7 +47,7 @@ _COMMON_TASTE = np.array([0.15, -0.3, 0.25, 0.1, -0.1, -0.1])
 _DINERS = 300
 _CHOICES_EACH = 20
 # Real people stray far from any type, and the model must have learned to expect that.
-_OWN_TASTE, _OWN_QUIRK, _NOISE = 0.3, 0.7, 0.5
+_TASTE_SPREAD, _DISH_SPREAD, _NOISE = 0.3, 0.7, 0.5
 
 
 def trained_learner() -> Learner:
@@ -61,8 +61,8 @@ def trained_learner() -> Learner:
 
 def _choices() -> Iterator[dict[str, Any]]:
     random, names = np.random.default_rng(0), list(DISHES)
-    tastes = random.normal(_COMMON_TASTE + _TASTES[np.arange(_DINERS) % len(_TASTES)], _OWN_TASTE)
-    utilities = random.normal(tastes @ np.array([amounts for _, amounts in DISHES.values()]).T, _OWN_QUIRK)
+    tastes = random.normal(_COMMON_TASTE + _TASTES[np.arange(_DINERS) % len(_TASTES)], _TASTE_SPREAD)
+    utilities = random.normal(tastes @ np.array([amounts for _, amounts in DISHES.values()]).T, _DISH_SPREAD)
     for diner in random.permutation(_DINERS * _CHOICES_EACH) % _DINERS:
         a, b = random.choice(len(names), 2, replace=False)
         choice = "a" if random.normal(utilities[diner, a] - utilities[diner, b], _NOISE) > 0 else "b"

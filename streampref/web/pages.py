@@ -11,7 +11,7 @@ from jinja2 import Template
 
 from streampref.report.html import TEMPLATES, Live, report_page
 from streampref.web.analyst import Analyst
-from streampref.web.queries import as_json
+from streampref.web.responses import as_json
 from streampref.web.sources import Source
 from streampref.web.totals import LiveTotals
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Header, HTTPException, Request, Response
 from pydantic import BaseModel, Field
@@ -13,7 +13,7 @@ from streampref.core.limits import MAX_BODY_BYTES
 from streampref.live.inbox import Inbox, OverloadedError, Post
 from streampref.live.posts import RefusedError, digest
 from streampref.web.guard import EVENTS_PATH
-from streampref.web.queries import as_json
+from streampref.web.responses import REFUSALS, as_json
 from streampref.web.schemas import Refusal
 
 _UPLOAD_SECONDS = 30.0
@@ -36,16 +36,11 @@ class BadEvent(Refusal):
 
 def router(inbox: Inbox | None) -> APIRouter:
     routes = APIRouter()
-    refusals: dict[int | str, Any] = {
-        422: {"model": BadEvent},
-        429: {"model": Refusal},
-        503: {"model": Refusal},
-    }
 
     @routes.post(
         EVENTS_PATH,
         response_model=Learned,
-        responses=refusals,
+        responses=REFUSALS | {422: {"model": BadEvent}, 429: {"model": Refusal}},
         operation_id="post_events",
         openapi_extra={"requestBody": _BODY},
         include_in_schema=inbox is not None,

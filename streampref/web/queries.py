@@ -1,17 +1,15 @@
 """The queries that are answered from the models as they are, while learning waits."""
 
-import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from fastapi import Response
-
 from streampref.choices import HPref
 from streampref.choices.estimator import ChoiceEstimator
 from streampref.core.errors import EventError, SourceError
 from streampref.learner import Learner
+from streampref.live.runner import NO_MODEL
 from streampref.online.estimator import Estimator
 from streampref.report import lists
 from streampref.web import schemas
@@ -74,7 +72,7 @@ def _knows(learner: Learner, user: Any) -> bool:
 def _held(source: Source) -> Iterator[list[Learner]]:
     with source.learners() as learners:
         if not learners:
-            raise SourceError("this worker holds no model now: it is starting, or a standby")
+            raise SourceError(NO_MODEL)
         yield learners
 
 
@@ -131,8 +129,3 @@ def calling_them_items(call: Callable[..., Any], *arguments: Any) -> Any:
         return call(*arguments)
     except EventError as error:
         raise EventError(re.sub("^among ", "items ", str(error))) from None
-
-
-def as_json(content: Any, status: int = 200) -> Response:
-    """Escaped to ASCII, because an id may hold a lone surrogate, which UTF-8 cannot."""
-    return Response(json.dumps(content, allow_nan=False), status, media_type="application/json")

@@ -2,15 +2,17 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, NamedTuple
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from streampref.core.errors import EventError
-from streampref.web import findings, queries, schemas
+from streampref.web import findings, queries, schemas, user_export
 from streampref.web.analyst import Analysis, Analyst
-from streampref.web.queries import Answer, as_json
+from streampref.web.queries import Answer
+from streampref.web.responses import REFUSALS, as_json
 from streampref.web.sources import SavedState, Source
 
 
@@ -21,6 +23,8 @@ class Route(NamedTuple):
     analysed: Callable[[Source, Analysis, Any], Answer] | None = None
     needs_analysis: Callable[[Source, Any], bool] = lambda source, query: True
     """For a route that can answer both ways."""
+    mixed: Callable[[Source, Analyst, Any], Answer] | None = None
+    """In place of those: it reads the live models, and then asks for an analysis if it needs one."""
 
 
 ROUTES = {
@@ -50,13 +54,14 @@ ROUTES = {
     "/part-worths": Route(schemas.UserQuery, schemas.PartWorths, analysed=findings.part_worths),
     "/importances": Route(schemas.UserQuery, schemas.Importances, analysed=findings.importances),
     "/willingness-to-pay": Route(schemas.PriceQuery, schemas.Prices, analysed=findings.willingness_to_pay),
+    "/export-user": Route(schemas.PersonQuery, schemas.UserExport, mixed=user_export.export_user),
 }
 
 
 def router(source: Source, analyst: Analyst) -> APIRouter:
-    routes = APIRouter(responses={422: {"model": schemas.Refusal}, 503: {"model": schemas.Refusal}})
+    routes = APIRouter(responses=REFUSALS)
     for path, route in ROUTES.items():
-        function: Any = route.live or route.analysed
+        function: Any = route.live or route.analysed or route.mixed
         for method, annotation in (("GET", Annotated[route.query, Query()]), ("POST", route.query)):
             routes.add_api_route(
                 path,
@@ -75,10 +80,13 @@ def _endpoint(source: Source, analyst: Analyst, route: Route, annotation: Any) -
     async def endpoint(query: annotation, request: Request) -> Response:
         _refuse_dropped(request)
         answer: Any = route.live
-        arguments: list[Any] = [source, query]
-        if route.analysed and route.needs_analysis(source, query):
-            answer, arguments = route.analysed, [source, await asyncio.wrap_future(analyst.request()), query]
-        return await run_in_threadpool(lambda: as_json(answer(*arguments)))
+        if route.mixed:
+            answer = partial(route.mixed, source, analyst)
+        elif route.analysed and route.needs_analysis(source, query):
+            answer = partial(route.analysed, source, await asyncio.wrap_future(analyst.request()))
+        else:
+            answer = partial(answer, source)
+        return await run_in_threadpool(lambda: as_json(answer(query)))
 
     return endpoint
 

@@ -54,15 +54,12 @@ class Source(Protocol):
 
 
 class InMemory:
-    """A learner of this process. To go on teaching it, do so inside `reading`.
-
-    `data` is the report's name for what it has learned.
-    """
+    """A learner of this process. To go on teaching it, do so inside `reading`."""
 
     folder: Any = None
 
-    def __init__(self, learner: Learner, data: str | None = None) -> None:
-        self._data = [data] if data else []
+    def __init__(self, learner: Learner) -> None:
+        self._data: list[str] = []
         self._lock = threading.RLock()
         self._learners, self._routing = [learner], Routing()
         self._totals = Totals()

@@ -10,6 +10,8 @@ from click.testing import CliRunner
 
 from streampref import HPref, Learner
 from streampref.cli.main import main
+from streampref.report import terminal
+from streampref.report.findings import Findings
 from streampref.report.html import report_page
 from streampref.report.report import Report, count_items
 from streampref.snapshot import Routing, StateFolder
@@ -94,7 +96,7 @@ def test_scrapes_and_scores_fit_nothing(serve, monkeypatch):
 
 
 def test_a_costly_count_of_items_is_reused_while_other_metrics_move(serve, monkeypatch):
-    monkeypatch.setattr("streampref.web.throttle._BRIEF_SECONDS", -10)
+    monkeypatch.setattr("streampref.web.totals._BRIEF_SECONDS", -10)
     client = serve(InMemory(learner := Learner()))
     metrics(client)
     learner.process(choice("ann", "tuna", "eel"))
@@ -106,3 +108,10 @@ def test_a_costly_count_of_items_is_reused_while_other_metrics_move(serve, monke
 def test_printing_loads_no_model():
     program = "import sys, streampref.cli.output; sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+@pytest.mark.parametrize(("rating", "shown"), [(4.256, "4.26"), (0.004256, "0.00426")])
+def test_the_terminal_gives_a_rating_three_digits_on_any_scale(rating, shown):
+    tables = terminal.sections(Report(findings=Findings(top_rated=[("eel", rating)])))
+    (best,) = (table for table in tables if table.row_count)
+    assert list(best.columns[1].cells) == [shown]
