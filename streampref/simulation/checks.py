@@ -5,21 +5,17 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from streampref.core.checks import check_count_option
 from streampref.core.errors import OptionError
 
 Settings = TypeVar("Settings", bound=Any)
-
-
-def require_count(name: str, value: int, least: int) -> None:
-    if not isinstance(value, int) or value < least:
-        raise OptionError(f"{name} must be a whole number, {least} or more, not {value!r}")
 
 
 def require_settings(settings: Mapping[str, Any], least: Mapping[str, int], shares: Collection[str]) -> None:
     """Those named in `least` are counts, those in `shares` lie from 0 to 1, and none is negative."""
     for name, value in settings.items():
         if name in least:
-            require_count(name, value, least[name])
+            check_count_option(name, value, least[name])
         elif name in shares and not 0 <= value <= 1:
             raise OptionError(f"{name} is a share from 0 to 1, not {value!r}")
         elif not 0 <= value < math.inf:

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit, ndtr, softmax
 
+from streampref.core.checks import check_count_option
 from streampref.core.errors import OptionError
 from streampref.simulation.answers import item_ids
-from streampref.simulation.checks import changed, require_count
+from streampref.simulation.checks import changed
 from streampref.simulation.shop_designs import SHOPS, ShopDesign
 
 DEVICES = ("desktop", "phone")
@@ -106,8 +107,8 @@ class Shop:
     def __init__(
         self, design: ShopDesign = SHOPS["shop"], visits: int = 12_000, seed: int = 0, **changes: Any
     ) -> None:
-        require_count("visits", visits, 0)
-        require_count("seed", seed, 0)
+        check_count_option("visits", visits, 0)
+        check_count_option("seed", seed, 0)
         self.design = design = changed(design, changes)
         self.visits, self.seed = visits, seed
         rng = np.random.default_rng([seed, 0])

@@ -6,9 +6,10 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
+from streampref.core.checks import check_count_option
 from streampref.core.errors import OptionError
 from streampref.simulation.answers import Answers, item_ids, named_features
-from streampref.simulation.checks import changed, require_count
+from streampref.simulation.checks import changed
 from streampref.simulation.population import Population
 from streampref.simulation.scenarios import Scenario, resolve
 from streampref.simulation.shop import Shop, ShopLog
@@ -24,8 +25,8 @@ class Simulation:
     """
 
     def __init__(self, scenario: Scenario, answers: int, seed: int = 0) -> None:
-        require_count("answers", answers, 0)
-        require_count("seed", seed, 0)
+        check_count_option("answers", answers, 0)
+        check_count_option("seed", seed, 0)
         self.scenario, self.answers, self.seed = scenario, answers, seed
         self.truth = Population(scenario, np.random.default_rng([seed, 0]))
         self._offered_from = (self.truth.arrivals * answers).astype(np.int64)
@@ -152,7 +153,7 @@ def simulate(
     settings = resolve(scenario, **changes)
     if answers is not None:
         return Simulation(settings, answers, seed)
-    require_count("events", events, 0)
+    check_count_option("events", events, 0)
     if "items" not in changes and settings.show_features:
         settings = resolve(settings, items=min(settings.items, max(2, events // 4)), show_features=events > 2)
     announced = settings.items * settings.show_features
@@ -167,6 +168,6 @@ def _shop_log(
     design = changed(design, changes)
     if visits is not None:
         return ShopLog(Shop(design, visits, seed))
-    require_count("events", events, 0)
+    check_count_option("events", events, 0)
     items = design.items if "items" in changes else min(design.items, max(design.slots, events // 4))
     return ShopLog(Shop(design, events, seed, items=items), events)
