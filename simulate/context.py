@@ -34,7 +34,7 @@ _VW_FLAGS = {
 
 
 @dataclass
-class World:
+class Simulated:
     """Logit choices and Gaussian ratings by people of their own tastes. The seed also draws the sizes."""
 
     design: str
@@ -129,31 +129,31 @@ class World:
         return learner.process_many(self.events(with_context))[-self.answers :]
 
 
-def _vw_lines(world: World) -> Iterator[str]:
+def _vw_lines(stream: Simulated) -> Iterator[str]:
     """With the numbers standardised in advance, which a learner on a live stream could not do."""
     numbers = {
-        name: [one[name] for one in world.contexts]
-        for name, value in world.contexts[0].items()
+        name: [one[name] for one in stream.contexts]
+        for name, value in stream.contexts[0].items()
         if isinstance(value, float)
     }
     moments = {name: (np.mean(values), np.std(values)) for name, values in numbers.items()}
-    features = world.features[:, : 0 if world.design == "items" else None]
+    features = stream.features[:, : 0 if stream.design == "items" else None]
 
     def listed(x: np.ndarray) -> str:
         return " ".join(f"f{k}:{value:.4g}" for k, value in enumerate(x.tolist()))
 
     described = [f"|d {listed(x)} |i i{item}" for item, x in enumerate(features)]
     for user, rows, outcome, context in zip(
-        world.users, world.shown, world.outcomes, world.contexts, strict=True
+        stream.users, stream.shown, stream.outcomes, stream.contexts, strict=True
     ):
         terms = (
             f"{name}:{(value - moments[name][0]) / moments[name][1]:.4g}" if name in moments else value
             for name, value in context.items()
         )
         shared = f"|u u{user} |c {' '.join(terms)}"
-        if world.kind == "ratings":
+        if stream.kind == "ratings":
             yield f"{outcome} {shared} {described[rows[0]]}"
-        elif world.kind == "pairs":
+        elif stream.kind == "pairs":
             gap = listed(features[rows[0]] - features[rows[1]])
             yield f"{1 - 2 * outcome} {shared} |d {gap} |i i{rows[0]} i{rows[1]}:-1"
         else:
@@ -163,24 +163,24 @@ def _vw_lines(world: World) -> Iterator[str]:
             yield ""
 
 
-def vw_loss(world: World) -> float:
+def vw_loss(stream: Simulated) -> float:
     """The least prequential loss over its crosses, update rules and learning rates."""
-    side = "i" if world.design == "items" else "d"
+    side = "i" if stream.design == "items" else "d"
     # Where the context is useless, VW may also leave it out.
-    other = f"--ignore c -q u{side}" if world.design in _USELESS else f"-q c{side}"
+    other = f"--ignore c -q u{side}" if stream.design in _USELESS else f"-q c{side}"
     with tempfile.TemporaryDirectory() as folder:
         source, output, raw = (Path(folder, name) for name in ("stream.vw", "predictions", "raw"))
-        source.write_text("\n".join(_vw_lines(world)) + "\n", encoding="utf-8")
+        source.write_text("\n".join(_vw_lines(stream)) + "\n", encoding="utf-8")
 
         @cache
         def loss(flags: str, rate: float) -> float:
-            vw_file(f"--quiet -b 20 {_VW_FLAGS[world.kind]} {flags} -l {rate} -r {raw}", source, output)
-            if world.kind != "picks":
-                return world.loss(np.loadtxt(output))
+            vw_file(f"--quiet -b 20 {_VW_FLAGS[stream.kind]} {flags} -l {rate} -r {raw}", source, output)
+            if stream.kind != "picks":
+                return stream.loss(np.loadtxt(output))
             costs = np.array([term.split(":")[1] for term in raw.read_text().split()], float)
             # Its scores are for one item against the rest, so their temperature is tuned too.
-            scores = -costs.reshape(world.shown.shape)
-            return min(world.loss(softmax(heat * scores, 1)) for heat in np.arange(0.5, 2, 0.1))
+            scores = -costs.reshape(stream.shown.shape)
+            return min(stream.loss(softmax(heat * scores, 1)) for heat in np.arange(0.5, 2, 0.1))
 
         losses = []
         for cross, update in product((f"-q c{side} -q u{side}", other), ("", "--adaptive")):
@@ -194,13 +194,13 @@ def vw_loss(world: World) -> float:
 def _row(design: str, kind: str, seeds: range, answers: int, peers: bool) -> list[str]:
     losses, changes = [], []
     for seed in seeds:
-        world = World(design, kind, seed, answers)
-        plain, ours = world.learned(False), world.learned(True)
-        peer = vw_loss(world) if peers else np.nan
-        losses.append([world.loss(plain), world.loss(ours), peer, world.loss(world.truth())])
-        first = np.unique(world.users, return_index=True)[1]
+        stream = Simulated(design, kind, seed, answers)
+        plain, ours = stream.learned(False), stream.learned(True)
+        peer = vw_loss(stream) if peers else np.nan
+        losses.append([stream.loss(plain), stream.loss(ours), peer, stream.loss(stream.truth())])
+        first = np.unique(stream.users, return_index=True)[1]
         changes.append(
-            [world.loss(ours, rows) / world.loss(plain, rows) - 1 for rows in (slice(None), first)]
+            [stream.loss(ours, rows) / stream.loss(plain, rows) - 1 for rows in (slice(None), first)]
         )
     overall, strangers = np.array(changes).T
     shares = overall.mean(), overall.max(), strangers.mean()

@@ -5,7 +5,6 @@ The peer is myFM's Bayesian factorisation, which runs if it is installed.
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -28,16 +27,8 @@ ORDERS: dict[str, list[str]] = {
 }
 
 
-def select(stream: RatingStream, rows: np.ndarray) -> RatingStream:
-    users, items = ([column[row] for row in rows.tolist()] for column in (stream.users, stream.items))
-    return replace(stream, users=users, items=items, ratings=stream.ratings[rows])
-
-
 def streampref(train: RatingStream, test: RatingStream) -> np.ndarray:
-    rater = online.fresh(train)
-    online.process(rater, train)
-    rater.refresh()
-    return rater.predict_ratings(test.users, test.items)
+    return online.fitted(online.fresh(train), train).predict_ratings(test.users, test.items)
 
 
 def myfm(train: RatingStream, test: RatingStream) -> np.ndarray:
@@ -73,17 +64,13 @@ def main(data: Path, streams: tuple[str, ...], alone: bool, in_orders: bool, see
     rows = []
     for name in streams:
         stream = read_ratings(data / name)
-        test, train = (
-            select(stream, part)
-            for part in np.split(np.random.default_rng(seed).permutation(len(stream)), [len(stream) // 10])
-        )
-        streampref(
-            select(train, np.arange(len(train) // 100)), test
-        )  # so that loading the kernels is not timed
+        shuffled = np.random.default_rng(seed).permutation(len(stream))
+        test, train = map(stream.select, np.split(shuffled, [len(stream) // 10]))
+        streampref(train.select(np.arange(len(train) // 100)), test)  # so that loading kernels is not timed
         for order, keys in ORDERS.items():
             if in_orders or not keys:
                 places = train.table().sort_values(keys, kind="stable").index.to_numpy()
-                error, seconds = measure(streampref, select(train, places), test)
+                error, seconds = measure(streampref, train.select(places), test)
                 bar = verdict(BARS[name], error <= BARS[name]) if name in BARS and not keys else ""
                 rows.append([name, f"streampref, {order}", f"{error:.4f}", f"{seconds:.1f}", bar])
         if not alone and find_spec("myfm"):

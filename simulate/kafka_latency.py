@@ -31,6 +31,7 @@ from streampref.kafka import Connection, produce
 from streampref.simulation import simulate
 
 BAR_MILLISECONDS = 25
+LATENCY_HEADER = ["Queries", "Median", "99th percentile", "Longest", "Bar"]
 USERS, ITEMS = 20_000, 1000
 QUERIES_A_SECOND, CLIENTS = 50, 16
 BATCH = 500
@@ -139,6 +140,13 @@ def _query_while_sending(address: str, batches: list[bytes], rate: float) -> tup
         return [query.result() for query in queries], _get(served, "/findings")[1]["events"] / elapsed
 
 
+def latency_cells(seconds: Sequence[float]) -> list[str]:
+    """Under `LATENCY_HEADER`."""
+    median, p99, longest = 1e3 * np.percentile(seconds, [50, 99, 100])
+    times = (f"{ms:.1f}" for ms in (median, p99, longest))
+    return [f"{len(seconds):,}", *times, verdict(BAR_MILLISECONDS, p99 < BAR_MILLISECONDS)]
+
+
 @click.command(help=__doc__)
 @click.option("--events", default=1_500_000, show_default=True)
 @click.option("--seed", default=0, show_default=True)
@@ -147,14 +155,10 @@ def main(events: int, seed: int) -> None:
     with topics.local_broker() as address:
         top = _top_rate(address, batches, events)
         seconds, rate = _query_while_sending(address, batches, top / 2)
-    median, p99, longest = 1e3 * np.percentile(seconds, [50, 99, 100])
-    cells = [f"{count:,.0f}" for count in (top, rate, len(seconds))] + [
-        f"{ms:.1f}" for ms in (median, p99, longest)
-    ]
     print_table(
         f"/rank of {ITEMS:,} items while consume learns, milliseconds",
-        ["Top rate", "Rate learned", "Queries", "Median", "99th percentile", "Longest", "Bar"],
-        [[*cells, verdict(BAR_MILLISECONDS, p99 <= BAR_MILLISECONDS)]],
+        ["Top rate", "Rate learned", *LATENCY_HEADER],
+        [[f"{top:,.0f}", f"{rate:,.0f}", *latency_cells(seconds)]],
     )
 
 

@@ -13,7 +13,6 @@ import copy
 import json
 import random
 import re
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -28,8 +27,8 @@ import click
 import numpy as np
 from click.testing import CliRunner
 
-from simulate.kafka_latency import BAR_MILLISECONDS, ITEMS, QUERIES_A_SECOND, USERS, due_times
-from simulate.tables import print_table, verdict
+from simulate.kafka_latency import ITEMS, LATENCY_HEADER, QUERIES_A_SECOND, USERS, due_times, latency_cells
+from simulate.tables import in_a_folder, print_table, verdict
 from streampref import Learner
 from streampref.cli.main import main as streampref
 from streampref.simulation import simulate
@@ -213,12 +212,10 @@ def print_speed(folder: Path, scenario: str, events: int, seed: int, route: str)
         rows.append([name, *rates, shares, verdict(BAR_SHARE, its_wall / wall >= BAR_SHARE)])
     header = ["Way in", "A second", "A CPU second", "HTTP's share of each", "Bar"]
     print_table(f"Events learned, in batches of {BATCH:,} over HTTP", header, rows)
-    median, p99, longest = 1e3 * np.percentile(queries, [50, 99, 100])
-    cells = [f"`{route}`", f"{len(queries):,}", *(f"{ms:.1f}" for ms in (median, p99, longest))]
     print_table(
         f"Queries of {ITEMS:,} items meanwhile, milliseconds",
-        ["Route", "Queries", "Median", "99th percentile", "Longest", "Bar"],
-        [[*cells, verdict(BAR_MILLISECONDS, p99 < BAR_MILLISECONDS)]],
+        ["Route", *LATENCY_HEADER],
+        [[f"`{route}`", *latency_cells(queries)]],
     )
 
 
@@ -231,25 +228,22 @@ def print_speed(folder: Path, scenario: str, events: int, seed: int, route: str)
 @click.option("--seed", default=0, show_default=True)
 def main(kills: int, flood: float, events: int, scenario: str, route: str, seed: int) -> None:
     if kills:
-        with tempfile.TemporaryDirectory() as folder:
-            header = ["Kills", "Requests", "Answered as repeats", "Events sent", "Events learned", "Bar"]
-            print_table("Kills under concurrent posts", header, [survive_kills(Path(folder), kills, seed)])
+        header = ["Kills", "Requests", "Answered as repeats", "Events sent", "Events learned", "Bar"]
+        print_table("Kills under concurrent posts", header, [in_a_folder(survive_kills, kills, seed)])
     if flood:
-        with tempfile.TemporaryDirectory() as folder:
-            header = [
-                "Taken",
-                "Answered 429",
-                "Learned",
-                "MB before",
-                "Most MB, first half",
-                "Second half",
-                "Bar",
-            ]
-            title = f"Requests of 0.6 MB from {FLOODERS} clients who never pause"
-            print_table(title, header, [survive_flood(Path(folder), flood)])
+        header = [
+            "Taken",
+            "Answered 429",
+            "Learned",
+            "MB before",
+            "Most MB, first half",
+            "Second half",
+            "Bar",
+        ]
+        title = f"Requests of 0.6 MB from {FLOODERS} clients who never pause"
+        print_table(title, header, [in_a_folder(survive_flood, flood)])
     if events:
-        with tempfile.TemporaryDirectory() as folder:
-            print_speed(Path(folder), scenario, events, seed, route)
+        in_a_folder(print_speed, scenario, events, seed, route)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from simulate.streams import Catalogue, ChoiceStream, RatingStream, Stream
 from streampref import HPref, PolynomialRater
 
 Model = TypeVar("Model", bound=Any)
+COVERAGE_SAMPLES = 20_000
 
 
 def knowing(model: Model, catalogue: Catalogue) -> Model:
@@ -28,6 +29,13 @@ def process(model: Any, stream: Stream) -> np.ndarray:
     if isinstance(stream, ChoiceStream):
         return model.process_pairs(stream.users, stream.a, stream.b, stream.outcomes)[0]
     return model.process_ratings(stream.users, stream.items, stream.ratings)[0]
+
+
+def fitted(model: Model, stream: Stream) -> Model:
+    """After one pass and a refresh."""
+    process(model, stream)
+    model.refresh()
+    return model
 
 
 def river_rows(stream: Stream) -> list[dict[str, str]]:
@@ -60,12 +68,12 @@ def run(stream: Stream, delay: int = 0) -> Run:
     return Run("defaults", predictions, held_out)
 
 
-def interval_coverage(stream: RatingStream, level: float = 0.9, samples: int = 20_000) -> float:
-    """How often a rating falls in the central interval predicted just before it, at evenly spaced events."""
-    model, step, inside = fresh(stream), max(1, len(stream) // samples), []
+def interval_coverage(stream: RatingStream) -> float:
+    """How often a rating falls in the 90% interval predicted just before it, at evenly spaced events."""
+    model, step, inside = fresh(stream), max(1, len(stream) // COVERAGE_SAMPLES), []
     for start in range(0, len(stream), step):
         predicted = model.predict_dist_one({"user": stream.users[start], "item": stream.items[start]})
-        inside.append(abs(predicted.cdf(stream.ratings[start]) - 0.5) <= level / 2)
+        inside.append(abs(predicted.cdf(stream.ratings[start]) - 0.5) <= 0.9 / 2)
         rows = slice(start, start + step)
         model.process_ratings(stream.users[rows], stream.items[rows], stream.ratings[rows])
     return float(np.mean(inside))

@@ -44,12 +44,8 @@ class Split:
 
 
 def split(stream: RatingStream, points: int, seed: int) -> Split:
-    def part(rows: np.ndarray) -> RatingStream:
-        users, items = ([column[row] for row in rows] for column in (stream.users, stream.items))
-        return replace(stream, users=users, items=items, ratings=stream.ratings[rows])
-
     rows = np.random.default_rng(seed).permutation(len(stream))
-    return Split(part(np.sort(rows[points:])), part(rows[:points]))
+    return Split(stream.select(np.sort(rows[points:])), stream.select(rows[:points]))
 
 
 def item_averages(data: Split) -> np.ndarray:
@@ -77,11 +73,8 @@ def literal_rows(data: Split, method: Method) -> Iterator[list[str]]:
 
 def online_rows(data: Split, centre: str) -> Iterator[list[str]]:
     def score(order: int, decision: str) -> str:
-        model = online.knowing(
-            PolynomialRater(order=order, centre=centre, decision=decision), data.train.catalogue
-        )
-        online.process(model, data.train)
-        model.refresh()
+        rater = PolynomialRater(order=order, centre=centre, decision=decision)
+        model = online.fitted(online.knowing(rater, data.train.catalogue), data.train)
         return data.score(model.predict_ratings(data.test.users, data.test.items))
 
     for decision in DECISIONS:

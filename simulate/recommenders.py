@@ -34,23 +34,23 @@ class Trending:
     HALF_LIVES = (100, 300, 1000, 3000, 10_000, 30_000)  # in events
 
     def __init__(self, items: int) -> None:
-        self.heat = np.zeros((len(self.HALF_LIVES), items))
-        self.worth, self.growth = np.ones(len(self.heat)), 2 ** (1 / np.array(self.HALF_LIVES))
+        self.faded = np.zeros((len(self.HALF_LIVES), items))
+        self.increment, self.growth = np.ones(len(self.faded)), 2 ** (1 / np.array(self.HALF_LIVES))
 
     def learn(self, user: int, item: int, history: list[int]) -> None:
-        self.worth *= self.growth  # raising the new is cheaper than fading all the old
-        self.heat[:, item] += self.worth
-        if self.worth[0] > 1e6:
-            self.heat /= self.worth[:, None]
-            self.worth[:] = 1
+        self.increment *= self.growth  # raising the new is cheaper than fading all the old
+        self.faded[:, item] += self.increment
+        if self.increment[0] > 1e6:
+            self.faded /= self.increment[:, None]
+            self.increment[:] = 1
 
     def scores(self, history: list[int]) -> Scores:
-        for half_life, heat in zip(self.HALF_LIVES, self.heat, strict=True):
-            yield f"half-life {half_life:,}", heat
+        for half_life, faded in zip(self.HALF_LIVES, self.faded, strict=True):
+            yield f"half-life {half_life:,}", faded
 
     def tie_breaks(self) -> np.ndarray:
         """Too small to matter unless a peer has nothing to go by, as with a stranger."""
-        return 1e-9 * self.heat[2] / self.worth[2]
+        return 1e-9 * self.faded[2] / self.increment[2]
 
 
 class Neighbours:
@@ -69,8 +69,8 @@ class Neighbours:
 
     def scores(self, history: list[int]) -> Scores:
         recent = history[-self.DEPTH :]
-        says = _says(self.FADES, len(recent)) / (self.totals[recent] + self.SHRINKAGE)
-        return zip((f"fade {fade}" for fade in self.FADES), says @ self.links[recent], strict=True)
+        recency = _recency(self.FADES, len(recent)) / (self.totals[recent] + self.SHRINKAGE)
+        return zip((f"fade {fade}" for fade in self.FADES), recency @ self.links[recent], strict=True)
 
 
 class _Refitted:
@@ -93,16 +93,16 @@ class _Refitted:
             users, items = np.array(self.met[:due], np.int32).T
             met = sparse.csr_matrix((np.ones(due, np.float32), (users, items)), (users.max() + 1, self.items))
             self.fits, self.fitted_to = dict(self.fit(met.sign())), due
-        says = _says(self.FADES, len(history))
+        recency = _recency(self.FADES, len(history))
         for setting, fit in self.fits.items():
             names = (f"{setting}, fade {fade}" for fade in self.FADES)
-            yield from zip(names, self.score(fit, np.array(history, np.int32), says), strict=True)
+            yield from zip(names, self.score(fit, np.array(history, np.int32), recency), strict=True)
 
     def fit(self, met: sparse.csr_matrix) -> Iterator[tuple[str, Any]]:
         raise NotImplementedError
 
-    def score(self, fit: Any, history: np.ndarray, says: np.ndarray) -> np.ndarray:
-        """(fades, items) from `says`, which is (fades, history)."""
+    def score(self, fit: Any, history: np.ndarray, recency: np.ndarray) -> np.ndarray:
+        """(fades, items) from `recency`, which is (fades, history)."""
         raise NotImplementedError
 
 
@@ -124,10 +124,10 @@ class Ease(_Refitted):
                 (kept, places, np.ascontiguousarray(eye - inverse / inverse.diagonal())),
             )
 
-    def score(self, fit: Any, history: np.ndarray, says: np.ndarray) -> np.ndarray:
+    def score(self, fit: Any, history: np.ndarray, recency: np.ndarray) -> np.ndarray:
         kept, places, weights = fit
-        found, rows = np.zeros((len(says), self.items), np.float32), places[history]
-        found[:, kept] = says[:, rows >= 0] @ weights[rows[rows >= 0]]
+        found, rows = np.zeros((len(recency), self.items), np.float32), places[history]
+        found[:, kept] = recency[:, rows >= 0] @ weights[rows[rows >= 0]]
         return found
 
 
@@ -144,16 +144,16 @@ class Als(_Refitted):
             model.fit(met, show_progress=False)
             yield f"{factors} factors, penalty {penalty}", model
 
-    def score(self, fit: Any, history: np.ndarray, says: np.ndarray) -> np.ndarray:
-        starts = len(history) * np.arange(len(says) + 1, dtype=np.int32)
+    def score(self, fit: Any, history: np.ndarray, recency: np.ndarray) -> np.ndarray:
+        starts = len(history) * np.arange(len(recency) + 1, dtype=np.int32)
         rows = sparse.csr_matrix(
-            (says.flatten(), np.tile(history, len(says)), starts), (len(says), self.items)
+            (recency.flatten(), np.tile(history, len(recency)), starts), (len(recency), self.items)
         )
         rows.sum_duplicates()
-        return fit.recalculate_user(np.arange(len(says)), rows) @ fit.item_factors.T
+        return fit.recalculate_user(np.arange(len(recency)), rows) @ fit.item_factors.T
 
 
-def _says(fades: tuple[float, ...], length: int) -> np.ndarray:
+def _recency(fades: tuple[float, ...], length: int) -> np.ndarray:
     """(fades, length) the weight of each item of a history, where the last has 1."""
     return np.array(fades, np.float32)[:, None] ** np.arange(length, dtype=np.float32)[::-1]
 

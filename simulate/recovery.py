@@ -24,7 +24,7 @@ import click
 
 from simulate.live import Served
 from simulate.scale.feeding import Subject
-from simulate.tables import print_table, verdict
+from simulate.tables import in_a_folder, print_table, verdict
 from streampref import Learner
 from streampref.simulation import simulate
 from streampref.snapshot import Routing, StateFolder, Writer
@@ -166,11 +166,6 @@ def survive_kills(folder: Path, kills: int, seed: int) -> list[str]:
     return [*map(str, counts), verdict("none wrong", not outcomes["wrong"])]
 
 
-def _in_a_folder(trial: Callable[..., list[str]], *arguments: object) -> list[str]:
-    with tempfile.TemporaryDirectory() as folder:
-        return trial(Path(folder), *arguments)
-
-
 @click.command(help=__doc__)
 @click.option("--users", multiple=True, type=click.IntRange(100), default=[10_000, 100_000, 1_000_000])
 @click.option("--erasure/--no-erasure", default=True, help="It waits for two minutes.")
@@ -188,14 +183,14 @@ def main(users: tuple[int, ...], erasure: bool, kills: int, seed: int) -> None:
     ]
     print_table("Recovery, with ten choices a user and 100 users forgotten", header, map(_row, users))
     if erasure:
-        rows = [_in_a_folder(time_erasure, busy) for busy in (False, True)]
+        rows = [in_a_folder(time_erasure, busy) for busy in (False, True)]
         print_table(
             "From a forget until no file has the id", ["Other posts", "It was in", "Seconds", "Bar"], rows
         )
     if kills:
         header = ["Kills", "No shard went back", "All went back", "Wrong", "Bar"]
         print_table(
-            f"Kills of a rollback of {SHARDS} shards", header, [_in_a_folder(survive_kills, kills, seed)]
+            f"Kills of a rollback of {SHARDS} shards", header, [in_a_folder(survive_kills, kills, seed)]
         )
 
 

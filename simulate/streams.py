@@ -52,6 +52,10 @@ class RatingStream:
     def __len__(self) -> int:
         return len(self.users)
 
+    def select(self, rows: np.ndarray) -> Self:
+        users, items = ([column[row] for row in rows.tolist()] for column in (self.users, self.items))
+        return replace(self, users=users, items=items, ratings=self.ratings[rows])
+
     def table(self) -> pd.DataFrame:
         return pd.DataFrame({"user": self.users, "item": self.items, "rating": self.ratings})
 

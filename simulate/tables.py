@@ -1,15 +1,23 @@
-"""What the programs share: their data argument, and Markdown output."""
+"""What the programs share: their data argument, scratch folders, and Markdown output."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import click
 
 Rows: TypeAlias = Iterator[tuple[str, str, str]]
 """What was measured, the figure, and how it stands against its bar."""
 
+Result = TypeVar("Result")
 DATA_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+
+
+def in_a_folder(trial: Callable[..., Result], *arguments: object) -> Result:
+    """`trial(folder, *arguments)`, with a folder that is then removed."""
+    with tempfile.TemporaryDirectory() as folder:
+        return trial(Path(folder), *arguments)
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -30,9 +30,7 @@ def _majority_accuracy(train: ChoiceStream, test: ChoiceStream, group: dict[str,
 def segments(data: Path) -> Rows:
     stream = read_choices(data / "sushi-a")
     assert stream.test is not None
-    model, users = online.fresh(stream), sorted({*stream.users, *stream.test.users})
-    online.process(model, stream)
-    model.refresh()
+    model, users = online.fitted(online.fresh(stream), stream), sorted({*stream.users, *stream.test.users})
     found = dict(zip(users, likeliest_segments(model, users).tolist(), strict=True))
     apart, together = (
         _majority_accuracy(stream, stream.test, group) for group in (found, dict.fromkeys(users, 0))

@@ -67,13 +67,13 @@ def drift_recovery(seeds: int) -> Rows:
         )
 
 
-def _shop(seed: int, choices: int = 6000) -> HPref:
+def _shop(seed: int) -> HPref:
     """Eight products whose prices change at every showing. The cheaper one is usually put first."""
     rng = np.random.default_rng(seed)
     appeal = rng.normal(0, 0.5, 8)
     list_prices = 5 + 2 * appeal  # Better products cost more, which would mask the effect of price.
     model = HPref(controls=["position"])
-    for _ in range(choices):
+    for _ in range(20 * USERS):
         products = rng.choice(8, 2, replace=False)
         prices = list_prices[products] + rng.uniform(-1.5, 1.5, 2)
         order = np.argsort(prices + rng.normal(0, 1, 2))

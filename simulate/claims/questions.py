@@ -17,6 +17,7 @@ from streampref.simulation.answers import item_ids
 
 CHOSEN, BAR, MOST_RANDOM = 10, 15, 30
 VOTES, AT_ONCE, ARENAS = 1500, 25, [(20, 100), (20, 200), (40, 200), (20, 350)]  # models, and their spread
+KNOWN_USERS, ALL_USERS = 300, 315
 ITEMS, ANSWERS, NOISE = 100, 700, 0.3
 
 
@@ -57,13 +58,14 @@ def _row(where: str, chosen: float, random: np.ndarray) -> tuple[str, str, str]:
     )
 
 
-def _simulated_curves(seed: int, known: int = 300, new: int = 15) -> tuple[float, np.ndarray]:
-    stream = simulate("clusters", answers=20 * (known + new), users=known + new, seed=seed)
+def _simulated_curves(seed: int) -> tuple[float, np.ndarray]:
+    stream = simulate("clusters", answers=20 * ALL_USERS, users=ALL_USERS, seed=seed)
     answers, rows = stream.columns(), range(stream.scenario.items)
     model = online.knowing(HPref(), dict(stream.catalogue()))
-    model.process_pairs(*answers[answers.user < known].pairs())
+    model.process_pairs(*answers[answers.user < KNOWN_USERS].pairs())
     model.refresh()
-    utilities = {f"u{user}": stream.truth.utility(user, rows).tolist() for user in range(known, known + new)}
+    new = range(KNOWN_USERS, ALL_USERS)
+    utilities = {f"u{user}": stream.truth.utility(user, rows).tolist() for user in new}
     return _curves(model, {user: dict(zip(item_ids(rows), u, strict=True)) for user, u in utilities.items()})
 
 
@@ -77,9 +79,7 @@ def on_sushi(data: Path) -> Rows:
     stream, rankings = read_choices(data / "sushi-a"), read_table(data / "sushi-a" / "rankings.csv")
     users = np.random.default_rng(0).permutation(sorted(set(rankings.user)))
     new = users[: round(0.3 * len(users))]
-    model = online.fresh(stream)
-    online.process(model, stream.select(np.flatnonzero(~np.isin(stream.users, new))))
-    model.refresh()
+    model = online.fitted(online.fresh(stream), stream.select(np.flatnonzero(~np.isin(stream.users, new))))
     # Sorted by item, so that the order of the candidates does not give the ranking away.
     ranked = rankings[rankings.user.isin(new)].sort_values("item").groupby("user")
     newcomers = {

@@ -55,9 +55,7 @@ def ties(data: Path) -> Rows:
 
 
 def _standings(stream: ChoiceStream) -> dict[Any, Any]:
-    model = HPref(window=None)
-    online.process(model, stream)
-    model.refresh()
+    model = online.fitted(HPref(window=None), stream)
     return {standing.item: standing for standing in model.leaderboard()}
 
 

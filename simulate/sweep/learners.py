@@ -19,8 +19,8 @@ def loss(chances: np.ndarray) -> float:
     return float(-np.log(chances).mean())
 
 
-def streampref(tasks: Tasks, model: HPref | None = None) -> np.ndarray:
-    model = HPref() if model is None else model
+def streampref(tasks: Tasks) -> np.ndarray:
+    model = HPref()
     if tasks.named:
         knowing(model, {f"p{product}": features for product, features in enumerate(tasks.features)})
     chances = []
