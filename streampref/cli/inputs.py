@@ -10,7 +10,6 @@ from streampref.core.errors import OptionError
 from streampref.events.files import EventFile
 from streampref.events.matching import Matches
 from streampref.events.options import ReadOptions
-from streampref.events.tables.clicks import CLICK_LAYOUTS
 
 _MOST_KEPT_OPEN = 32
 """A table that stays open is not parsed again, but a process may open only so many files."""
@@ -31,8 +30,8 @@ class Inputs:
             raise OptionError("standard input can be read only once")
         self._kept: list[tuple[tuple[str, ReadOptions], EventFile]] = []
         self._last_account: list[str] = []
-        self.has_clicks = False
-        """Whether some table holds interactions or pages."""
+        self.layouts: dict[str, str] = {}
+        """Of each table, by its path."""
         matches = Matches(files[0][1], features)
         with ExitStack() as opened:
             for path, options in files:
@@ -41,6 +40,8 @@ class Inputs:
                     EventFile(path, options, options.extras or matches.lacks_features)
                 )
                 self._study(file, matches)
+                if file.reader:
+                    self.layouts[path] = file.reader.header.layout
                 if len(self._kept) < _MOST_KEPT_OPEN or path == "-" or not Path(path).is_file():
                     self._kept.append(((path, options), file))
                 else:
@@ -51,7 +52,6 @@ class Inputs:
     def _study(self, file: EventFile, matches: Matches) -> None:
         file.study()
         matches.add(file.reader, file.sheet)
-        self.has_clicks |= bool(file.reader and file.reader.header.layout in CLICK_LAYOUTS)
         if file.reader is None and matches.lacks_features:
             for batch in file.batches():
                 matches.add_events(batch)

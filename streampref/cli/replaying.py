@@ -26,6 +26,7 @@ from streampref.events.ledger import AGAIN, NEW, Ledger, Plan
 from streampref.events.options import ReadOptions
 from streampref.events.ordering import in_order, is_sorted_by_item, with_random_keys, with_sort_keys
 from streampref.events.rejections import Rejections
+from streampref.events.tables.clicks import CLICK_LAYOUTS
 from streampref.learner import Learner
 from streampref.learner.held_out import HeldOut
 from streampref.learner.options import ModelOptions
@@ -95,7 +96,7 @@ class Replay:
     @property
     def has_clicks(self) -> bool:
         """Once the files are studied: whether some table holds interactions or pages."""
-        return self._inputs.has_clicks
+        return any(layout in CLICK_LAYOUTS for layout in self._inputs.layouts.values())
 
     def study(self, groups: Sequence[tuple[Sequence[str], ReadOptions]]) -> None:
         """Judge all the command's files. A state's own options need not match the files of one run."""
@@ -204,13 +205,12 @@ class Replay:
 
         The rater does not need it, so ratings are spared the memory where nothing is recommended.
         """
-        if source.plan and source.plan.settled:
+        layout = self._inputs.layouts.get(source.path)
+        matters = layout == "interactions" or (layout == "ratings" and self.learner._recommends)
+        if not matters or (source.plan and source.plan.settled):
             return False
         with self._open(source) as file:
-            file.study()
-            layout = file.reader and file.reader.header.layout
-            matters = layout == "interactions" or (layout == "ratings" and self.learner._recommends)
-            if not (matters and is_sorted_by_item(file.batches())):
+            if not is_sorted_by_item(file.batches()):
                 return False
         log.warning(
             "%s is sorted by item and not by time, so its rows are learned in a random order. If it has "

@@ -15,13 +15,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
-import pyarrow as pa
-
 from streampref.core.errors import EventError, SourceError
 from streampref.core.limits import MAX_EVENT_BYTES
 from streampref.events.batch import Batch
 from streampref.events.codec import TYPES
-from streampref.events.formats.delimited import Delimited
 from streampref.events.formats.objects import Objects, as_object, one_a_line
 from streampref.events.jsonl import read_json_lines
 from streampref.events.matching import Matches
@@ -127,7 +124,7 @@ class EventFile:
         return magic
 
     def _source(self) -> Source | None:
-        """The table, unless the file holds typed events. Two libraries are imported only if needed."""
+        """The table, unless the file holds typed events. A format's library is imported if needed."""
         magic = self._magic()
         if magic.startswith(_WORKBOOKS):
             from streampref.events.formats.workbook import Workbook
@@ -152,6 +149,8 @@ class EventFile:
             raise wrong_encoding(self.options.encoding)
         if lines[0].startswith(b'{"') or 2 * sum(line.startswith(b"{") for line in lines) >= len(lines):
             return Objects(chain([head], blocks), self.options, self._spool())
+        from streampref.events.formats.delimited import Delimited
+
         return Delimited(head, blocks, self.options)
 
     def _blocks(self) -> Iterator[bytes]:
@@ -174,7 +173,7 @@ class EventFile:
             yield
         except SourceError as error:
             raise SourceError(f"{self.name}: {error}") from None
-        except (EOFError, OSError, zlib.error, pa.ArrowException) as error:
+        except (EOFError, OSError, zlib.error) as error:
             if getattr(error, "errno", None):  # the system's own, such as a full disk
                 raise
             raise SourceError(f"{self.name}: the file is damaged or cut short: {error}") from None
@@ -182,7 +181,7 @@ class EventFile:
 
 def _is_event(line: bytes) -> bool:
     """A table may have a `type` column too, with other values."""
-    return str((as_object(line) or {}).get("type")).strip().lower() in TYPES
+    return b"{" in line and str((as_object(line) or {}).get("type")).strip().lower() in TYPES
 
 
 def read_events(

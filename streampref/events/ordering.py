@@ -3,15 +3,14 @@
 import math
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from typing import Any
 from zlib import crc32
 
 import numpy as np
 
 from streampref.core.errors import EventError, SourceError
-from streampref.events.batch import REJECTED, Batch
-from streampref.events.schema import Interaction, Rating
+from streampref.events.batch import INTERACTION, RATING, REJECTED, Batch
 
 _ROWS_AT_ONCE = 1 << 15
 _ROWS_GLANCED_AT, _ROWS_JUDGED = 1000, 200_000
@@ -44,8 +43,8 @@ def with_sort_keys(batches: Iterable[Batch], column: str, name: str) -> Iterator
 
 def is_sorted_by_item(batches: Iterable[Batch]) -> bool:
     """Whether interactions or ratings are grouped by item, or in order of item within each user."""
-    events = (event for batch in batches for event in batch.entries())
-    rows = ((event.user, str(event.item)) for event in events if isinstance(event, Interaction | Rating))
+    parts = (batch[np.isin(batch.kinds, (INTERACTION, RATING))] for batch in batches)
+    rows = chain.from_iterable(zip(part.users, map(str, part.a), strict=True) for part in parts)
     start = list(islice(rows, _ROWS_GLANCED_AT))
     return _look_sorted(start) and _look_sorted([*start, *islice(rows, _ROWS_JUDGED)])
 
@@ -68,14 +67,11 @@ def _look_sorted(rows: list[tuple[Any, str]]) -> bool:
 
 
 def with_random_keys(batches: Iterable[Batch]) -> Iterator[Batch]:
-    """Stamps that shuffle interactions or ratings. One user's rows for one item stay in their order."""
+    """Stamps that shuffle a table of interactions or ratings. A user's rows for an item keep their order."""
     for batch in batches:
-        names = (
-            f"{one.user} {one.item}"
-            if isinstance(one, Interaction | Rating) and one.user is not None
-            else str(line)
-            for one, line in zip(batch.entries(), batch.lines.tolist(), strict=True)
-        )
+        users = np.where(batch.rejected(), None, batch.users).tolist()  # type: ignore[call-overload]
+        rows = zip(users, batch.a.tolist(), batch.lines.tolist(), strict=True)
+        names = (str(line) if user is None else f"{user} {item}" for user, item, line in rows)
         hashes = np.fromiter((crc32(name.encode(errors="replace")) for name in names), np.uint32, len(batch))
         # A CRC is linear, so by itself it would put the same items side by side for every user.
         batch.stamps = hashes * np.uint32(0x9E3779B1)

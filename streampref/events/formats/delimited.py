@@ -132,7 +132,9 @@ def _outside_quotes(blocks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
+    if len(delimiter) > 1 or '"' not in line:
+        return line.split(delimiter)
     try:
-        return line.split(delimiter) if len(delimiter) > 1 else next(csv.reader([line], delimiter=delimiter))
+        return next(csv.reader([line], delimiter=delimiter))
     except csv.Error:
         return []

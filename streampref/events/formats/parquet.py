@@ -1,6 +1,7 @@
 """Parquet files, as pandas and polars write them."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any, BinaryIO
 from uuid import UUID
@@ -22,11 +23,21 @@ _CELLS_AT_ONCE = 1 << 17
 _CELLS_A_LIST = 256
 
 
+@contextmanager
+def _as_damage() -> Iterator[None]:
+    """pyarrow raises `OSError` for only some kinds of damage."""
+    try:
+        yield
+    except pa.ArrowException as error:
+        raise OSError(str(error)) from None
+
+
 class Parquet:
     """A row's line is its number, from 1. A data frame's index comes first, as it does in CSV."""
 
     dialect: Dialect = "typed"
 
+    @_as_damage()
     def __init__(self, stream: BinaryIO, options: ReadOptions) -> None:
         self._file = pq.ParquetFile(stream)
         schema = self._file.schema_arrow
@@ -43,13 +54,12 @@ class Parquet:
     def blocks(self, positions: list[int]) -> Iterator[Rows]:
         stored = [self._names[at] for at in positions if self._names[at] in self._readable]
         stored = list(dict.fromkeys(name if name in self._whole else "context" for name in stored))
-        size, start = (
-            1 + _CELLS_AT_ONCE // (len(positions) + _CELLS_A_LIST * len(self._lists.intersection(stored))),
-            0,
-        )
-        for block in self._file.iter_batches(size, columns=stored, use_threads=False):
-            rows = np.arange(start, start := start + len(block))
-            yield Rows({at: self._column(block, self._names[at], rows) for at in positions}, rows + 1)
+        width = len(positions) + _CELLS_A_LIST * len(self._lists.intersection(stored))
+        size, start = 1 + _CELLS_AT_ONCE // width, 0
+        with _as_damage():
+            for block in self._file.iter_batches(size, columns=stored, use_threads=False):
+                rows = np.arange(start, start := start + len(block))
+                yield Rows({at: self._column(block, self._names[at], rows) for at in positions}, rows + 1)
 
     def _column(self, block: pa.RecordBatch, name: str, rows: np.ndarray) -> Column:
         if span := self._ranges.get(name):

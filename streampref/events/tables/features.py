@@ -2,7 +2,6 @@
 
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
-from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -13,7 +12,7 @@ from streampref.events.batch import objects
 from streampref.events.options import ReadOptions
 from streampref.events.tables.header import Header
 from streampref.events.tables.names import is_identifier, option, plain
-from streampref.events.tables.numbers import MISSING, Profile
+from streampref.events.tables.numbers import Profile, are_missing
 from streampref.events.tables.rows import LIST, Column, Rows
 from streampref.events.tables.table import Table
 from streampref.items.packing import Labels
@@ -70,7 +69,7 @@ class Feature(Profile):
             return self._labels(column)
         numbers = self.read(column)
         if (unread := ~np.isfinite(numbers)).any():
-            for at in np.flatnonzero(unread & ~column.where(lambda text: text.lower() in MISSING)).tolist():
+            for at in np.flatnonzero(unread & ~are_missing(column.texts)[column.codes]).tolist():
                 faults[at] = EventError(
                     f"{self.name} is {column[at][:60]!r} in a column of numbers; if they are all labels, "
                     f"say so with {option('--categorical', [*self._categorical, self.name])}"
@@ -153,23 +152,26 @@ def read_features(features: list[Feature], rows: Rows, ids: np.ndarray) -> np.nd
 
 
 def read_contexts(features: list[Feature], rows: Rows) -> np.ndarray:
-    """Each row's context, or its fault."""
+    """Each row's context, or its fault. Rows with the same cells share one."""
+    distinct, places = rows.distinct([at for feature in features for at in feature.positions])
     faults: dict[int, EventError] = {}
-    columns = [feature.values(rows, faults) for feature in features]
-    contexts = objects(_records([feature.name for feature in features], columns), len(rows))
+    columns = [feature.values(distinct, faults) for feature in features]
+    contexts = objects(_records([feature.name for feature in features], columns), len(distinct))
     contexts[list(faults)] = objects(faults.values())
-    return contexts
+    return contexts[places]
 
 
 def _records(names: list[str], columns: list[np.ndarray]) -> list[Any]:
     """A dict for each row, without the values that are None."""
-    lists = [column.tolist() for column in columns]
-    kept = [at for at, values in enumerate(lists) if any(value is not None for value in values)]
-    if not kept:
-        return [{} for _ in lists[0]]
-    rows = zip(*(lists[at] for at in kept), strict=True)
-    records = list(map(dict, map(zip, repeat([names[at] for at in kept]), rows)))
-    for at in kept:
-        for row in np.flatnonzero(np.equal(columns[at], None)).tolist():  # type: ignore[call-overload]
-            del records[row][names[at]]
+    named = zip(names, columns, strict=True)
+    filled = {name: column for name, column in named if any(value is not None for value in column)}
+    # A copy of a dict that has all the keys need not grow.
+    blank = dict.fromkeys(filled)
+    records = [blank.copy() for _ in range(len(columns[0]))]
+    for name, column in filled.items():
+        for record, value in zip(records, column.tolist(), strict=True):
+            if value is None:
+                del record[name]
+            else:
+                record[name] = value
     return records

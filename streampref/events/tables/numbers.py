@@ -13,7 +13,7 @@ from streampref.events.tables.names import BLANKS
 from streampref.events.tables.rows import Column
 from streampref.events.tables.table import MOST_DISTINCT, Table, are_floats
 
-MISSING = {*BLANKS, "none", "?"}
+_MISSING = {*BLANKS, "none", "?"}
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 
 _SPELLINGS = {
@@ -46,11 +46,8 @@ class Profile:
 
     def add(self, column: Column) -> None:
         counts = column.counts()
-        filled = [
-            bool(count) and text.lower() not in MISSING
-            for text, count in zip(column.texts, counts.tolist(), strict=True)
-        ]
-        texts = list(compress(column.texts, filled))
+        filled = (counts > 0) & ~are_missing(column.texts)
+        texts = list(compress(column.texts, filled.tolist()))
         numbers = np.full(len(filled), np.nan)
         numbers[filled] = self._study(texts)
         self.filled += int(counts[filled].sum())
@@ -68,10 +65,10 @@ class Profile:
             joined = "\n".join(texts)
             if numbers[np.isfinite(numbers)].any():
                 self.units.add("")
-            if _DECIMAL_POINT.search(joined):
+            if "." not in self.marks and _DECIMAL_POINT.search(joined):
                 self.marks.add(".")
-            if found := _THOUSANDS_OR_DECIMALS.search(joined):
-                self.ambiguous.setdefault(".", found[0])
+            if "." not in self.ambiguous and (found := _THOUSANDS_OR_DECIMALS.search(joined)):
+                self.ambiguous["."] = found[0]
             return numbers
         values = []
         for text in texts:
@@ -110,6 +107,10 @@ class Profile:
         return numbers[column.codes]
 
 
+def are_missing(texts: list[str]) -> np.ndarray:
+    return np.fromiter(map(_MISSING.__contains__, map(str.lower, texts)), bool, len(texts))
+
+
 def settle_numbers(table: Table, profiles: Sequence[Profile]) -> None:
     """Give each column of numbers its decimal mark. Raises `SourceError` where that is ambiguous."""
     everywhere = {mark for profile in profiles for mark in profile.marks}
@@ -138,7 +139,7 @@ def _plain_numbers(texts: list[str]) -> np.ndarray | None:
     if "_" in (joined := "".join(texts)) or not joined.isascii():
         return None
     try:
-        return np.array([float(text or "nan") for text in texts])
+        return np.array([text or "nan" for text in texts] if "" in texts else texts, float)
     except ValueError:
         return None
 

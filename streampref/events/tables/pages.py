@@ -1,28 +1,27 @@
 """Impression logs, with a row for each item that a page showed."""
 
-import math
-from collections.abc import Iterator
-from itertools import chain, pairwise
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from streampref.core.errors import EventError, SourceError
+from streampref.core.limits import MAX_ALTERNATIVES
 from streampref.events.batch import Batch, NoAnswerError
-from streampref.events.schema import Event, Page
+from streampref.events.schema import Page
 from streampref.events.tables.features import asked_for, read_features, study_features
 from streampref.events.tables.header import columns_option
 from streampref.events.tables.labels import DROP, YES_NO, Labels
 from streampref.events.tables.reader import reject_faults, reject_where
 from streampref.events.tables.rows import Rows
-from streampref.events.tables.surveys import NO_QUESTION, Alternative, Block, Plain, Survey, counts_in
+from streampref.events.tables.surveys import Alternatives, Questions, Survey, differs_from_above
 
 _PAGES_REMEMBERED = 50_000
 _PAGES_TO_KNOW_THE_SIZE = 10
 
 
 class Pages(Survey):
-    """A row's `answer` is its position, or its line if the table has none, and whether it was clicked."""
+    """A row's position is its line, if the table gives none."""
 
     layout = "pages"
     group, fewest_rows = "page", 1
@@ -42,111 +41,86 @@ class Pages(Survey):
         columns = asked_for(header, table.options)
         self.features = study_features(table, {name: [at] for name, at in columns.items()})
 
-    def answers(self, batch: Batch, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def batches(self) -> Iterator[Batch]:
+        self._seen = _Seen()
+        yield from super().batches()
+
+    def alternatives(self, batch: Batch, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         ids, (clicks,) = rows[self.roles["item"]], self.codes(batch, rows)
         reject_where(batch, ids.empty(), "item is empty")
-        positions = self.numbers(batch, rows, "position") if "position" in self.roles else rows.lines
-        reject_where(batch, np.isnan(positions), "position is empty")
+        batch.values = self.numbers(batch, rows, "position") if "position" in self.roles else rows.lines
+        reject_where(batch, np.isnan(batch.values), "position is empty")
         items = read_features(self.features, rows, ids.cells()) if self.features else ids.cells()
         if self.features:
             reject_faults(batch, items)
-        return items, np.column_stack([positions, clicks]), np.ones(len(rows), bool)
+        return items, clicks, np.ones(len(rows), bool)
 
-    def starts(self, block: Block, rows: Rows, question: list[Alternative]) -> np.ndarray:
-        """Under one page's id, rows that differ in their user are never plain."""
-        if "page" in self.roles:
-            return rows[self.roles["page"]].changes(None)
-        return rows[self.roles.get("user")].changes(None) | ~(np.diff(block.answer[:, 0], prepend=0) > 0)
-
-    def order(self, block: Block, rows: Rows) -> np.ndarray:
-        return block.answer[:, 0]
-
-    def are_plain(self, block: Block, bounds: np.ndarray) -> np.ndarray:
-        positions, clicks = block.answer.T
-        repeats = np.diff(positions, prepend=0) == 0
-        repeats[bounds[:-1]] = False
-        top, foot = positions[bounds[:-1]], positions[bounds[1:] - 1]
-        whole = ("page" in self.roles) | ((top <= 1) & (foot - top < np.diff(bounds)))
-        return whole & (counts_in(repeats | (clicks == DROP), bounds) == 0)
-
-    def plain_events(self, block: Block, bounds: np.ndarray, items: list[list[Any]]) -> list[Any]:
-        rows = np.flatnonzero(block.answer[:, 1] == 1)
-        clicked, ends = block.item[rows].tolist(), rows.searchsorted(bounds).tolist()
-        return [
-            Page(shown=shown, clicked=clicked[start:stop])
-            for shown, start, stop in zip(items, ends, ends[1:], strict=False)
-        ]
-
-    def continues(self, question: list[Alternative], row: Alternative) -> bool:
-        first = question[0]
+    def starts(self, rows: Alternatives) -> np.ndarray:
+        new_users = differs_from_above(rows.users)
         if "page" not in self.roles:
-            return row.user == first.user and row.answer[0] > question[-1].answer[0]
-        if row.task != first.task or row.user == first.user:
-            return row.task == first.task
-        # Each user may have a page 1. But the user may also be in the first row only, or misspelled in one.
-        if "position" in self.roles:
-            return all(row.answer[0] != other.answer[0] for other in question)
-        return row.user is None
+            return new_users | np.append(True, ~(rows.values[1:] > rows.values[:-1]))
+        starts = differs_from_above(rows.tasks)
+        if (new_users & ~starts).any():
+            # Each user may have a page 1. But the user may also be in the first row only, or misspelled.
+            users, positions, first = rows.users.tolist(), rows.values.tolist(), 0
+            placed, taken = "position" in self.roles, set[float]()
+            for row, (new_id, user) in enumerate(zip(starts.tolist(), users, strict=True)):
+                if new_id or (user != users[first] and (positions[row] in taken if placed else user)):
+                    starts[row], first, taken = True, row, set()
+                taken.add(positions[row])
+        return starts
 
-    def event(self, question: list[Alternative], damaged: bool) -> Event | None:
-        if damaged:
-            raise EventError("a line beside the rows of this page could not be read, and may be one of them")
-        rows = sorted(question, key=lambda row: row.answer)
-        positions, clicks = zip(*[row.answer for row in rows], strict=True)
-        if DROP in clicks:
-            return None
-        if len(set(positions)) < len(rows):
-            raise EventError("two rows of this page have the same position")
-        if "page" not in self.roles and (positions[0] > 1 or positions[-1] - positions[0] >= len(rows)):
-            raise EventError("a position is missing, so name the pages' column, as in --columns page=request")
-        if not {row.user for row in rows} <= {question[0].user, None}:
-            raise EventError("the rows of this page have different users")
-        if len({row.weight for row in rows} - {1.0}) > 1:
-            raise EventError("the rows of this page have different weights")
-        shown = [row.item for row in rows]
-        return Page(shown=shown, clicked=[row.item for row in rows if row.answer[1] == 1])
+    def events(self, questions: Questions) -> list[Any]:
+        rows, sizes, seen = questions.alternatives, questions.sizes, self._seen
+        order = questions.order(rows.values)
+        positions, dropped = rows.values[order], questions.count(rows.labels == DROP) > 0
+        faults = self._faults(questions, positions)
+        # Any rows are a possible page, so only the other pages can show that one is not whole.
+        cut = questions.damaged & (sizes < questions.next_sizes)
+        sound = ~np.any([questions.batch.rejected(), dropped, cut, *faults.values()], axis=0)
+        cut |= questions.damaged & (sizes < np.maximum.accumulate(sizes * sound).clip(min=seen.longest))
+        questions.reject(cut, "a line beside the rows of this page could not be read, and may be one of them")
+        questions.drop(dropped)
+        for reason, bad in faults.items():
+            questions.reject(bad, reason)
+        self._reject_parts(questions, np.flatnonzero(sound & ~cut), positions)
+        items = rows.items[order]
+        lists = questions.lists(items, rows.shown), questions.lists(items, rows.labels[order] == 1)
+        return [Page(shown=shown, clicked=clicked) for shown, clicked in zip(*lists, strict=True)]
 
-    def entries(self) -> Iterator[Any]:
-        """Any rows are a possible page, so only the other pages can show that one is not whole."""
-        seen, after_damage = _Seen(), False
-        for (rows, broken, plain), (following, _, _) in pairwise(chain(self.questions(), [NO_QUESTION])):
-            damage = [line for line, error in broken.items() if not isinstance(error, NoAnswerError)]
-            if rows:
-                short = len(rows) < max(seen.longest, len(following))
-                line, entry = self.finish(rows, short and (after_damage or bool(damage)))
-                if isinstance(entry, Page):
-                    entry = self._part(rows, following, seen) or entry
-                yield from [(line, entry, rows[0])] if entry else []
-            yield from ((line, error, None) for line, error in broken.items())
-            yield from [self._without_parts(plain, seen)] if plain else []
-            after_damage = not rows or max(damage, default=0) > rows[-1].line
+    def _faults(self, questions: Questions, positions: np.ndarray) -> dict[str, np.ndarray]:
+        """The pages that have each fault. `positions` are in order within each page."""
+        users, tops, feet = questions.alternatives.users, questions.starts, questions.bounds[1:] - 1
+        gaps = (positions[tops] > 1) | (positions[feet] >= positions[tops] + questions.sizes)
+        named = users.astype(bool)
+        named[tops] = True
+        return {
+            "two rows of this page have the same position": questions.repeat(positions),
+            "a position is missing, so name the pages' column, as in --columns page=request": (
+                gaps & ("page" not in self.roles)
+            ),
+            "the rows of this page have different users": questions.differ(users, named),
+            "the rows of this page have different weights": questions.have_several_weights(),
+        }
 
-    def _part(
-        self, rows: list[Alternative], following: list[Alternative], seen: "_Seen"
-    ) -> EventError | None:
-        """Why these rows are only a part of a page, if they are."""
-        placed, top = "position" in self.roles, min([row.answer for row in rows])[0]
+    def _reject_parts(self, questions: Questions, pages: np.ndarray, positions: np.ndarray) -> None:
+        """Reject those of these sound pages that are only the start, the end or the middle of a page."""
+        rows, batch, seen = questions.alternatives, questions.batch, self._seen
+        while "position" in self.roles and not seen.pages and len(pages) and _lacks_top(questions, pages[0]):
+            batch.reject(pages[0], NoAnswerError("the first page lacks its first positions"))
+            pages = pages[1:]
+        is_last = questions.next_sizes[pages] == 0
+        seen.add_sizes(questions.sizes[pages[~is_last]])
         # With a state, the page is learned once the rest of it has been written.
-        if not following and self.table.options.extras and seen.are_all_longer(len(rows)):
-            return NoAnswerError(
-                "the last page is shorter than all others, and waits for the rest of its rows"
-            )
-        if placed and not seen.pages and _is_end_of(rows, following):
-            return NoAnswerError("the first page lacks its first positions")
-        (apart,) = seen.add([(rows[0].user, rows[0].task)], [top], [len(rows)])
-        return self._came_apart() if apart and "page" in self.roles else None
-
-    def _without_parts(self, plain: Plain, seen: "_Seen") -> Batch:
-        firsts, rows = plain.bounds[:-1], plain.rows
-        keys = list(zip(rows.user[firsts].tolist(), rows.task[firsts].tolist(), strict=True))
-        apart = seen.add(keys, rows.answer[firsts, 0].tolist(), np.diff(plain.bounds).tolist())
-        for row in np.flatnonzero(apart).tolist() if "page" in self.roles else ():
-            plain.batch.reject(row, self._came_apart())
-        return plain.batch
-
-    def _came_apart(self) -> EventError:
-        title = self.header.titles[self.roles["page"]]
-        return EventError(f"the rows of one page must be consecutive; sort the table by {title!r}")
+        if is_last.any() and self.table.options.extras and seen.are_all_longer(questions.sizes[-1]):
+            reason = "the last page is shorter than all others, and waits for the rest of its rows"
+            batch.reject(pages[-1], NoAnswerError(reason))
+        if "page" in self.roles:
+            firsts, title = questions.starts[pages], self.header.titles[self.roles["page"]]
+            keys = zip(rows.users[firsts].tolist(), rows.tasks[firsts].tolist(), strict=True)
+            reason = f"the rows of one page must be consecutive; sort the table by {title!r}"
+            for at in pages[seen.had_other_tops(keys, positions[firsts].tolist())].tolist():
+                batch.reject(at, EventError(reason))
 
 
 class _Seen:
@@ -154,30 +128,34 @@ class _Seen:
 
     def __init__(self) -> None:
         self.pages = self.longest = 0
-        self._shortest = math.inf
+        self._shortest = MAX_ALTERNATIVES
         self._first: dict[object, float] = {}
         self._latest: dict[object, float] = {}
 
-    def add(self, keys: list[Any], tops: list[float], sizes: list[int]) -> list[bool]:
+    def add_sizes(self, sizes: np.ndarray) -> None:
+        self.pages += len(sizes)
+        self._shortest, self.longest = sizes.min(initial=self._shortest), sizes.max(initial=self.longest)
+
+    def are_all_longer(self, size: int) -> bool:
+        return self.pages >= _PAGES_TO_KNOW_THE_SIZE and size < self._shortest
+
+    def had_other_tops(self, keys: Iterable[object], tops: list[float]) -> np.ndarray:
         """Whether each of these pages had another top position when it was first seen.
 
         An id may be used again, as a page's number is, but the page then begins at the top again.
         """
-        self.pages += len(keys)
-        self._shortest, self.longest = min(self._shortest, *sizes), max(self.longest, *sizes)
         first, latest, apart = self._first, self._latest, []
         for key, top in zip(keys, tops, strict=True):
             if len(latest) > _PAGES_REMEMBERED:
                 latest.clear()
             early = len(first) < _PAGES_REMEMBERED or key in first
             apart.append((first if early else latest).setdefault(key, top) != top)
-        return apart
-
-    def are_all_longer(self, size: int) -> bool:
-        return self.pages >= _PAGES_TO_KNOW_THE_SIZE and size < self._shortest
+        return np.array(apart, bool)
 
 
-def _is_end_of(rows: list[Alternative], whole: list[Alternative]) -> bool:
-    """Whether these have the last positions of the other page, as where a rolling export begins."""
-    own, theirs = (sorted(row.answer[0] for row in page) for page in (rows, whole))
-    return len(own) < len(theirs) and own == theirs[-len(own) :]
+def _lacks_top(questions: Questions, page: int) -> bool:
+    """Whether it has only the last positions of the next page, as where a rolling export begins."""
+    positions = np.append(questions.alternatives.values, questions.following.values)
+    start, stop = questions.bounds[page : page + 2]
+    own, whole = np.sort(positions[start:stop]), np.sort(positions[stop : stop + questions.next_sizes[page]])
+    return len(own) < len(whole) and np.array_equal(own, whole[-len(own) :])

@@ -1,18 +1,17 @@
 """Rankings in long form, with a row for each item."""
 
-import math
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from streampref.core.errors import EventError
 from streampref.core.limits import MAX_ALTERNATIVES
-from streampref.events.batch import Batch, NoAnswerError
-from streampref.events.schema import Event, Ranking
+from streampref.events.batch import Batch
+from streampref.events.schema import Ranking
 from streampref.events.tables.reader import reject_where
 from streampref.events.tables.rows import Rows
-from streampref.events.tables.surveys import Alternative, Block, Survey, changes, counts_in
+from streampref.events.tables.surveys import Alternatives, Questions, Survey, changes
 
 
 class Rankings(Survey):
@@ -35,38 +34,38 @@ class Rankings(Survey):
                 seen.update(filter(None, [item]))
         return False
 
-    def starts_again(self, question: list[Alternative], row: Alternative) -> bool:
-        from_the_top = question[0].answer == row.answer == 1 != question[-1].answer
-        return self._several and (from_the_top or super().starts_again(question, row))
-
-    def answers(self, batch: Batch, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def alternatives(self, batch: Batch, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         items = rows[self.roles["item"]]
         reject_where(batch, items.empty(), "item is empty")
-        return items.cells(), self.numbers(batch, rows, "rank"), np.ones(len(rows), bool)
+        batch.values = self.numbers(batch, rows, "rank")
+        return items.cells(), np.zeros(len(rows), int), np.ones(len(rows), bool)
 
-    def starts(self, block: Block, rows: Rows, question: list[Alternative]) -> np.ndarray | None:
-        if "task" in self.roles:
-            return super().starts(block, rows, question)
-        return None if self._several else rows[self.roles.get("user")].changes(None)
+    def starts(self, rows: Alternatives) -> np.ndarray:
+        """Without a task column, a user's next ranking begins with the same item, or at rank 1 again."""
+        starts = super().starts(rows)
+        if self._several:
+            names, ranks, first = rows.names.tolist(), rows.values.tolist(), 0
+            for row, new_user in enumerate(starts.tolist()):
+                same_item = names[row] is not None and names[row] == names[first]
+                if new_user or same_item or ranks[first] == ranks[row] == 1 != ranks[row - 1]:
+                    starts[row], first = True, row
+        return starts
 
-    def order(self, block: Block, rows: Rows) -> np.ndarray:
-        return block.answer
-
-    def are_plain(self, block: Block, bounds: np.ndarray) -> np.ndarray:
-        """All their items have different ranks."""
-        rises = np.append(True, (block.answer[1:] > block.answer[:-1]) & (block.answer[1:] > 0))
-        rises[bounds[:-1]] = True
-        return counts_in(~rises, bounds) == 0
-
-    def plain_events(self, block: Block, bounds: np.ndarray, items: list[list[Any]]) -> list[Any]:
-        return [Ranking(items=ranked) for ranked in items]
-
-    def event(self, question: list[Alternative], damaged: bool) -> Event:
-        ranked = sorted((row for row in question if not math.isnan(row.answer)), key=lambda row: row.answer)
-        if not ranked:
-            raise NoAnswerError("no item of this ranking has a rank")
-        if sum(row.answer <= 0 for row in ranked) > 1:
-            raise EventError("several items have a rank below 1; an item that was not ranked has no rank")
-        places = [[row.item for row in tied] for _, tied in groupby(ranked, lambda row: row.answer)]
-        among = [row.item for row in question] if len(ranked) < len(question) else None
-        return Ranking(items=[tied if len(tied) > 1 else tied[0] for tied in places], among=among)
+    def events(self, questions: Questions) -> list[Any]:
+        rows = questions.alternatives
+        order = questions.order(rows.values)
+        ranks = rows.values[order]
+        ranked = ~np.isnan(ranks)
+        questions.reject(questions.count(ranked) == 0, "no item of this ranking has a rank", unanswered=True)
+        questions.reject(
+            questions.count(ranks <= 0) > 1,
+            "several items have a rank below 1; an item that was not ranked has no rank",
+        )
+        events = [Ranking(items=items) for items in questions.lists(rows.items[order], ranked)]
+        for at in np.flatnonzero(questions.count(~ranked)).tolist():
+            events[at].among = rows.items[questions.rows(at)].tolist()
+        for at in np.flatnonzero(questions.repeat(ranks)).tolist():
+            pairs = zip(ranks[questions.rows(at)].tolist(), events[at].items, strict=False)
+            places: list[Any] = [[item for _, item in tied] for _, tied in groupby(pairs, itemgetter(0))]
+            events[at].items = [tied if len(tied) > 1 else tied[0] for tied in places]
+        return events

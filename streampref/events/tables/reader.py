@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial, reduce
-from itertools import repeat
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from streampref.events.tables.features import Feature, Occasion, read_contexts, 
 from streampref.events.tables.header import columns_option
 from streampref.events.tables.labels import UNKNOWN, Labels
 from streampref.events.tables.names import listed, near, plain
-from streampref.events.tables.numbers import MISSING, Profile, settle_numbers
+from streampref.events.tables.numbers import Profile, are_missing, settle_numbers
 from streampref.events.tables.rows import Rows, categories_in
 from streampref.events.tables.table import Table
 
@@ -65,10 +64,7 @@ class Reader:
             batch = self.read(rows)
             if self.context:
                 batch.add_contexts(self.contexts(batch, rows))
-            if rows.broken:
-                batch = Batch.join([batch, Batch.of(list(rows.broken.values()), np.array(list(rows.broken)))])
-                batch = batch[np.argsort(batch.lines)]
-            yield batch
+            yield with_broken_lines(batch, rows.broken)
 
     def account(self) -> list[str]:
         """The layout and which column is what, the features, the context, and the unused columns."""
@@ -123,11 +119,8 @@ class Reader:
 
     def contexts(self, batch: Batch, rows: Rows) -> np.ndarray:
         """Those of the rows that are left in the batch. A bad cell rejects its row."""
-        if not self.context:
-            return np.empty(len(batch), object)
         contexts = read_contexts(self.context, rows)[rows.lines.searchsorted(batch.lines)]
-        for row in [row for row, context in enumerate(contexts.tolist()) if type(context) is not dict]:
-            batch.reject(row, contexts[row])
+        reject_faults(batch, contexts)
         return contexts
 
     def codes(self, batch: Batch, rows: Rows) -> list[np.ndarray]:
@@ -141,7 +134,7 @@ class Reader:
         """NaN where the cell is missing. Other text rejects its row."""
         column = rows[self.roles[role]]
         numbers = self._numbers[role].read(column)
-        unread = ~np.isfinite(numbers) & ~column.where(lambda text: text.lower() in MISSING)
+        unread = ~np.isfinite(numbers) & ~are_missing(column.texts)[column.codes]
         reject_where(batch, unread, lambda row: f"{role} is {column[row]!r:.60}, not a number")
         return numbers
 
@@ -153,6 +146,14 @@ def _by_kind(features: list[Feature]) -> str:
     return "; ".join(f"{listed(own)} as {kind}" for kind, own in names.items() if own)
 
 
+def with_broken_lines(batch: Batch, broken: dict[int, EventError]) -> Batch:
+    """The lines that are no rows of the table, each in its place."""
+    if not broken:
+        return batch
+    batch = Batch.join([batch, Batch.of(list(broken.values()), np.array(list(broken)))])
+    return batch[np.argsort(batch.lines)]
+
+
 def reject_where(
     batch: Batch, bad: np.ndarray, reason: str | Callable[[int], str], unanswered: bool = False
 ) -> None:
@@ -162,8 +163,9 @@ def reject_where(
 
 
 def are_faults(items: np.ndarray) -> np.ndarray:
-    faults = map(isinstance, items.ravel().tolist(), repeat(EventError))
-    return np.fromiter(faults, bool, items.size).reshape(items.shape)
+    if EventError not in {*map(type, items.flat)}:
+        return np.zeros(items.shape, bool)
+    return np.array([type(item) is EventError for item in items.flat]).reshape(items.shape)
 
 
 def reject_faults(batch: Batch, items: np.ndarray) -> None:

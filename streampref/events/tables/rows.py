@@ -5,15 +5,17 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
-from itertools import repeat
-from typing import Any, Self
+from itertools import chain, repeat
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 import numpy as np
-import pyarrow as pa
 
 from streampref.core.errors import EventError, SourceError
 from streampref.events.batch import objects
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 NESTED = "\0nested"
 """Stands for a cell that holds an object, or a list of anything but numbers and texts."""
@@ -57,7 +59,7 @@ class Column:
     codes: np.ndarray
 
     @classmethod
-    def of(cls, cells: pa.DictionaryArray, text: Callable[[Any], str] = str.strip) -> Self:
+    def of(cls, cells: "pa.DictionaryArray", text: Callable[[Any], str] = str.strip) -> Self:
         # Unlike to_numpy, DLPack does not import pandas where that is installed.
         return cls(list(map(text, cells.dictionary.to_pylist())), np.from_dlpack(cells.indices))
 
@@ -83,7 +85,7 @@ class Column:
         """The cells of several columns, row by row."""
         starts = np.cumsum([0, *(len(column.texts) for column in columns[:-1])])
         codes = np.stack([column.codes for column in columns], axis=1) + starts
-        return cls([text for column in columns for text in column.texts], codes.ravel())
+        return cls(list(chain.from_iterable(column.texts for column in columns)), codes.ravel())
 
     def __getitem__(self, row: int) -> str:
         return self.texts[self.codes[row]]
@@ -100,7 +102,7 @@ class Column:
         return np.fromiter(map(test, self.texts), bool, len(self.texts))[self.codes]
 
     def empty(self) -> np.ndarray:
-        return (objects(self.texts, len(self.texts)) == "")[self.codes]
+        return self.where("".__eq__) if "" in self.texts else np.zeros(len(self.codes), bool)
 
     def has_lists(self) -> bool:
         return any(map(str.startswith, self.texts, repeat(LIST)))
@@ -140,6 +142,15 @@ class Rows:
     def __getitem__(self, position: int | None) -> Column:
         """A column that the table lacks is empty."""
         return Column([""], np.zeros(len(self), np.int32)) if position is None else self.columns[position]
+
+    def distinct(self, positions: list[int | None]) -> tuple["Rows", np.ndarray]:
+        """Without the rows that repeat an earlier one in these columns; and each row's place among those."""
+        keys = np.zeros(len(self), np.int64)
+        for column in map(self.__getitem__, positions):
+            keys = keys * len(column.texts) + column.codes
+            _, firsts, keys = np.unique(keys, return_index=True, return_inverse=True)
+        repeats = firsts[keys] != np.arange(len(self))
+        return self.without(repeats), np.cumsum(~repeats)[firsts[keys]] - 1
 
     def without(self, unwanted: np.ndarray) -> "Rows":
         if not unwanted.any():

@@ -1,64 +1,68 @@
 """Tables in long form, in which consecutive rows are the alternatives of one pick, ranking or page."""
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, groupby, islice, pairwise
-from typing import Any, NamedTuple, TypeAlias
+from bisect import bisect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from streampref.core.errors import EventError
 from streampref.core.limits import MAX_ALTERNATIVES
-from streampref.events.batch import OTHER, REJECTED, Batch, NoAnswerError, objects
-from streampref.events.schema import Event, Page, Pick, Ranking
-from streampref.events.tables.reader import Reader, are_faults
+from streampref.events.batch import OTHER, Batch, NoAnswerError
+from streampref.events.tables.groups import Groups
+from streampref.events.tables.reader import Reader, fill, reject_where, with_broken_lines
 from streampref.events.tables.rows import Column, Rows
 from streampref.events.tables.table import Table
 
-_QUESTIONS_AT_ONCE = 2048
-_MARGIN = 2
-"""Whether a question is whole depends on its neighbours, so a stretch's ends are judged one by one."""
-_FEWEST_PLAIN = 16
-Block: TypeAlias = Any
-"""An `Alternative` of arrays."""
+
+@dataclass
+class Alternatives(Batch):
+    """A long table's rows. `values` holds their ranks or positions, and `a` the faults of rejected ones."""
+
+    tasks: np.ndarray
+    names: np.ndarray
+    """The cells under `item`."""
+    items: np.ndarray
+    labels: np.ndarray
+    """The meanings of the cells under `chosen` or `clicked`."""
+    shown: np.ndarray
 
 
-class Alternative(NamedTuple):
-    """One row. `answer` is its rank, or the meaning of its `chosen`. `name` is its cell under `item`.
+class Questions(Groups):
+    """Whole questions, and a `batch` with a row for each, in which the first fault of each is noted.
 
-    A block of rows is one of these too, with an array for each field.
+    `following` has the rows of the question after the last. `damaged` says of each whether a line among or
+    beside its rows could not be read, and `previous_sizes` and `next_sizes` are 0 at the table's ends.
     """
 
-    line: int
-    user: str | None
-    task: str | None
-    name: str | None
-    item: Any
-    answer: Any
-    shown: bool
-    weight: float
-    stamp: str | None
-    extras: str
-    categories: tuple[str, ...] | None
-    context: dict[str, Any] | None
-    fault: EventError | None
+    def __init__(
+        self, rows: Alternatives, bounds: np.ndarray, following: Alternatives, damage: list[int], before: int
+    ) -> None:
+        """`damage` has the unreadable lines after the question before these, which had `before` rows."""
+        super().__init__(bounds)
+        self.alternatives, self.following = rows, following
+        self.previous_sizes = np.append(before, self.sizes[:-1])
+        self.next_sizes = np.append(self.sizes[1:], len(following))
+        after = np.append(0, rows.lines[bounds[1:-1] - 1])
+        until = np.append(rows.lines[bounds[1:-1]], following.lines[0] if len(following) else np.inf)
+        self.damaged = np.searchsorted(damage, until) > np.searchsorted(damage, after)
+        self.dropped = np.zeros(len(self.sizes), bool)
+        batch = self.batch = Batch.blank(OTHER, rows.lines[self.starts])
+        batch.stamps, batch.extras = rows.stamps[self.starts], rows.extras[self.starts]
+        batch.categories = rows.categories[self.starts]
 
+    def reject(self, bad: np.ndarray, reason: str | Callable[[int], str], unanswered: bool = False) -> None:
+        reject_where(self.batch, bad, reason, unanswered)
 
-class Plain(NamedTuple):
-    """Questions that take a block's rows from `start` to `stop`."""
+    def drop(self, unwanted: np.ndarray) -> None:
+        """Leave these out without a word, unless they are already rejected."""
+        self.dropped |= unwanted & ~self.batch.rejected()
 
-    start: int
-    stop: int
-    batch: Batch
-    rows: Block  # with their items and answers in order
-    bounds: np.ndarray  # of each question in those
-
-
-NO_QUESTION: Any = [], {}, None
-
-
-def counts_in(marked: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """How many rows of each question are marked."""
-    return np.add.reduceat(marked, bounds[:-1], dtype=int)
+    def have_several_weights(self) -> np.ndarray:
+        rows = self.alternatives
+        return self.differ(rows.weights, rows.shown & (rows.weights != 1))
 
 
 def changes(
@@ -74,49 +78,23 @@ def changes(
 
 
 class Survey(Reader):
-    """Gathers the rows of each question. One bad row rejects them all.
-
-    Stretches of plain questions, about which there is nothing to say, become events a column at a time.
-    """
+    """Gathers the rows of each question. One bad row rejects them all."""
 
     open_ended = True
     group = "task"
     """The role of the column that tells the questions apart."""
     fewest_rows = 2
 
-    def answers(self, batch: Batch, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each row's item, its answer, and whether it was shown."""
+    def alternatives(self, batch: Batch, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each row's item, the meaning of its label, and whether it was shown. Faults go to `batch`."""
         raise NotImplementedError
 
-    def event(self, question: list[Alternative], damaged: bool) -> Event | None:
-        """None drops it. `damaged` says that a line in or beside it is unreadable or stands alone."""
-        raise NotImplementedError
+    def starts(self, rows: Alternatives) -> np.ndarray:
+        """Which rows begin a question, as the first does."""
+        return differs_from_above(rows.users) | differs_from_above(rows.tasks)
 
-    def starts_again(self, question: list[Alternative], row: Alternative) -> bool:
-        """Without a task column, whether this row begins the user's next question."""
-        return row.name is not None and row.name == question[0].name
-
-    def starts(self, block: Block, rows: Rows, question: list[Alternative]) -> np.ndarray | None:
-        """The rows that do not `continue` the question before, if that can be told by columns."""
-        starts = rows[self.roles.get("user")].changes(None) | rows[self.roles.get(self.group)].changes(None)
-        if self.group in self.roles:
-            return starts
-        names = block.name.copy()
-        if question and question[0].user == block.user[0]:
-            names[0] = question[0].name
-        first = names[np.flatnonzero(starts)[np.cumsum(starts) - 1]]
-        return starts | ((block.name == first) & block.name.astype(bool))
-
-    def order(self, block: Block, rows: Rows) -> np.ndarray | None:
-        """What puts the rows of a question in the order of its event's items, if they need it."""
-        raise NotImplementedError
-
-    def are_plain(self, block: Block, bounds: np.ndarray) -> np.ndarray:
-        """For questions with sound rows, from `bounds[i]` to `bounds[i + 1]`, in that order."""
-        raise NotImplementedError
-
-    def plain_events(self, block: Block, bounds: np.ndarray, items: list[list[Any]]) -> list[Any]:
-        """What `event` would give for those."""
+    def events(self, questions: Questions) -> list[Any]:
+        """One for each question, even those that this rejects or drops, without what all answers have."""
         raise NotImplementedError
 
     def find_respondent(self) -> None:
@@ -131,138 +109,93 @@ class Survey(Reader):
             self.roles.setdefault("task" if "user" in self.roles else "user", self.roles.pop("id"))
 
     def batches(self) -> Iterator[Batch]:
-        for are_batches, entries in groupby(self.entries(), lambda entry: isinstance(entry, Batch)):
-            while some := list(islice(entries, 1 if are_batches else _QUESTIONS_AT_ONCE)):
-                yield some[0] if are_batches else _batch_of(some)
+        """A question is judged with its neighbours, so a block's last two wait for the next block."""
+        held: list[Alternatives] = []
+        broken: dict[int, EventError] = {}  # the lines that have yet to be given out
+        damage: list[int] = []  # the unreadable lines since the last question that was
+        before = 0
+        for block in chain(self.table.blocks(), [None]):
+            if block is not None:
+                held.append(self._alternatives(block))
+                broken |= block.broken
+                damage += sorted(n for n, one in block.broken.items() if not isinstance(one, NoAnswerError))
+            if not held:
+                return
+            rows, bounds = self._divide(Alternatives.join(held))
+            # Behind too many broken lines they wait no longer, which bounds the memory.
+            must_end = block is None or len(broken) - len(block.broken) > MAX_ALTERNATIVES
+            count = len(bounds) - 1 if must_end else max(0, len(bounds) - 3)
+            ready, rest = rows[: bounds[count]], rows[bounds[count] :]
+            passed = {n: broken.pop(n) for n in list(broken) if not len(rest) or n < rest.lines[0]}
+            batch, held = Batch.blank(OTHER, ready.lines), [rest]
+            if count:
+                following = rows[bounds[count] : bounds[count : count + 2][-1]]
+                questions = Questions(ready, bounds[: count + 1], following, damage, before)
+                batch, before = self._answers(questions), questions.sizes[-1]
+                damage = damage[bisect(damage, ready.lines[-1]) :]
+            damage = damage if len(rest) else damage[-1:]
+            yield with_broken_lines(batch, passed)
 
-    def entries(self) -> Iterator[Any]:
-        """Each event or error, with its line and its first row; and each plain stretch."""
-        after_damage = False
-        for (question, broken, plain), (following, _, _) in pairwise(chain(self.questions(), [NO_QUESTION])):
-            damage = [line for line, error in broken.items() if not isinstance(error, NoAnswerError)]
-            if question:
-                line, entry = self.finish(question, after_damage or bool(damage) or len(following) == 1)
-                yield from [(line, entry, question[0])] if entry else []
-            yield from ((line, error, None) for line, error in broken.items())
-            yield from [plain.batch] if plain else []
-            after_damage = len(question) < 2 or max(damage, default=0) > question[-1].line
-
-    def questions(self) -> Iterator[tuple[list[Alternative], dict[int, EventError], Plain | None]]:
-        """The rows of each, the lines among or after them that are no rows, and any plain stretch after."""
-        question: list[Alternative] = []
-        broken: dict[int, EventError] = {}
-        for rows in self.table.blocks():
-            block, at = self._block(rows), 0
-            for plain in [*self._plain_stretches(block, rows, question), None]:
-                columns = [column[at : plain.start if plain else None].tolist() for column in block]
-                places: Iterable[Any] = zip(columns[0], map(Alternative, *columns), strict=True)
-                if rows.broken:
-                    places = sorted([*places, *rows.broken.items()])
-                for line, row in places:
-                    sound = type(row) is Alternative
-                    ends = sound and question and not self.continues(question, row)
-                    if ends or len(broken) > MAX_ALTERNATIVES:
-                        yield question, broken, None
-                        question, broken = [], {}
-                    if not sound:
-                        broken[line] = row
-                    elif len(question) <= MAX_ALTERNATIVES:
-                        question.append(row)
-                if plain:
-                    yield question, broken, plain
-                    question, broken, at = [], {}, plain.stop
-        yield question, broken, None
-
-    def _plain_stretches(self, block: Block, rows: Rows, question: list[Alternative]) -> Iterator[Plain]:
-        if rows.broken or not len(rows) or (starts := self.starts(block, rows, question)) is None:
-            return
-        starts[0] = True
-        bounds, ordered = np.append(np.flatnonzero(starts), len(rows)), block
-        if (keys := self.order(block, rows)) is not None:
-            places = np.lexsort((keys, np.cumsum(starts)))
-            ordered = block._replace(item=block.item[places], answer=block.answer[places])
-        odd = block.fault.astype(bool) | ~block.shown | ~block.item.astype(bool)
-        if self.features:
-            odd |= are_faults(block.item)
-        same = [block.weight, block.user, *[block.categories] * bool(self.table.options.by)]
-        for column in [*same, block.context] if self.context else same:
-            odd[1:] |= (column[1:] != column[:-1]) & ~starts[1:]
-        sizes = np.diff(bounds)
-        plain = (sizes >= self.fewest_rows) & (sizes <= MAX_ALTERNATIVES) & (counts_in(odd, bounds) == 0)
-        plain &= self.are_plain(ordered, bounds)
-        plain[[0, -1]] = False  # These may go on in other blocks.
-        for first, stop in np.flatnonzero(np.diff(plain, prepend=False)).reshape(-1, 2).tolist():
-            if stop - first > _FEWEST_PLAIN:
-                yield self._plain(block, ordered, bounds[first + _MARGIN : stop - _MARGIN + 1])
-
-    def _plain(self, block: Block, ordered: Block, bounds: np.ndarray) -> Plain:
-        start, stop, firsts = bounds.item(0), bounds.item(-1), bounds[:-1]
-        part = Alternative(*(column[start:stop] for column in ordered))
-        own, items = (bounds - start).tolist(), part.item.tolist()
-        events = self.plain_events(
-            part, bounds - start, list(map(items.__getitem__, map(slice, own, own[1:])))
-        )
-        fields = (
-            column[firsts].tolist() for column in (block.user, block.weight, block.stamp, block.context)
-        )
-        for event, user, weight, stamp, context in zip(events, *fields, strict=True):
-            event.user, event.weight, event.timestamp, event.context = user, weight, stamp, context or None
-        batch = Batch.blank(OTHER, block.line[firsts])
-        batch.a, batch.stamps = objects(events, len(events)), block.stamp[firsts]
-        batch.extras, batch.categories = block.extras[firsts], block.categories[firsts]
-        return Plain(start, stop, batch, part, bounds - start)
-
-    def continues(self, question: list[Alternative], row: Alternative) -> bool:
-        same = row.task == question[0].task and row.user == question[0].user
-        return same and (self.group in self.roles or not self.starts_again(question, row))
-
-    def finish(self, question: list[Alternative], damaged: bool) -> tuple[int, Event | EventError | None]:
-        first = next((row for row in question if row.shown), question[0])
-        for row in question:
-            if row.fault and row.shown:
-                return row.line, EventError(f"{row.fault}; the rows that go with it are left out too")
-        try:
-            if len(question) < self.fewest_rows:
-                raise EventError("this row is alone; the rows of one task or ranking must be consecutive")
-            if len(question) > MAX_ALTERNATIVES:
-                raise EventError(f"a task, a ranking or a page has at most {MAX_ALTERNATIVES} rows")
-            if len({row.categories for row in question if row.categories}) > 1:
-                raise EventError(
-                    f"the rows of one answer differ in {self.table.options.by}, the column of --by"
-                )
-            context = _shared_context(question) if self.context else None
-            event = self.event(question, damaged)
-        except EventError as error:
-            return question[0].line, error.with_traceback(None)
-        if isinstance(event, Pick | Ranking | Page):
-            event.user, event.weight, event.timestamp = first.user, first.weight, first.stamp
-            event.context = context
-        return question[0].line, event
-
-    def _block(self, rows: Rows) -> Block:
+    def _alternatives(self, rows: Rows) -> Alternatives:
         batch = self.start(OTHER, rows, {self.group} & self.roles.keys())
         tasks, names = (rows[self.roles.get(role)].cells() for role in (self.group, "item"))
-        columns = [rows.lines, batch.users, tasks, names, *self.answers(batch, rows), batch.weights]
-        columns += [batch.stamps, batch.extras, batch.categories, self.contexts(batch, rows)]
-        columns += [np.where(batch.kinds == REJECTED, batch.a, None)]  # type: ignore[call-overload]
-        return Alternative._make(columns)
+        items, labels, shown = self.alternatives(batch, rows)
+        if self.context:
+            batch.contexts = self.contexts(batch, rows)
+        return Alternatives(**vars(batch), tasks=tasks, names=names, items=items, labels=labels, shown=shown)
+
+    def _divide(self, rows: Alternatives) -> tuple[Alternatives, np.ndarray]:
+        """The bounds of the questions. One that is too long keeps only enough rows to show that."""
+        bounds = np.append(np.flatnonzero(self.starts(rows) if len(rows) else []), len(rows))
+        if (sizes := np.diff(bounds)).max(initial=0) <= MAX_ALTERNATIVES:
+            return rows, bounds
+        kept = np.arange(len(rows)) - bounds[:-1].repeat(sizes) <= MAX_ALTERNATIVES
+        return rows[kept], np.append(0, sizes.clip(max=MAX_ALTERNATIVES + 1).cumsum())
+
+    def _answers(self, questions: Questions) -> Batch:
+        rows, batch = questions.alternatives, questions.batch
+        faulty = rows.rejected() & rows.shown
+        culprits = questions.first(faulty)
+        batch.lines = rows.lines[culprits]
+        questions.reject(
+            faulty[culprits], lambda at: f"{rows.a[culprits[at]]}; the rows that go with it are left out too"
+        )
+        questions.reject(
+            questions.sizes < self.fewest_rows,
+            "this row is alone; the rows of one task or ranking must be consecutive",
+        )
+        questions.reject(
+            questions.sizes > MAX_ALTERNATIVES,
+            f"a task, a ranking or a page has at most {MAX_ALTERNATIVES} rows",
+        )
+        if by := self.table.options.by:
+            questions.reject(
+                questions.differ(rows.categories, rows.categories.astype(bool)),
+                f"the rows of one answer differ in {by}, the column of --by",
+            )
+        contexts = _shared_contexts(questions) if self.context else batch.contexts
+        events, firsts = self.events(questions), questions.first(rows.shown)
+        shared = (rows.users[firsts], rows.weights[firsts], rows.stamps[firsts], contexts)
+        for event, user, weight, stamp, context in zip(events, *(c.tolist() for c in shared), strict=True):
+            event.user, event.weight, event.timestamp, event.context = user, weight, stamp, context
+        batch = fill(batch, events)
+        return batch[~questions.dropped] if questions.dropped.any() else batch
 
 
-def _batch_of(entries: list[Any]) -> Batch:
-    lines, events, firsts = zip(*entries, strict=True)
-    batch = Batch.of(events, np.array(lines))
-    batch.stamps = objects(first and first.stamp for first in firsts)
-    batch.extras = objects(first and first.extras for first in firsts)
-    batch.categories = objects(first and first.categories for first in firsts)
-    return batch
+def differs_from_above(column: np.ndarray) -> np.ndarray:
+    return np.append(True, column[1:] != column[:-1])
 
 
-def _shared_context(question: list[Alternative]) -> dict[str, Any] | None:
+def _shared_contexts(questions: Questions) -> np.ndarray:
     """A value may be written in only some of the rows."""
-    shared: dict[str, Any] = {}
-    for row in question:
-        if row.shown and row.context and row.context != shared:
-            for name, value in row.context.items():
-                if shared.setdefault(name, value) != value:
-                    raise EventError(f"the rows of one answer differ in {name}, which is part of its context")
-    return shared or None
+    rows = questions.alternatives
+    given = rows.shown & rows.contexts.astype(bool)
+    contexts = questions.value(rows.contexts, given, None)
+    for at in np.flatnonzero(questions.differ(rows.contexts, given) & ~questions.batch.rejected()).tolist():
+        own = questions.rows(at)
+        contexts[at] = shared = dict[str, Any]()
+        for name, value in chain.from_iterable(map(dict.items, rows.contexts[own][given[own]])):
+            if shared.setdefault(name, value) != value:
+                reason = f"the rows of one answer differ in {name}, which is part of its context"
+                questions.batch.reject(at, EventError(reason))
+    return contexts

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from streampref.core.errors import EventError
 from streampref.core.limits import MAX_ALTERNATIVES
-from streampref.events.batch import Batch, NoAnswerError, objects
-from streampref.events.schema import Event, Pick
+from streampref.events.batch import Batch, objects
+from streampref.events.schema import Pick
 from streampref.events.tables.features import Feature, read_features, study_features
+from streampref.events.tables.groups import Groups
 from streampref.events.tables.labels import BLANK, DROP, UNKNOWN, YES_NO, Labels, yes_or_no
 from streampref.events.tables.names import is_identifier, label
-from streampref.events.tables.reader import reject_where
-from streampref.events.tables.rows import Rows
-from streampref.events.tables.surveys import Alternative, Block, Survey, changes, counts_in
+from streampref.events.tables.reader import are_faults, reject_where
+from streampref.events.tables.rows import Column, Rows
+from streampref.events.tables.surveys import Alternatives, Questions, Survey, changes
 
 NO, YES, WORST = range(3)
 CHOSEN = YES_NO | {"best": "yes", "most": "yes", "-1": "worst", "worst": "worst", "least": "worst"}
@@ -95,7 +95,7 @@ class Tasks(Survey):
             longest, so_far = max(longest, sizes.max()), sizes[-1]
         return longest
 
-    def answers(self, batch: Batch, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def alternatives(self, batch: Batch, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         (answers, *others), flags = self.codes(batch, rows), rows[self.roles.get("available")]
         for worst in others:
             reject_where(batch, (answers == YES) & (worst > NO), "this row is both the best and the worst")
@@ -104,46 +104,38 @@ class Tasks(Survey):
         reject_where(batch, shown == UNKNOWN, lambda row: f"available is {flags[row]!r:.60}, not 1 or 0")
         return read_features(self.features, rows, rows[self._ids].cells()), answers, shown != 0
 
-    def order(self, block: Block, rows: Rows) -> np.ndarray | None:
-        if "position" not in self.roles:
-            return None
-        names = rows[self.roles["item"]]
-        places = {name: at for at, name in enumerate(sorted({*names.texts}, key=_by_position))}
-        return np.array(list(map(places.get, names.texts)))[names.codes]
+    def starts(self, rows: Alternatives) -> np.ndarray:
+        """Without a task column, each task of a user begins with the same item."""
+        starts = super().starts(rows)
+        if "task" in self.roles:
+            return starts
+        first_names = rows.names[np.flatnonzero(starts)[np.cumsum(starts) - 1]]
+        return starts | ((rows.names == first_names) & rows.names.astype(bool))
 
-    def are_plain(self, block: Block, bounds: np.ndarray) -> np.ndarray:
-        best, worst, dropped = (counts_in(block.answer == code, bounds) for code in (YES, WORST, DROP))
-        none = (counts_in(block.answer != NO, bounds) == 0) & ("worst" not in self.roles)
-        return ((best == 1) & (worst <= 1) & (dropped == 0)) | none
-
-    def plain_events(self, block: Block, bounds: np.ndarray, items: list[list[Any]]) -> list[Any]:
-        marked = np.empty((2, len(items)), object)
-        for own, code in zip(marked, (YES, WORST), strict=True):
-            rows = np.flatnonzero(block.answer == code)
-            own[bounds.searchsorted(rows, "right") - 1] = block.item[rows]
-        return [
-            Pick(chosen=best, worst=worst, among=among)
-            for best, worst, among in zip(*marked.tolist(), items, strict=True)
-        ]
-
-    def event(self, question: list[Alternative], damaged: bool) -> Event | None:
-        answers = [row.answer for row in question if row.shown or row.answer > NO]
-        if DROP in answers:
-            return None
+    def events(self, questions: Questions) -> list[Any]:
+        rows = questions.alternatives
+        best, worst = questions.count(rows.labels == YES), questions.count(rows.labels == WORST)
+        questions.drop(questions.count((rows.labels == DROP) & rows.shown) > 0)
         hint = "" if "task" in self.roles else ", so name the tasks' column, as in --columns task=question"
-        for answer, word in ((YES, "chosen"), (WORST, "the worst")):
-            if (count := answers.count(answer)) > 1:
-                raise EventError(f"{count} rows of this task are {word}; at most one can be{hint}")
-        if YES not in answers and (BLANK in answers or WORST in answers or "worst" in self.roles):
-            raise NoAnswerError("this task was not answered")
-        if YES not in answers and damaged:
-            raise EventError("no row of this task is chosen, and a line beside them could not be read")
-        if len({row.weight for row in question if row.shown} - {1.0}) > 1:
-            raise EventError("the rows of this task have different weights")
+        too_many = "{} rows of this task are {}; at most one can be" + hint
+        questions.reject(best > 1, lambda at: too_many.format(best[at], "chosen"))
+        questions.reject(worst > 1, lambda at: too_many.format(worst[at], "the worst"))
+        blank = questions.count((rows.labels == BLANK) & rows.shown) > 0
+        unanswered = (best == 0) & (blank | (worst > 0) | ("worst" in self.roles))
+        questions.reject(unanswered, "this task was not answered", unanswered=True)
+        beside_lone_row = (questions.previous_sizes == 1) | (questions.next_sizes == 1)
+        questions.reject(
+            (best == 0) & (questions.damaged | beside_lone_row),
+            "no row of this task is chosen, and a line beside them could not be read",
+        )
+        questions.reject(questions.have_several_weights(), "the rows of this task have different weights")
+        items, labels = np.where(rows.shown, rows.items, None), rows.labels  # type: ignore[call-overload]
         if "position" in self.roles:  # The same task, however the table is sorted
-            question = sorted(question, key=lambda row: _by_position(row.name or ""))
-        places = {row.answer: at for at, row in enumerate(question)}
-        return pick([row.item if row.shown else None for row in question], places.get(YES), places.get(WORST))
+            names = Column.of_texts(name or "" for name in rows.names.tolist())
+            places = {name: at for at, name in enumerate(sorted(names.texts, key=_by_position))}
+            order = questions.order(np.array([places[name] for name in names.texts])[names.codes])
+            items, labels = items[order], labels[order]
+        return picks(questions.batch, questions, items, labels == YES, labels == WORST)
 
 
 def _by_position(name: str) -> tuple[int, str]:
@@ -156,15 +148,25 @@ def _numbers_rows(feature: Feature) -> bool:
 
 def are_positions(names: set[str]) -> bool:
     """Whether these could be where each alternative stood: 1, 2, 3 or A, B, C."""
-    return any({*map(label, names)} <= {*series[: len(names) + 1]} for series in _POSITIONS)
+    allowed = ({*series[: len(names) + 1]} for series in _POSITIONS)
+    return any(all(label(name) in series for name in names) for series in allowed)
 
 
-def pick(items: list[Any], chosen: int | None, worst: int | None = None) -> Pick:
-    """From a task's alternatives, of which those that were not shown are empty."""
-    for item in items:
-        if isinstance(item, EventError):
-            raise item
-    best, last = None if chosen is None else items[chosen], None if worst is None else items[worst]
-    if not ((best or chosen is None) and (last or worst is None)):
-        raise EventError("an alternative that was not available, or is empty, is marked as the answer")
-    return Pick(chosen=best, worst=last, among=list(filter(None, items)))
+def picks(batch: Batch, tasks: Groups, items: np.ndarray, best: np.ndarray, worst: np.ndarray) -> list[Pick]:
+    """From the tasks' alternatives, of which those that were not shown are empty. Faults go to `batch`."""
+    faulty, filled = are_faults(items), items.astype(bool)
+    culprits = tasks.first(faulty)
+    for at in np.flatnonzero(faulty[culprits]).tolist():
+        batch.reject(at, items[culprits[at]])
+    reject_where(
+        batch,
+        tasks.count((best | worst) & ~filled) > 0,
+        "an alternative that was not available, or is empty, is marked as the answer",
+    )
+    marked = np.empty((2, len(batch)), object)
+    for own, rows in zip(marked, (best, worst), strict=True):
+        own[tasks.owners[rows]] = items[rows]
+    return [
+        Pick(chosen=chosen, worst=last, among=among)
+        for chosen, last, among in zip(*marked.tolist(), tasks.lists(items, filled), strict=True)
+    ]

@@ -1,19 +1,17 @@
 """Tasks in wide form, in which one row has the attributes of all the alternatives."""
 
-from typing import Any
-
 import numpy as np
 
-from streampref.core.errors import EventError
 from streampref.events.batch import OTHER, Batch
 from streampref.events.tables.features import read_features, study_features
+from streampref.events.tables.groups import Groups
 from streampref.events.tables.labels import BLANK, DROP, UNKNOWN, Labels, yes_or_no
 from streampref.events.tables.names import label, listed
 from streampref.events.tables.reader import Reader, fill, reject_where
 from streampref.events.tables.rows import Rows
 from streampref.events.tables.sides import Sides
 from streampref.events.tables.table import Table
-from streampref.events.tables.tasks import are_positions, pick
+from streampref.events.tables.tasks import are_positions, picks
 
 _NONE = dict.fromkeys(("none", "neither", "noneofthese", "nochoice", "optout"), "none")
 _NOUNS = ("", "alt", "alternative", "option", "choice", "concept", "item")
@@ -57,16 +55,11 @@ class WideTasks(Reader):
         # With no flag to say otherwise, an alternative whose cells are all empty was not shown.
         empty = (items == ids) & (available == BLANK) & by_title if self.features else False
         items[(available == 0) | empty] = None
-        events, places = [], np.where(np.array(answers) >= 0, answers, None).tolist()  # type: ignore[call-overload]
+        size, width = items.shape
+        best = answers[0][:, None] == np.arange(width)
+        worst = answers[1][:, None] == np.arange(width) if answers[1:] else np.zeros_like(best)
+        events = picks(batch, Groups(width * np.arange(size + 1)), items.ravel(), best.ravel(), worst.ravel())
         fields = batch.users.tolist(), batch.stamps.tolist(), batch.weights.tolist()
-        for row, (shown, user, stamp, weight, *marked) in enumerate(
-            zip(items.tolist(), *fields, *places, strict=True)
-        ):
-            event: Any = None
-            try:
-                event = pick(shown, *marked)
-                event.user, event.timestamp, event.weight = user, stamp, weight
-            except EventError as error:
-                batch.reject(row, error)
-            events.append(event)
+        for event, user, stamp, weight in zip(events, *fields, strict=True):
+            event.user, event.timestamp, event.weight = user, stamp, weight
         return fill(batch, events)[answers[0] != DROP]
