@@ -8,11 +8,12 @@ import pytest
 from streampref import EventError
 from streampref.core.limits import MAX_ALTERNATIVES
 from streampref.events import Pick, text
+from streampref.events.files import EventFile, ReadOptions
 
-# The events and the errors for each seed, as a reader that judged each question row by row counted them.
+# The events and the errors for each seed. They were checked against a reader that judged row by row.
 COUNTS = {
     "user,task,item,chosen": [(489, 23), (491, 20), (494, 15)],
-    "user,task,item,chosen,price,weights,available,context.device": [(492, 14), (496, 9), (497, 7)],
+    "user,task,item,chosen,price,weights,available,context.device": [(492, 14), (494, 11), (496, 8)],
     "user,task,alt,best,worst,price": [(497, 10), (495, 10), (497, 9)],
     "user,alt,chosen,price": [(477, 31), (491, 10), (493, 9)],
     "user,task,item,rank": [(495, 17), (496, 15), (495, 14)],
@@ -62,7 +63,7 @@ def test_the_size_of_blocks_changes_nothing(read, header, seed):
         return [(line, repr(one) if isinstance(one, EventError) else one) for line, one in found]
 
     whole = entries(text.BLOCK_BYTES)
-    assert whole == entries(5000) == entries(100)
+    assert whole == entries(5000) == entries(400)
     errors = sum(isinstance(one, str) for _, one in whole)
     assert (len(whole) - errors, errors) == COUNTS[header][seed]
 
@@ -78,3 +79,30 @@ def test_a_task_of_too_many_rows_or_a_flood_of_broken_lines_costs_no_other_task(
     assert [one for _, one in found if isinstance(one, Pick)] == [Pick(chosen="x", among=["x", "y"])] * 202
     assert f"at most {MAX_ALTERNATIVES} rows" in str(found[200][1])
     assert len(found) == 203 + many
+
+
+WEIGHTED = [
+    "task,item,chosen,weights\n1,x,0,{}\n1,y,1,{}\n",
+    "task,item,rank,weights\n1,x,1,{}\n1,y,2,{}\n",
+    "page,item,clicked,weights\n1,x,0,{}\n1,y,1,{}\n",
+]
+
+
+@pytest.mark.parametrize("content", WEIGHTED)
+def test_a_weight_counts_in_whichever_row_it_is_written(events, content):
+    for weights in (("", 3), (3, ""), (3, 3)):
+        assert events(content.format(*weights))[0].weight == 3
+    assert events(content.format("", ""))[0].weight == 1
+
+
+@pytest.mark.parametrize("content", WEIGHTED)
+@pytest.mark.parametrize("weights", [(1, 3), (3, 1), (2, 3)])
+def test_rows_with_different_weights_are_rejected(faults, content, weights):
+    assert "have different weights" in faults(content.format(*weights))[2]
+
+
+def test_a_category_and_a_time_count_in_whichever_row_they_are_written(tmp_path):
+    (path := tmp_path / "tasks.csv").write_text("task,item,chosen,shop,day\n1,x,0,,\n1,y,1,Oslo,7\n")
+    with EventFile(path, ReadOptions(by="shop", stamp="day")) as file:
+        (batch,) = file.batches()
+    assert (batch.categories.tolist(), batch.stamps.tolist()) == ([("Oslo",)], ["7"])

@@ -8,7 +8,7 @@ import numpy as np
 from streampref.core.errors import SourceError
 from streampref.events.batch import OTHER, Batch
 from streampref.events.schema import Page
-from streampref.events.tables.reader import Reader, fill, reject_where
+from streampref.events.tables.reader import Reader, fill_answers, reject_where
 from streampref.events.tables.rows import LIST, Rows, cell_text
 
 _FLAGS = {"0": False, "1": True, "False": False, "True": True}
@@ -52,14 +52,7 @@ class ListedPages(Reader):
                 [item for item, flag in zip(shown, flags, strict=False) if _FLAGS[flag]] if shown else []
                 for shown, flags in zip(*lists, strict=True)
             ]
-        others = batch.users.tolist(), batch.weights.tolist(), batch.stamps.tolist()
-        return fill(
-            batch,
-            [
-                Page(user=user, shown=shown, clicked=clicked, weight=weight, timestamp=stamp)
-                for shown, clicked, user, weight, stamp in zip(*lists, *others, strict=True)
-            ],
-        )
+        return fill_answers(batch, [Page(shown=one, clicked=own) for one, own in zip(*lists, strict=True)])
 
 
 def _ids_in(cell: str) -> list[str] | None:

@@ -24,7 +24,7 @@ class Pages(Survey):
     """A row's position is its line, if the table gives none."""
 
     layout = "pages"
-    group, fewest_rows = "page", 1
+    noun, group, fewest_rows = "page", "page", 1
     number_roles = ("position", "weight")
 
     def study(self) -> None:
@@ -100,7 +100,6 @@ class Pages(Survey):
                 gaps & ("page" not in self.roles)
             ),
             "the rows of this page have different users": questions.differ(users, named),
-            "the rows of this page have different weights": questions.have_several_weights(),
         }
 
     def _reject_parts(self, questions: Questions, pages: np.ndarray, positions: np.ndarray) -> None:

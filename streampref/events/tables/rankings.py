@@ -15,7 +15,7 @@ from streampref.events.tables.surveys import Alternatives, Questions, Survey, ch
 
 
 class Rankings(Survey):
-    layout = "rankings"
+    layout, noun = "rankings", "ranking"
 
     def study(self) -> None:
         self.find_respondent()

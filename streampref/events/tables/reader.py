@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
@@ -172,6 +173,14 @@ def reject_faults(batch: Batch, items: np.ndarray) -> None:
     """`items` has one for each row, or several."""
     for place in np.argwhere(are_faults(items)).tolist():
         batch.reject(place[0], items[tuple(place)])
+
+
+def fill_answers(batch: Batch, events: list[Any]) -> Batch:
+    """`fill` for picks, rankings and pages, which take their users, weights and timestamps from the batch."""
+    columns = batch.users.tolist(), batch.weights.tolist(), batch.stamps.tolist()
+    for event, user, weight, stamp in zip(events, *columns, strict=True):
+        event.user, event.weight, event.timestamp = user, weight, stamp
+    return fill(batch, events)
 
 
 def fill(batch: Batch, entries: Iterable[object]) -> Batch:

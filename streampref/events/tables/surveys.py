@@ -12,14 +12,18 @@ from streampref.core.errors import EventError
 from streampref.core.limits import MAX_ALTERNATIVES
 from streampref.events.batch import OTHER, Batch, NoAnswerError
 from streampref.events.tables.groups import Groups
-from streampref.events.tables.reader import Reader, fill, reject_where, with_broken_lines
+from streampref.events.tables.numbers import are_missing
+from streampref.events.tables.reader import Reader, fill_answers, reject_where, with_broken_lines
 from streampref.events.tables.rows import Column, Rows
 from streampref.events.tables.table import Table
 
 
 @dataclass
 class Alternatives(Batch):
-    """A long table's rows. `values` holds their ranks or positions, and `a` the faults of rejected ones."""
+    """A long table's rows. `values` holds their ranks or positions, and `a` the faults of rejected ones.
+
+    A weight that was left blank is NaN.
+    """
 
     tasks: np.ndarray
     names: np.ndarray
@@ -49,9 +53,7 @@ class Questions(Groups):
         until = np.append(rows.lines[bounds[1:-1]], following.lines[0] if len(following) else np.inf)
         self.damaged = np.searchsorted(damage, until) > np.searchsorted(damage, after)
         self.dropped = np.zeros(len(self.sizes), bool)
-        batch = self.batch = Batch.blank(OTHER, rows.lines[self.starts])
-        batch.stamps, batch.extras = rows.stamps[self.starts], rows.extras[self.starts]
-        batch.categories = rows.categories[self.starts]
+        self.batch = Batch.blank(OTHER, rows.lines[self.starts])
 
     def reject(self, bad: np.ndarray, reason: str | Callable[[int], str], unanswered: bool = False) -> None:
         reject_where(self.batch, bad, reason, unanswered)
@@ -59,10 +61,6 @@ class Questions(Groups):
     def drop(self, unwanted: np.ndarray) -> None:
         """Leave these out without a word, unless they are already rejected."""
         self.dropped |= unwanted & ~self.batch.rejected()
-
-    def have_several_weights(self) -> np.ndarray:
-        rows = self.alternatives
-        return self.differ(rows.weights, rows.shown & (rows.weights != 1))
 
 
 def changes(
@@ -81,6 +79,7 @@ class Survey(Reader):
     """Gathers the rows of each question. One bad row rejects them all."""
 
     open_ended = True
+    noun = "task"
     group = "task"
     """The role of the column that tells the questions apart."""
     fewest_rows = 2
@@ -140,6 +139,8 @@ class Survey(Reader):
         batch = self.start(OTHER, rows, {self.group} & self.roles.keys())
         tasks, names = (rows[self.roles.get(role)].cells() for role in (self.group, "item"))
         items, labels, shown = self.alternatives(batch, rows)
+        weights = rows[self.roles.get("weight")]
+        batch.weights[are_missing(weights.texts)[weights.codes]] = np.nan
         if self.context:
             batch.contexts = self.contexts(batch, rows)
         return Alternatives(**vars(batch), tasks=tasks, names=names, items=items, labels=labels, shown=shown)
@@ -168,18 +169,28 @@ class Survey(Reader):
             questions.sizes > MAX_ALTERNATIVES,
             f"a task, a ranking or a page has at most {MAX_ALTERNATIVES} rows",
         )
-        if by := self.table.options.by:
-            questions.reject(
-                questions.differ(rows.categories, rows.categories.astype(bool)),
-                f"the rows of one answer differ in {by}, the column of --by",
-            )
-        contexts = _shared_contexts(questions) if self.context else batch.contexts
-        events, firsts = self.events(questions), questions.first(rows.shown)
-        shared = (rows.users[firsts], rows.weights[firsts], rows.stamps[firsts], contexts)
-        for event, user, weight, stamp, context in zip(events, *(c.tolist() for c in shared), strict=True):
-            event.user, event.weight, event.timestamp, event.context = user, weight, stamp, context
-        batch = fill(batch, events)
+        self._share(questions)
+        contexts = _shared_contexts(questions) if self.context else None
+        batch = fill_answers(batch, self.events(questions))
+        if contexts is not None:
+            batch.add_contexts(contexts)
         return batch[~questions.dropped] if questions.dropped.any() else batch
+
+    def _share(self, questions: Questions) -> None:
+        """Give each question what its rows say of it. A value may be written in only some of them."""
+        rows, batch = questions.alternatives, questions.batch
+        batch.users, batch.extras = rows.users[questions.starts], rows.extras[questions.starts]
+        if self.header.stamp is not None:
+            batch.stamps = questions.value(rows.stamps, rows.stamps.astype(bool), None)
+        if by := self.table.options.by:
+            given = rows.categories.astype(bool)
+            batch.categories = rows.categories[questions.first(given)]
+            reason = f"the rows of one answer differ in {by}, the column of --by"
+            questions.reject(questions.differ(rows.categories, given), reason)
+        given = rows.shown & ~np.isnan(rows.weights)
+        batch.weights = questions.value(rows.weights, given, 1.0)
+        reason = f"the rows of this {self.noun} have different weights"
+        questions.reject(questions.differ(rows.weights, given), reason)
 
 
 def differs_from_above(column: np.ndarray) -> np.ndarray:

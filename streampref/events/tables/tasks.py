@@ -128,7 +128,6 @@ class Tasks(Survey):
             (best == 0) & (questions.damaged | beside_lone_row),
             "no row of this task is chosen, and a line beside them could not be read",
         )
-        questions.reject(questions.have_several_weights(), "the rows of this task have different weights")
         items, labels = np.where(rows.shown, rows.items, None), rows.labels  # type: ignore[call-overload]
         if "position" in self.roles:  # The same task, however the table is sorted
             names = Column.of_texts(name or "" for name in rows.names.tolist())

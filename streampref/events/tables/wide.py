@@ -7,7 +7,7 @@ from streampref.events.tables.features import read_features, study_features
 from streampref.events.tables.groups import Groups
 from streampref.events.tables.labels import BLANK, DROP, UNKNOWN, Labels, yes_or_no
 from streampref.events.tables.names import label, listed
-from streampref.events.tables.reader import Reader, fill, reject_where
+from streampref.events.tables.reader import Reader, fill_answers, reject_where
 from streampref.events.tables.rows import Rows
 from streampref.events.tables.sides import Sides
 from streampref.events.tables.table import Table
@@ -59,7 +59,4 @@ class WideTasks(Reader):
         best = answers[0][:, None] == np.arange(width)
         worst = answers[1][:, None] == np.arange(width) if answers[1:] else np.zeros_like(best)
         events = picks(batch, Groups(width * np.arange(size + 1)), items.ravel(), best.ravel(), worst.ravel())
-        fields = batch.users.tolist(), batch.stamps.tolist(), batch.weights.tolist()
-        for event, user, stamp, weight in zip(events, *fields, strict=True):
-            event.user, event.timestamp, event.weight = user, stamp, weight
-        return fill(batch, events)[answers[0] != DROP]
+        return fill_answers(batch, events)[answers[0] != DROP]
