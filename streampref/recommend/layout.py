@@ -78,6 +78,8 @@ class Layout:
         factors = Factors(np.zeros(1, np.int32), none, np.ones(WIDTH, np.float32))
         self.fitted = Fitted(np.zeros(1, np.float32), factors, 0, empty_encoder(), 0, none[[0, 0]])
         self.blend, self.pages, self.effects = first_blend(), Pages(), registry.context
+        self.order = np.zeros(1, np.int64)
+        """The rows that there were at the last refresh, best for a stranger first."""
         self._parts = Joined(with_scratch)
         touched = priors.PAST * priors.LIST_SIZES[-1] + 1
         arrays = RecommendArrays(
@@ -92,7 +94,6 @@ class Layout:
             latest=np.zeros(priors.LATEST, np.int32),
             chain=np.zeros(priors.NEAR, np.int32),
             factors=factors,
-            order=np.zeros(1, np.int32),
             described=self._undescribed(self.fitted),
             scratch=Scratch(
                 query=np.zeros(1, QUERY),
@@ -154,10 +155,8 @@ class Layout:
         described = self.arrays.described._replace(usual=fitted.usual)
         if fitted.encoder is not described.encoder:
             described = self._undescribed(fitted)
-        arrays = self.arrays._replace(
-            factors=fitted.factors, order=_order(fitted.priorities), described=described
-        )
-        self.fitted, self.bound = fitted, BoundArrays(arrays)
+        bound = BoundArrays(self.arrays._replace(factors=fitted.factors, described=described))
+        self.fitted, self.order, self.bound = fitted, best_first(fitted.priorities, _ORDERED), bound
 
     def drop_users(self, rows: np.ndarray) -> None:
         self.pages.drop_users(rows)
@@ -237,7 +236,3 @@ def _packed(arrays: RecommendArrays) -> RecommendArrays:
     links = arrays.links[: totals["links"][0]].view(np.int64).reshape(-1, least)[blocks].ravel().view(LINK)
     items["start"], totals["links"] = starts * least * (sizes > 0), len(links)
     return arrays._replace(items=items, totals=totals, links=links)
-
-
-def _order(priorities: np.ndarray) -> np.ndarray:
-    return best_first(priorities, _ORDERED).astype(np.int32)

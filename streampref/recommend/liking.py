@@ -40,9 +40,7 @@ class Liking(NamedTuple):
             return []
         rows = catalogue.offered()
         if conditions.needed:
-            rows = rows[
-                passing(conditions, catalogue.features.sparse.of(catalogue.variants["current"][rows]))
-            ]
+            rows = rows[passing(conditions, catalogue.features.sparse, catalogue.variants["current"][rows])]
         if len(rows) > count:
             rows = rows[best_first(self.choices.liking_of_rows(user, rows, context), count)]
         return list(map(catalogue.ids.ids.__getitem__, rows.tolist()))

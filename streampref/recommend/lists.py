@@ -72,7 +72,8 @@ class Lister:
         marks = arrays.scratch.marks[rows]
         barred = marks["is_barred"] | (marks["is_met"] & (not query.repeats))
         barred &= (marks["query"] == arrays.scratch.query["number"]) & (rows > 0)
-        places = np.flatnonzero(~barred & passing(query.conditions, sparse))
+        places = np.flatnonzero(~barred)
+        places = places[passing(query.conditions, sparse, places)]
         scores = self._scores(query, user, self._slots(query, rows, items, sparse))[places]
         best = best_first(scores, query.k)
         return places[best], scores[best]
@@ -176,12 +177,10 @@ class Lister:
         taste = self._taste(user) if wanted < rows else None
         is_personal = taste is not None or (wanted < rows and bool(query.context))
         room = min(priors.POOL if is_personal else wanted, priors.POOL)
-        pool = np.empty(room, np.int64)
-        pool = pool[: bound.call(shortlist.in_order, query.conditions, rows, pool)]
+        pool = self._allowed(query, self._layout.order, min(rows, priors.MOST_TRIED + room), room)
         is_short = len(pool) < min(wanted, priors.RANKED // 4 + 2 * query.k)
         if (is_short and rows > priors.MOST_TRIED + room) or wanted > priors.POOL:
-            pool = np.empty(rows, np.int64)
-            pool = pool[: bound.call(shortlist.all_allowed, query.conditions, pool)]
+            pool = self._allowed(query, _NO_ROWS, rows, rows)[::-1]
             pool = pool[best_first(self._priorities(pool), max(priors.POOL, wanted))]
         if len(pool) <= wanted:
             return pool
@@ -191,6 +190,10 @@ class Lister:
         if query.context:
             rough += self._shifts(query.context, pool)[:, MEAN]
         return pool[np.sort(best_first(rough, wanted))]
+
+    def _allowed(self, query: Query, order: np.ndarray, tried: int, most: int) -> np.ndarray:
+        out, rows = np.empty(most, np.int64), len(self._catalogue)
+        return out[: self._layout.bound.call(shortlist.allowed, query.conditions, order, rows, tried, out)]
 
     def _priorities(self, rows: np.ndarray) -> np.ndarray:
         priorities = self._layout.fitted.priorities

@@ -35,24 +35,33 @@ def most_like(
         raise EventError(f"the item {brief(item.id)} is not known; announce it, or give it with its features")
     row, rows = catalogue.ids.find(item.id), catalogue.offered()
     rows = rows[rows != row]
-    spans, outsiders = catalogue.features.sparse.spans[catalogue.variants["current"][rows]], []
-    if other:
-        lacking = (
-            other.ids.rows[id_] for id_ in other.ids.rows.keys() - catalogue.ids.rows.keys() - {str(item.id)}
-        )
-        extra = np.intersect1d(np.fromiter(lacking, int), other.offered())
+    spans, outsiders = _spans_of(catalogue, rows), []
+    if other and (lacking := other.ids.rows.keys() - catalogue.ids.rows.keys() - {str(item.id)}):
+        extra = other.offered()
+        extra = extra[np.isin(extra, other.ids.find_many(list(lacking)), kind="table")]
         outsiders = [other.ids.ids[row] for row in extra.tolist()]
-        spans = np.concatenate([spans, other.features.sparse.spans[other.variants["current"][extra]]])
+        spans = np.concatenate([spans, _spans_of(other, extra)])
     candidates = Sparse(spans, catalogue.features.sparse.entries)
     names = ChainMap({key_of(name): name for name in names_of(item.features)}, catalogue.features.names)
     likeness = priors.LIKENESS_OF_FEATURES * _likeness_of_features(home.peek(item)[2], names, candidates)
     likeness[: len(rows)] += _likeness_of_behaviour(layout, row)[rows]
-    places = np.flatnonzero((likeness > 0) & passing(conditions, candidates))
+    places = np.flatnonzero(likeness > 0)
+    places = places[passing(conditions, candidates, places)]
     best = places[best_first(likeness[places], k)]
     ids = [
         catalogue.ids.ids[rows[at]] if at < len(rows) else outsiders[at - len(rows)] for at in best.tolist()
     ]
     return ids, likeness[best] / (1 + priors.LIKENESS_OF_FEATURES)
+
+
+def _spans_of(catalogue: Catalogue, rows: np.ndarray) -> np.ndarray:
+    return catalogue.features.sparse.spans.take(catalogue.variants["current"][rows])
+
+
+def _median(values: np.ndarray) -> float:
+    """Several times quicker than NumPy's."""
+    ordered = np.sort(values)
+    return (ordered[len(ordered) // 2] + ordered[~(len(ordered) // 2)]) / 2
 
 
 def _likeness_of_behaviour(layout: Layout, item: int) -> np.ndarray:
@@ -63,7 +72,7 @@ def _likeness_of_behaviour(layout: Layout, item: int) -> np.ndarray:
     if item < len(places) and places[item]:
         # The vector of an item that few have met is short, and its direction is chance.
         squares = np.einsum("ij,ij->i", vectors, vectors)
-        lengths = np.sqrt(squares + np.median(squares) + 1e-12)
+        lengths = np.sqrt(squares + _median(squares) + 1e-12)
         likeness[: len(places)] = (
             (vectors @ vectors[places[item]] / lengths)[places] / lengths[places[item]] / 2
         )
@@ -96,7 +105,7 @@ def _likeness_of_features(entries: np.ndarray, names: Mapping[int, Name], candid
     counts = np.bincount(places, minlength=len(parts))
     for place in np.flatnonzero(parts["kind"] == _NUMBER).tolist():
         gaps = np.abs(found["value"][places == place] - parts["value"][place])
-        parts["scale"][place] = np.median(gaps[gaps > 0]) if gaps.any() else 1
+        parts["scale"][place] = _median(gaps[gaps > 0]) if gaps.any() else 1
     feature = np.unique([name.feature for name in listed], return_inverse=True)[1]
     rarities = np.log((len(spans) + 2) / (counts + 1))
     parts["weight"] = np.choose(

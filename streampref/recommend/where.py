@@ -91,7 +91,7 @@ def _tests(name: str, wanted: Any, keys: set[int]) -> Iterator[tuple[int, float,
 def passes(conditions: Conditions, sparse: Sparse, row: int) -> bool:
     tests, met, low = conditions.tests, 0, 0
     key, value, cursor = next_entry(sparse, row, 0)
-    while cursor:
+    while cursor and low < len(tests):
         high = len(tests)
         while low < high:
             middle = (low + high) // 2
@@ -105,16 +105,16 @@ def passes(conditions: Conditions, sparse: Sparse, row: int) -> bool:
 
 
 @kernel
-def _write_passing(conditions: Conditions, sparse: Sparse, out: np.ndarray) -> None:
-    for row in range(len(out)):
-        out[row] = passes(conditions, sparse, row)
+def _write_passing(conditions: Conditions, sparse: Sparse, rows: np.ndarray, out: np.ndarray) -> None:
+    for at in range(len(rows)):
+        out[at] = passes(conditions, sparse, rows[at])
 
 
-def passing(conditions: Conditions, sparse: Sparse) -> np.ndarray:
+def passing(conditions: Conditions, sparse: Sparse, rows: np.ndarray) -> np.ndarray:
     """(rows,) bool."""
-    out = np.ones(len(sparse.spans), bool)
+    out = np.ones(len(rows), bool)
     if conditions.needed:
-        _write_passing(conditions, sparse, out)
+        _write_passing(conditions, sparse, rows.astype(np.int64), out)
     return out
 
 

@@ -111,7 +111,6 @@ class RecommendArrays(NamedTuple):
     latest: np.ndarray  # (LATEST,) a ring of the item rows last met
     chain: np.ndarray  # (NEAR,) scratch
     factors: Factors
-    order: np.ndarray  # the rows that there were at the last refresh, best for a stranger first
     described: Described
     scratch: Scratch
 

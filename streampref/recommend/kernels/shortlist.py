@@ -7,7 +7,7 @@ from streampref.core.jit.simd import prefetch
 from streampref.core.jit.vectors import dot
 from streampref.recommend.kernels.arrays import WIDTH, RecommendArrays, ensure_vector
 from streampref.recommend.kernels.cues import freshen
-from streampref.recommend.priors import DRAWN, MOST_TRIED, NEIGHBOURS
+from streampref.recommend.priors import DRAWN, NEIGHBOURS
 from streampref.recommend.where import Conditions, may_pass, passes, signature_of
 
 _LOWER, _AHEAD = 0.8, 8
@@ -38,37 +38,30 @@ def _is_allowed(arrays: RecommendArrays, conditions: Conditions, item: int) -> b
 
 
 @kernel
-def in_order(arrays: RecommendArrays, conditions: Conditions, rows: int, out: np.ndarray) -> int:
-    """Fill `out` with allowed items, best for a stranger first, then newest first. Returns how many."""
-    count = 0
-    for at in range(min(rows, MOST_TRIED + len(out))):
-        item = arrays.order[at] if at < len(arrays.order) else rows - 1 - (at - len(arrays.order))
-        if _is_allowed(arrays, conditions, item):
-            out[count] = item
-            count += 1
-        if count == len(out):
-            break
-    return count
-
-
-@kernel
-def all_allowed(arrays: RecommendArrays, conditions: Conditions, out: np.ndarray) -> int:
-    """The same in order of row, for `out` as long as the catalogue."""
-    likely, signatures = 0, arrays.described.signatures
-    for item in range(len(out)):
-        out[likely] = item
-        likely += signatures[item] == 0 or may_pass(conditions, signatures[item])
-    # These are far apart, so each one's record, then its span and then its entries are fetched ahead.
-    count, variants, sparse = 0, arrays.variants, arrays.sparse
-    for at in range(likely):
-        if at + 3 * _AHEAD < likely:
-            prefetch(variants, out[at + 3 * _AHEAD])
-            prefetch(arrays.scratch.marks, out[at + 3 * _AHEAD])
-            prefetch(sparse.spans, variants[out[at + 2 * _AHEAD]].current)
-            prefetch(sparse.entries, sparse.spans[variants[out[at + _AHEAD]].current].start)
-        if _is_allowed(arrays, conditions, out[at]):
-            out[count] = out[at]
-            count += 1
+def allowed(
+    arrays: RecommendArrays, conditions: Conditions, order: np.ndarray, rows: int, tried: int, out: np.ndarray
+) -> int:
+    """Fill `out` with allowed items, and return how many. It tries so many: those of `order`, then the rest
+    of `rows`, newest first.
+    """
+    variants, sparse, signatures = arrays.variants, arrays.sparse, arrays.described.signatures
+    count = turn = 0
+    while count < len(out) and turn < tried:
+        likely = count
+        while likely < len(out) and turn < tried:
+            item = order[turn] if turn < len(order) else rows - 1 - (turn - len(order))
+            out[likely], turn = item, turn + 1
+            likely += signatures[item] == 0 or may_pass(conditions, signatures[item])
+        # These are far apart, so each one's record, then its span and then its entries are fetched ahead.
+        for at in range(count, likely):
+            if conditions.needed and at + 3 * _AHEAD < likely:
+                prefetch(variants, out[at + 3 * _AHEAD])
+                prefetch(arrays.scratch.marks, out[at + 3 * _AHEAD])
+                prefetch(sparse.spans, variants[out[at + 2 * _AHEAD]].current)
+                prefetch(sparse.entries, sparse.spans[variants[out[at + _AHEAD]].current].start)
+            if _is_allowed(arrays, conditions, out[at]):
+                out[count] = out[at]
+                count += 1
     return count
 
 
