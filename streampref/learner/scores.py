@@ -46,7 +46,7 @@ class Scores:
         tally.add(self.curves[part], *_loss_and_hit(shares, winner), *_loss_and_hit(pooled, winner))
 
     def add_page(self, outputs: np.ndarray) -> None:
-        """Its first three rows are as `tally.add_shares` takes them."""
+        """Its first four rows are as `tally.add_shares` takes them."""
         tally.add_shares(self.curves["pages"], outputs)
 
     def add_list(self, place: int, popular_place: int, events: int) -> None:

@@ -105,6 +105,14 @@ def _loss_and_hit(shares: np.ndarray, won: np.ndarray) -> tuple[float, float]:
 
 @kernel
 def add_shares(curve: np.ndarray, rows: np.ndarray) -> None:
-    """Add log loss and hits to `curve`. rows (3 or more, n): the shares, the pooled ones, and who won."""
-    own, pooled = _loss_and_hit(rows[0], rows[2]), _loss_and_hit(rows[1], rows[2])
-    add(curve, own[0], own[1], pooled[0], pooled[1])
+    """Add the log loss and hits of some events, which lie side by side, to `curve`.
+
+    rows (4 or more, n): the shares, the pooled ones, who won, and which is the last of its event.
+    """
+    start = 0
+    for stop in range(1, rows.shape[1] + 1):
+        if rows[3, stop - 1]:
+            won = rows[2, start:stop]
+            own, pooled = _loss_and_hit(rows[0, start:stop], won), _loss_and_hit(rows[1, start:stop], won)
+            add(curve, own[0], own[1], pooled[0], pooled[1])
+            start = stop

@@ -1,6 +1,7 @@
 """What a learner tells its recommender: interactions, pages, and the ratings and picks that count as met."""
 
 from collections.abc import Mapping
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +10,6 @@ from streampref.core.checks import check_id, check_user
 from streampref.core.types import Id, Item
 from streampref.events import Page, Pick
 from streampref.events.batch import Batch
-from streampref.online.guard import locked
 from streampref.online.model import Columns, have_features
 from streampref.recommend.kernels.pages import CHANCE
 
@@ -53,8 +53,12 @@ def count_as_met(learner: "Learner", user: Id | None, item: Any, weight: float, 
         learner.recommender.learn_interaction(user, id_, None, weight, context)
 
 
-@locked
 def learn_page(learner: "Learner", event: Page) -> list[float]:
+    with learner._guard.lock.mutex:
+        return (learn_pages(learner, [event]) or [_learn_new_page(learner, event)])[0]
+
+
+def _learn_new_page(learner: "Learner", event: Page) -> list[float]:
     recommender = learner.recommender
     page = recommender.check_page(event.user, event.shown, event.clicked, event.weight, event.context)
     if not learner._recommends:
@@ -97,7 +101,19 @@ def learn_interactions(learner: "Learner", rows: np.ndarray, batch: Batch) -> No
 
 def learn_pages(learner: "Learner", events: list[Any]) -> list[list[float]]:
     """Learn as many of the first pages as can go together, which may be none."""
-    return []
+    recommender, chances, start = learner.recommender, [], 0
+    before = recommender.pages_learned
+    try:
+        outputs = recommender.process_known_pages(takewhile(lambda event: type(event) is Page, events))
+    finally:
+        learner.events += (count := recommender.pages_learned - before)
+    if outputs is not None:
+        learner.scores.add_page(outputs)
+        row = outputs[CHANCE].tolist()
+        for event in events[:count]:
+            chances.append(row[start : (stop := start + len(event.shown))])
+            start = stop + 1
+    return chances
 
 
 def count_ratings_as_met(learner: "Learner", columns: Columns, contexts: Any) -> None:

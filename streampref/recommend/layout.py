@@ -106,10 +106,9 @@ class Layout:
         )
         self.bound = BoundArrays(self._grown(arrays))
 
-    def parts(self, context_values: int) -> BoundArrays[Parts]:
-        """For `kernels.events`, with room to learn a context of so many values."""
-        effects = self.effects.with_room(context_values).arrays
-        return self._parts.of(self.bound.arrays, self.pages.arrays, effects)
+    def parts(self) -> BoundArrays[Parts]:
+        """For `kernels.events`."""
+        return self._parts.of(self.bound.arrays, self.pages.arrays, self.effects.arrays)
 
     @property
     def arrays(self) -> RecommendArrays:

@@ -1,22 +1,25 @@
 """Learning interactions and pages: from checked values to the kernels."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple, cast
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streampref.core.checks import check_user
+from streampref.core.errors import EventError
+from streampref.core.limits import MAX_ALTERNATIVES, MAX_WEIGHT
 from streampref.core.refresher import next_refresh
 from streampref.core.types import Id
 from streampref.items.catalogue import Catalogue, Shown
-from streampref.items.context import NO_CONTEXT, Context, words_in
+from streampref.items.context import NO_CONTEXT, Context, check_context, words_in
+from streampref.items.store import Sparse
 from streampref.items.updates import Updates
 from streampref.online.guard import changes
 from streampref.online.model import Model, are_ids, as_shown, item_key, user_key
 from streampref.online.registry import Registry
 from streampref.recommend import priors, sharing
 from streampref.recommend.kernels import events, learn
-from streampref.recommend.kernels.pages import OUTPUTS, WON
+from streampref.recommend.kernels.pages import OUTPUTS
 from streampref.recommend.layout import Layout
 from streampref.recommend.lists import AS_KNOWN, Lister, Query
 from streampref.recommend.refresh import Schedule
@@ -39,23 +42,37 @@ class RecommendModel(Model):
         super().__init__(registry, self.layout, self._schedule)
         self._meet: Any = None
 
-    def learn_known(self, user: Any, item: Any, worth: float) -> bool:
-        """The short way for a known id, without the lock: see `online.guard`. False if it does not apply."""
+    def learn_known(self, user: Any, given: Any, worth: float) -> bool:
+        """The short way for a known item, without the lock: see `online.guard`. False if it is closed."""
         key = user if type(user) is str else user_key(user)
-        item = item if type(item) is str else item_key(item)
-        guard, users, items = self._guard, self._user_rows, self._item_rows
+        item = given if type(given) is str else item_key(given)
+        guard, users = self._guard, self._user_rows
+        items = self._item_rows if type(item) is str else self._spelled_rows
         if (guard.lock.holder or guard.changing) and not guard.allows():
             return False
         meet, refresher = self._meet, self.refresher
         if not (meet and item in items and refresher.countdown > 0):
             return False
         if key not in users and user is not None:
-            return bool(self._from_new_user(check_user(user), self.learn_known, item, worth))
+            return bool(self._from_new_user(check_user(user), self.learn_known, given, worth))
         refresher.countdown -= 1
         meet(self.layout.bound.handle, users[key] if key else 0, items[item], worth, False)
         if refresher.countdown <= 0:
             self._tick()
         return True
+
+    def known_row(self, item: Any) -> int:
+        """Of an unchecked id, or of an item that is spelled with the features that it has now. Else 0."""
+        key = item if type(item) is str else item_key(item)
+        return (self._item_rows if type(key) is str else self._spelled_rows).get(key, 0)
+
+    def known_rows(self, items: Sequence[Any]) -> list[int] | None:
+        """If each has a `known_row`."""
+        try:
+            rows = [*map(self._item_rows.__getitem__ if type(items[0]) is str else self.known_row, items)]
+        except (KeyError, TypeError, IndexError):
+            return None
+        return None if 0 in rows else rows
 
     @changes
     def learn_shown(
@@ -67,75 +84,140 @@ class RecommendModel(Model):
         context: Context = NO_CONTEXT,
     ) -> Any:
         """`value` is the interaction's worth."""
-        if context and value and weight:
-            self.learn_context(user, items[0] if items[0].features else items[0].id, value, context)
-        elif weight:
-            self._meet = self.layout.bound.entry(learn.meet, 0, 0, 1.0, False)
-            # A bare id must leave the same times as by the short way, which is closed just after a load.
-            shown = [one if one.features else one.id for one in items]
-            ((item,), _), row = self._admit(shown), self.registry.admit_user(user)
-            self._meet(self.layout.bound.handle, row, item, value, False)
-            self.refresher.after(1)
+        if weight:
+            (row,), variants = self._admit(items)
+            self.learn_variant(user, row if variants is None or not context else variants[0], value, context)
         return 0.0, 0.0
 
+    @changes
+    def learn_variant(self, user: Id | None, variant: int, worth: float, context: Context) -> None:
+        """An interaction. With no context, `variant` must be an item row."""
+        layout, row = self.layout, self.registry.admit_user(user)
+        if context:
+            words = words_in([context])
+            while not layout.parts().call(events.meet_in_context, row, variant, worth, words):
+                layout.effects.with_room(words.item(0))
+        else:
+            self._meet = layout.bound.entry(learn.meet, 0, 0, 1.0, False)
+            self._meet(layout.bound.handle, row, variant, worth, False)
+        self.refresher.after(1)
+
     def _learn_rows(self, contexts: Sequence[Context] | None, *columns: np.ndarray) -> None:
-        self.layout.bound.call(learn.meet_many, *columns[:3])
+        layout, columns = self.layout, columns[:3]
+        if contexts:
+            words, kernel = words_in(contexts), events.meet_in_contexts
+            layout.effects.run(len(contexts), lambda at: layout.parts().call(kernel, at, words, *columns))
+        else:
+            layout.bound.call(learn.meet_many, *columns)
 
     def _learn_variants(
         self, items: Sequence[Shown], contexts: Sequence[Context] | None, *columns: np.ndarray
     ) -> None:
-        users, variants, *others = columns
-        records = self.registry.catalogue.variants
-        rows = records["item_row"][variants]
-        described = np.flatnonzero([bool(item.features) for item in items])
-        records["last_seen"][variants[described]] = self.registry.clock + described
+        rows = self.registry.catalogue.variants["item_row"][columns[1]]
         self.layout.redescribe_items(rows)
-        self._learn_rows(contexts, users, rows, *others)
+        self._learn_rows(contexts, columns[0], rows, columns[2])
 
-    def _admit(self, items: Sequence[Any]) -> tuple[list[int], np.ndarray | None]:
+    def _admit(self, items: Sequence[Any]) -> tuple[list[int], list[int] | None]:
         """The item rows of bare ids, or of `Shown`, and their variants unless all are as they were known."""
-        if are_ids(items) and all(found := list(map(self._item_rows.get, map(str, items)))):
-            return cast(list[int], found), None
-        catalogue = self.registry.catalogue
-        variants = np.array(self.registry.admit_items(list(map(as_shown, items))), np.int64)
-        rows = catalogue.variants["item_row"][variants].tolist()
-        catalogue.variants["last_seen"][variants] = self.registry.clock
+        ids, spelled, catalogue = self._item_rows, self._spelled_rows, self.registry.catalogue
+        if are_ids(items):
+            rows = [ids.get(str(item), 0) for item in items]
+        else:
+            rows = [
+                spelled.get(one.spelling, 0) if one.features else ids.get(str(one.id), 0) for one in items
+            ]
+        if all(rows):
+            return rows, None
+        variants = self.registry.admit_items(list(map(as_shown, items)))
+        if catalogue.ids.room < 0:  # the next items with features must evict, as they would after a load
+            catalogue.current.clear()
+        rows = list(map(catalogue.variants["item_row"].item, variants))
         self.layout.redescribe_items(rows)
         return rows, variants
 
     @changes
-    def learn_context(self, user: Id | None, item: Any, worth: float, context: Context) -> None:
-        """An interaction of some worth. `item` is a bare id, or `Shown` with features."""
-        ((row,), variants), user_row = self._admit([item]), self.registry.admit_user(user)
-        words = words_in([context])
-        variant = 0 if variants is None else variants.item()
-        parts = self.layout.parts(words.item(0))
-        parts.call(events.meet_in_context, user_row, row, variant, worth, words)
-        self.refresher.after(1)
-
-    @changes
     def learn_page(self, page: ShownPage, worth: float) -> np.ndarray:
-        """Returns the `out` of the kernel `take_page`. With no weight it only predicts."""
+        """Returns the `out` of the kernel `take_pages`. With no weight it only predicts."""
         (user, items, clicked, weight, context), layout, registry = page, self.layout, self.registry
         if weight:
-            (found, variants), user_row = self._admit(items), registry.admit_user(user)
+            (rows, variants), user_row = self._admit(items), registry.admit_user(user)
             if not self.refresher.count:  # so that the first page finds the features encoded
                 self.refresh()
-            layout.pages.reach(max(found), user_row)
-            rows = np.array(found, np.int64)
-            shown = AS_KNOWN if variants is None else registry.catalogue.features.sparse.of(variants)
+            shown = (
+                AS_KNOWN if variants is None else registry.catalogue.features.sparse.of(np.array(variants))
+            )
         else:
             items, user_row = list(map(as_shown, items)), registry.users.find(user)
-            rows, shown = self.lister.peek(items)
-            layout.pages.reach(rows.max(), 0)
-        words = words_in([context])
-        parts, out = layout.parts(words.item(0) if weight else 0), np.zeros((OUTPUTS, len(items) + 1))
-        for place in clicked or [-1]:
-            out[WON, place] = 1
-        if self.lister.liking:
-            self.lister.liking.write_cues(user, items, context, parts.arrays.slots.cues)
-        arguments = user_row, rows, shown, words, layout.blend.weights, weight, worth, out
-        if ticks := parts.call(events.take_page, *arguments):
+            found, shown = self.lister.peek(items)
+            rows = found.tolist()
+        layout.pages.reach(max(rows), user_row if weight else 0)
+        if (liking := self.lister.liking) and liking.has_answers():
+            liking.write_cues(user, items, context, layout.parts().arrays.slots.cues)
+        numbers = [user_row, weight, len(rows), len(clicked), *rows, *clicked]
+        return self._take_pages(numbers, [context], len(rows), shown, worth)
+
+    @changes
+    def learn_known_pages(self, pages: Iterable[Any], until_sample: int, worth: float) -> np.ndarray | None:
+        """`learn_page` for the first of these unchecked events, while all that they show is as it was known.
+
+        It stops at a bad one, at the refresher's next tick, and at a click that is to be sampled.
+        """
+        registry, liking = self.registry, self.lister.liking
+        if not self.refresher.count or (liking and liking.has_answers()):
+            return None
+        numbers: list[float] = []
+        contexts, until_tick = [], self.refresher.countdown
+        slots = last_item = last_user = 0
+        for page in pages:
+            if until_tick <= 0 or not (known := self.known_page(page)) or (known[2] and until_sample <= 0):
+                break
+            user, rows, clicked, context = known
+            if not (row := registry.users.find(user)) and user is not None:
+                if registry.users.room <= 0 and contexts:
+                    break
+                row = registry.admit_user(user)
+            numbers += (row, page.weight, len(rows), len(clicked), *rows, *clicked)
+            contexts.append(context)
+            ticks = 1 + len({*clicked}) if clicked else 1
+            until_tick, until_sample, slots = until_tick - ticks, until_sample - ticks, slots + len(rows)
+            last_item, last_user = max(last_item, *rows), max(last_user, row)
+        if not contexts:
+            return None
+        self.layout.pages.reach(last_item, last_user)
+        return self._take_pages(numbers, contexts, slots, AS_KNOWN, worth)
+
+    def known_page(self, page: Any) -> tuple[Id | None, list[int], list[int], Context] | None:
+        """An unchecked event's user, `known_rows`, places of clicks and context, if it is sound."""
+        shown, clicked, weight = page.shown, page.clicked, page.weight
+        if not (
+            type(shown) is type(clicked) is list
+            and len(shown) <= MAX_ALTERNATIVES >= len(clicked)
+            and type(weight) is float
+            and 0 < weight <= MAX_WEIGHT
+            and (rows := self.known_rows(shown))
+        ):
+            return None
+        try:
+            places = [rows.index(self.known_row(item)) for item in clicked] if clicked else clicked
+            user = (
+                page.user
+                if type(page.user) is str and page.user in self._user_rows
+                else check_user(page.user)
+            )
+            context = (
+                NO_CONTEXT if page.context is None else check_context(page.context, self.registry.catalogue)
+            )
+        except (ValueError, EventError):
+            return None
+        return user, rows, places, context
+
+    def _take_pages(
+        self, numbers: list[float], contexts: list[Context], slots: int, shown: Sparse, worth: float
+    ) -> np.ndarray:
+        layout, start, out = self.layout, self.registry.clock, np.zeros((OUTPUTS, slots + len(contexts)))
+        arguments = np.array(numbers, float), shown, words_in(contexts), layout.blend.weights, worth, out
+        layout.effects.run(len(contexts), lambda at: layout.parts().call(events.take_pages, at, *arguments))
+        if ticks := self.registry.clock - start:
             self.refresher.after(ticks)
         return out
 
@@ -149,6 +231,7 @@ class RecommendModel(Model):
         catalogue = self.registry.catalogue
         row = catalogue.ids.find(id_) or self.registry.admit_items([Shown(id_, {})])[0]
         variant, variants = source.variants["current"].item(source.ids.find(id_)), catalogue.variants
+        catalogue.current.release([id_])
         if not variants["described"][row] and catalogue.features.share(row, source.features, variant):
             variants["current"][row] = row
             self.layout.follow()  # the source may have moved the entries

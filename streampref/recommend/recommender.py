@@ -18,7 +18,7 @@ from streampref.items.catalogue import Catalogue, Shown
 from streampref.items.context import Context, check_context, check_contexts
 from streampref.online.estimator import Estimator
 from streampref.online.guard import locked
-from streampref.online.model import Columns, are_ids, as_shown, have_features
+from streampref.online.model import Columns, are_ids, have_features
 from streampref.online.registry import Registry
 from streampref.recommend import priors, sharing
 from streampref.recommend.kernels.arrays import EVENT_FIELDS, items_of
@@ -104,15 +104,15 @@ class Recommender(Estimator):
     ) -> None:
         """`learn_interaction` on columns. If any is bad, none is learned."""
         columns = self.check_interactions(users, items, kinds, weights, contexts)
-        self._model.learn_columns(columns, not columns.contexts)
+        # A context is set against the latest items' features, which a run must therefore not change.
+        self._model.learn_columns(columns, not columns.contexts or are_ids(columns.items))
 
     @locked
     def learn_checked(
         self, users: Sequence[Id | None], items: Sequence[Id], weights: np.ndarray, contexts: Any = None
     ) -> None:
         """The same for ratings, which the rater has checked."""
-        columns = self._weighted(users, items, np.ones(len(users)), weights, contexts)
-        self._model.learn_columns(columns, not columns.contexts)
+        self._model.learn_columns(self._weighted(users, items, np.ones(len(users)), weights, contexts), True)
 
     def _weighted(
         self,
@@ -145,21 +145,24 @@ class Recommender(Estimator):
     @locked
     def _learn(self, user: Any, item: Any, worth: float, weight: float, context: Any) -> None:
         user, context = check_user(user), self.check_context(context)
-        item = item if type(item) is str and item in self._catalogue.ids.rows else self._check_named(item)
-        if context and worth and weight:
-            self._model.learn_context(user, item, worth, context)
+        if weight and (row := self._model.known_row(item)):
+            self._model.learn_variant(user, row, worth, context)
         else:
-            self._model.learn_shown(user, [as_shown(item)], worth, weight)
+            self._model.learn_shown(user, [self._check_named(item)], worth, weight, context)
+
+    def borrow_items(self, source: Estimator, items: Sequence[Item]) -> None:
+        """Know the items of an answer that another of a learner's models has just learned, under its lock."""
+        if self._guard.changing or have_features(items) or not self._model.known_rows(items):
+            self._borrow_items(source._catalogue, items)
 
     @locked
-    def borrow_items(self, source: Estimator, items: Iterable[Item]) -> None:
-        """Know the items of an answer that another of a learner's models has just learned."""
+    def _borrow_items(self, source: Catalogue, items: Sequence[Item]) -> None:
         for item in items:
             if isinstance(item, dict | Mapping):
                 if (id_ := item.get("id")) is not None:
-                    self._model.borrow_item(check_id(id_, "item"), source._catalogue)
+                    self._model.borrow_item(check_id(id_, "item"), source)
             elif not self._catalogue.ids.find(item):
-                self._model.borrow_item(check_id(item, "item"), source._catalogue)
+                self._model.borrow_item(check_id(item, "item"), source)
 
     @locked
     def adopt_items(self, source: Estimator) -> None:
@@ -218,6 +221,15 @@ class Recommender(Estimator):
     def process_page(self, page: ShownPage) -> np.ndarray:
         """Predict, then learn, a checked page. Returns the rows that `kernels.pages.OUTPUTS` counts."""
         return self._model.learn_page(page, self.worth_of("click"))
+
+    @locked
+    def process_known_pages(self, pages: Iterable[Any]) -> np.ndarray | None:
+        """The same for as many unchecked `Page` events as can go together, side by side. None if none can."""
+        return self._model.learn_known_pages(pages, self.until_sample, self.worth_of("click"))
+
+    @property
+    def pages_learned(self) -> int:
+        return self._model.layout.pages.count
 
     @locked
     def position_bias(self) -> list[float]:

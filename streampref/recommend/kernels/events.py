@@ -1,12 +1,16 @@
-"""One kernel each for the events that teach several parts: a page, and an interaction in a context."""
+"""The events that teach several parts: pages, and interactions in a context.
+
+A kernel for a run starts from the event `first`, and returns the one for whose context it found no room.
+"""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from streampref.core.jit import kernel, subkernel
+from streampref.core.jit import kernel, shared_kernel, subkernel
 from streampref.core.limits import MAX_ALTERNATIVES
+from streampref.items.context_columns import has_room, words_of_first
 from streampref.items.context_kernels import Located, shift, teach
 from streampref.items.context_tables import ContextArrays
 from streampref.items.store import Sparse
@@ -16,6 +20,8 @@ from streampref.recommend.kernels.learn import meet, see_page
 from streampref.recommend.kernels.pages import DAMPING, PULL, WON, PageArrays, learn_page, predict_page
 from streampref.recommend.priors import CONTRAST_STEP, CONTRASTS
 
+_HEAD = 4
+
 
 class Parts(NamedTuple):
     recommend: RecommendArrays
@@ -23,12 +29,11 @@ class Parts(NamedTuple):
     effects: ContextArrays
     slots: Slots  # scratch, as long as the longest page
     variants: np.ndarray  # as long
-    slopes: np.ndarray  # (2, 1 + CONTRASTS)
 
 
 def with_scratch(recommend: RecommendArrays, pages: PageArrays, effects: ContextArrays) -> Parts:
     items, variants = np.zeros((2, MAX_ALTERNATIVES), np.int64)
-    return Parts(recommend, pages, effects, blank_slots(items), variants, np.zeros((2, 1 + CONTRASTS)))
+    return Parts(recommend, pages, effects, blank_slots(items), variants)
 
 
 @subkernel
@@ -40,69 +45,100 @@ def _read_shifts(parts: Parts, context: np.ndarray, items: Located) -> None:
 
 
 @subkernel
-def _teach(parts: Parts, context: np.ndarray, items: Located, pulls: np.ndarray, curves: np.ndarray) -> None:
-    now = parts.effects.tables.counts[0].clock
-    teach(parts.effects, context, 0, items, pulls, curves, 1.0, now, now + 1)
+def _teach(parts: Parts, context: np.ndarray, items: Located) -> None:
+    now, slopes = parts.effects.tables.counts[0].clock, parts.pages.slopes
+    teach(parts.effects, context, 0, items, slopes[PULL], slopes[DAMPING], 1.0, now, now + 1)
 
 
-@kernel
-def take_page(
+@subkernel
+def _take_page(
     parts: Parts,
-    user: int,
-    rows: np.ndarray,
+    page: np.ndarray,
     shown: Sparse,
     context: np.ndarray,
     blend: np.ndarray,
-    weight: float,
     worth: float,
     out: np.ndarray,
-) -> int:
-    """Predict a page of item rows (n,), then learn it. Returns how far the clock has moved.
-
-    `shown` and `blend` are as `write_cues` takes them, and the cues of what is liked are in `parts.slots`.
-    out (OUTPUTS, n + 1) comes with `WON`. `worth` is a click's.
-    """
-    arrays, count, scratch = parts.recommend, len(rows), parts.slots
-    slots = Slots(
-        rows, scratch.vectors[:count], scratch.cues[:count], scratch.groups[:count], scratch.shifts[:count]
-    )
+) -> None:
+    user, weight, count, clicks = int(page[0]), page[1], int(page[2]), int(page[3])
+    arrays, (rows, vectors, cues, groups, shifts) = parts.recommend, parts.slots
+    rows = rows[:count]
+    slots = Slots(rows, vectors[:count], cues[:count], groups[:count], shifts[:count])
     items = Located(shown if len(shown.spans) else arrays.sparse, parts.variants[:count], rows)
     for at in range(count):
+        rows[at] = int(page[_HEAD + at])
         items.rows[at] = at if len(shown.spans) else arrays.variants[rows[at]].current
+    for click in range(clicks):
+        out[WON, int(page[_HEAD + count + click])] = 1
+    out[WON, count] = clicks == 0
     read_user(arrays, user, rows, rows[:0], False)
     write_cues(arrays, shown, blend, slots)
     _read_shifts(parts, context, items)
-    total, start = predict_page(parts.pages, user, slots, out), arrays.log.pool[0].clock
+    total = predict_page(parts.pages, user, slots, out)
     if weight > 0:
-        learn_page(parts.pages, user, slots, total, weight, start, out)
+        learn_page(parts.pages, user, slots, total, weight, arrays.log.pool[0].clock, out)
         if context[0]:
-            _teach(parts, context, items, out[PULL], out[DAMPING])
+            _teach(parts, context, items)
         see_page(arrays, user, rows)
         for at in range(count):
             if out[WON, at]:
                 meet(arrays, user, rows[at], worth, True)
-    return arrays.log.pool[0].clock - start
 
 
 @kernel
-def meet_in_context(
-    parts: Parts, user: int, item: int, variant: int, worth: float, context: np.ndarray
-) -> None:
+def take_pages(
+    parts: Parts,
+    first: int,
+    pages: np.ndarray,
+    shown: Sparse,
+    contexts: np.ndarray,
+    blend: np.ndarray,
+    worth: float,
+    out: np.ndarray,
+) -> int:
+    """Predict each page, then learn it. `worth` is a click's. out (OUTPUTS, slots + pages) comes as zeros.
+
+    A page is a user's row, a weight, the numbers of slots and of clicks, the item rows, and the clicks'
+    places. `shown` and `blend` are as `write_cues` takes them, and what is liked is in `parts.slots.cues`.
+    """
+    at = column = 0
+    while len(pages):
+        count = int(pages[2])
+        if at >= first:
+            if pages[1] > 0 and not has_room(parts.effects, contexts, 0):
+                break
+            _take_page(parts, pages, shown, contexts, blend, worth, out[:, column:])
+        pages, contexts = pages[_HEAD + count + int(pages[3]) :], contexts[words_of_first(contexts) :]
+        at, column = at + 1, column + count + 1
+    return at
+
+
+@shared_kernel
+def meet_in_context(parts: Parts, user: int, variant: int, worth: float, context: np.ndarray) -> bool:
     """The item was taken up in this context, and some of the latest ones in whichever they were.
 
-    To tell it from those is to learn `log P(item | context) / P(item)`.
+    To tell it from those is to learn `log P(item | context) / P(item)`. An item row stands for its current
+    variant. Returns False, with nothing learned, if there is no room for the context.
     """
+    arrays, item = parts.recommend, parts.recommend.variants[variant].item_row
+    if context[0] and worth:
+        if not has_room(parts.effects, context, 0):
+            return False
+        _contrast(parts, item, arrays.variants[item].current if variant == item else variant, context)
+    meet(arrays, user, item, worth, False)
+    return True
+
+
+@subkernel
+def _contrast(parts: Parts, item: int, variant: int, context: np.ndarray) -> None:
     arrays, rows, variants, count = parts.recommend, parts.slots.items, parts.variants, 1
-    rows[0], variants[0] = item, variant or arrays.variants[item].current
+    rows[0], variants[0] = item, variant
     for turn in range(CONTRASTS):
         other = arrays.latest[(arrays.log.pool[0].clock + turn * CONTRAST_STEP) % len(arrays.latest)]
         rows[count], variants[count] = other, arrays.variants[other].current
         count += other > 0
-    items, pulls, curves = (
-        Located(arrays.sparse, variants[:count], rows[:count]),
-        parts.slopes[0],
-        parts.slopes[1],
-    )
+    items = Located(arrays.sparse, variants[:count], rows[:count])
+    pulls, curves = parts.pages.slopes[PULL], parts.pages.slopes[DAMPING]
     _read_shifts(parts, context, items)
     largest, total = -np.inf, 0.0
     for at in range(count):
@@ -113,5 +149,15 @@ def meet_in_context(
     for at in range(count):
         chance = pulls[at] / total
         pulls[at], curves[at] = (at == 0) - chance, chance * (1 - chance)
-    _teach(parts, context, items, pulls, curves)
-    meet(arrays, user, item, worth, False)
+    _teach(parts, context, items)
+
+
+@kernel
+def meet_in_contexts(
+    parts: Parts, first: int, contexts: np.ndarray, users: np.ndarray, items: np.ndarray, worths: np.ndarray
+) -> int:
+    for at in range(len(users)):
+        if at >= first and not meet_in_context(parts, users[at], items[at], worths[at], contexts):
+            return at
+        contexts = contexts[words_of_first(contexts) :]
+    return len(users)

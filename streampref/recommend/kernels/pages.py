@@ -40,9 +40,11 @@ MEAN, VARIANCE = range(2)
 _FURTHEST = 30.0
 _MOST_DOUBT = 3.0
 """Past this variance the mean of `exp(z)` is all in its tail, and overstates a chance."""
-SHARE, BY_POSITION, WON, CHANCE, PULL, DAMPING = range(OUTPUTS := 6)
+SHARE, BY_POSITION, WON, IS_LAST, CHANCE = range(OUTPUTS := 5)
 """What a page leaves for each slot, and last for no click: its share of the first click, as predicted and by
-position alone; whether it had one; its chance of any click; and the slope and the curvature in its shift."""
+position alone; whether it had one; whether it ends the page; and its chance of any click."""
+PULL, DAMPING = range(2)
+"""The slope and the curvature of the log likelihood in a slot's shift."""
 COUNTS = np.dtype(
     [
         *((name, "i8") for name in ("pages", "clicked", "clicks", "longest")),  # `clicked` had any click
@@ -66,6 +68,7 @@ class PageArrays(NamedTuple):
     sites: np.ndarray  # (rows, 2) each item's precision and evidence; a row past the end has none
     couplings: np.ndarray  # (rows, DIMS) float32
     tastes: np.ndarray  # (users, 2, WIDTH) float32: precision and evidence
+    slopes: np.ndarray  # (2, longest page) scratch, which `learn_page` leaves with `PULL` and `DAMPING`
     scratch: np.ndarray  # (3, DIMS)
     singles: np.ndarray  # (4, DIMS) float32 scratch
     block: np.ndarray  # (WIDTH, WIDTH) float32 scratch
@@ -240,7 +243,7 @@ def _bounded_exp(value: float) -> float:
 
 @subkernel
 def predict_page(arrays: PageArrays, user: int, slots: Slots, out: np.ndarray) -> float:
-    """Fills out (OUTPUTS, n + 1) up to `CHANCE`, but for `WON`, and returns `Σe`. The groups are centred."""
+    """Fills out (OUTPUTS, n + 1) but for `WON`, and returns `Σe`. The groups are centred."""
     count, counts, total, by_position = len(slots.items), arrays.counts[0], 0.0, 0.0
     for group in range(GROUPS):
         centre = 0.0
@@ -251,8 +254,8 @@ def predict_page(arrays: PageArrays, user: int, slots: Slots, out: np.ndarray) -
     read_taste(arrays, user)
     for at in range(count):
         common, personal, own, others = _read_slot(arrays, slots, at)
-        out[PULL, at] = math.exp(min(own + others, _MOST_DOUBT) / 2)  # what doubt adds to the odds
-        out[SHARE, at] = _bounded_exp(common + personal) * out[PULL, at]
+        arrays.slopes[PULL, at] = math.exp(min(own + others, _MOST_DOUBT) / 2)  # what doubt adds to the odds
+        out[SHARE, at] = _bounded_exp(common + personal) * arrays.slopes[PULL, at]
         out[BY_POSITION, at] = _bounded_exp(arrays.shared.mean[arrays.positions[at]])
         total, by_position = total + out[SHARE, at], by_position + out[BY_POSITION, at]
     rate, several = (counts.clicked + 0.5) / (counts.pages + 1), (counts.clicks + 1) / (counts.clicked + 1)
@@ -260,7 +263,7 @@ def predict_page(arrays: PageArrays, user: int, slots: Slots, out: np.ndarray) -
         out[SHARE, at] /= 1 + total
         out[BY_POSITION, at] *= rate / by_position
         out[CHANCE, at] = min(several * out[SHARE, at], 1.0)
-    out[SHARE, count], out[BY_POSITION, count] = 1 / (1 + total), 1 - rate
+    out[SHARE, count], out[BY_POSITION, count], out[IS_LAST, count] = 1 / (1 + total), 1 - rate, 1
     return total
 
 
@@ -268,15 +271,15 @@ def predict_page(arrays: PageArrays, user: int, slots: Slots, out: np.ndarray) -
 def learn_page(
     arrays: PageArrays, user: int, slots: Slots, total: float, weight: float, clock: int, out: np.ndarray
 ) -> None:
-    """After `predict_page`, which gave `total`. Reads `WON` in `out`, and writes `PULL` and `DAMPING`."""
+    """After `predict_page`, which gave `total`. Reads `WON` in `out`."""
     count, counts, clicks = len(slots.items), arrays.counts[0], 0
     for at in range(count):
         clicks += out[WON, at] > 0
     # The slope in zᵢ is clickedᵢ - eᵢ·rate, which is a Poisson count's, so the slots can be learned in turn.
     rate = weight * (max(clicks - 1, 0) / total + 1 / (1 + total))
     for at in range(count):
-        out[PULL, at], out[DAMPING, at] = _learn_slot(
-            arrays, user, slots, at, rate * out[PULL, at], weight * out[WON, at]
+        arrays.slopes[PULL, at], arrays.slopes[DAMPING, at] = _learn_slot(
+            arrays, user, slots, at, rate * arrays.slopes[PULL, at], weight * out[WON, at]
         )
     for j in range(DIMS):
         doubt = arrays.shared.covariance[j, j]
