@@ -58,6 +58,8 @@ def check_other(event: Event, learner: "Learner") -> None:
         case Pick() | Ranking():
             check_order(event, learner.choices)
             return
+        case Page() if learner.recommender.knows_page(event):
+            return
         case Page():
             learner.recommender.check_page(
                 event.user, event.shown, event.clicked, event.weight, event.context

@@ -25,7 +25,7 @@ def learn_interaction(
 ) -> None:
     recommender = learner.recommender
     if not learner._recommends or recommender.until_sample <= 0:
-        worth = recommender.check_interactions([user], [item], [kind], [weight]).values[0]
+        worth = recommender.check_interaction(user, item, kind, weight, context)
         learner._start_recommending()
         if worth and recommender.until_sample <= 0:
             sample(learner, user, item, context)
@@ -55,10 +55,14 @@ def count_as_met(learner: "Learner", user: Id | None, item: Any, weight: float, 
 
 def learn_page(learner: "Learner", event: Page) -> list[float]:
     with learner._guard.lock.mutex:
-        return (learn_pages(learner, [event]) or [_learn_new_page(learner, event)])[0]
+        if (outputs := learner.recommender.process_known_pages((event,))) is None:
+            outputs = _process_page(learner, event)
+        learner.scores.add_page(outputs)
+        learner.events += 1
+    return outputs[CHANCE].tolist()[:-1]
 
 
-def _learn_new_page(learner: "Learner", event: Page) -> list[float]:
+def _process_page(learner: "Learner", event: Page) -> np.ndarray:
     recommender = learner.recommender
     page = recommender.check_page(event.user, event.shown, event.clicked, event.weight, event.context)
     if not learner._recommends:
@@ -66,10 +70,7 @@ def _learn_new_page(learner: "Learner", event: Page) -> list[float]:
     if event.clicked and page.weight and recommender.until_sample <= 0:
         # The blend does not learn from it, since the click could fall only on what was shown.
         sample(learner, page.user, event.clicked[0], event.context, learns=False)
-    outputs = recommender.process_page(page)
-    learner.scores.add_page(outputs)
-    learner.events += 1
-    return outputs[CHANCE, :-1].tolist()
+    return recommender.process_page(page)
 
 
 def count_picks_as_met(learner: "Learner", picks: list[Any]) -> None:

@@ -1,7 +1,7 @@
 """Making a list: shortlist the catalogue, work out the cues, and score. Nothing here changes any state."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
@@ -27,10 +27,10 @@ from streampref.recommend.kernels.arrays import (
 from streampref.recommend.kernels.cues import QUICK_TASTE, read_user, write_cues
 from streampref.recommend.kernels.pages import FIRST_GROUP, MEAN
 from streampref.recommend.layout import Layout
-from streampref.recommend.liking import Liking
+from streampref.recommend.liking import Favourites, Liking
 from streampref.recommend.where import ANYTHING, Conditions, passing
 
-_NO_ROWS, AS_KNOWN = np.zeros(0, np.int64), sparse_of([])
+_NO_ROWS, _NO_OUTSIDERS, AS_KNOWN = np.zeros(0, np.int64), Favourites([]), sparse_of([])
 
 
 class Query(NamedTuple):
@@ -47,7 +47,7 @@ class Query(NamedTuple):
 
 class Shortlist(NamedTuple):
     rows: np.ndarray  # those that only the choice model knows come first, as NOBODY
-    outsiders: list[Id]
+    outsiders: Favourites
     undrawn: int  # those that were drawn at random come after so many
 
 
@@ -60,10 +60,10 @@ class Lister:
         """The best of the catalogue, and their scores."""
         user = self._begin(query)
         found = self._shortlist(query, user)
-        scores = self._scores(query, user, self._slots(query, found.rows, self._ids(found)))
+        scores = self._scores(query, user, self._slots(query, found.rows, found.outsiders))
         best, ids = best_first(scores, query.k), self._catalogue.ids.ids
         listed = zip(best.tolist(), found.rows[best].tolist(), strict=True)
-        return [ids[row] if row else found.outsiders[at] for at, row in listed], scores[best]
+        return [ids[row] if row else found.outsiders.ids[at] for at, row in listed], scores[best]
 
     def best_of(self, query: Query, items: list[Shown]) -> tuple[np.ndarray, np.ndarray]:
         """The places of the best of some available items, and their scores."""
@@ -74,7 +74,7 @@ class Lister:
         barred &= (marks["query"] == arrays.scratch.query["number"]) & (rows > 0)
         places = np.flatnonzero(~barred)
         places = places[passing(query.conditions, sparse, places)]
-        scores = self._scores(query, user, self._slots(query, rows, items, sparse))[places]
+        scores = self._scores(query, user, self._slots(query, rows, items=items, shown=sparse))[places]
         best = best_first(scores, query.k)
         return places[best], scores[best]
 
@@ -82,8 +82,10 @@ class Lister:
         self, user: Id | None, rows: np.ndarray, shown: Sparse = AS_KNOWN, items: Sequence[Shown] = ()
     ) -> np.ndarray:
         """Without a context or a bonus, of item rows, or of any `items` as `peek` gives them."""
-        query, named = Query(user, 0, NO_CONTEXT), items or self._ids(Shortlist(rows, [], 0))
-        return self._scores(query, self._begin(query, rows), self._slots(query, rows, named, shown))
+        query = Query(user, 0, NO_CONTEXT)
+        return self._scores(
+            query, self._begin(query, rows), self._slots(query, rows, items=items, shown=shown)
+        )
 
     def judge(self, query: Query, item: Id, learns: bool) -> tuple[tuple[int, int] | None, Blend]:
         """The places, from 0, of an item about to be taken up: in the user's list, and by popularity.
@@ -93,28 +95,31 @@ class Lister:
         """
         layout, user = self._layout, self._begin(query)
         target, own = self._catalogue.ids.find(item), layout.arrays.scratch.own
-        is_met = bool(target) and self._are_met(np.array([target])).item()
+        is_met = bool(target and self._are_met(target))
         popular = self._popular_place(target, query.k)
-        found = self._shortlist(query, user)
-        listed = len(found.rows)
+        rows, outsiders, undrawn = self._shortlist(query, user)
         # The blend also learns how often people come back to an item.
-        repeats = [row for row in dict.fromkeys(own.tolist()) if row]
-        is_missed = bool(target) and not is_met and target not in found.rows
-        rows = np.append(found.rows, np.array(repeats + [target] * is_missed, np.int64))
-        slots = self._slots(query, rows, self._ids(found._replace(rows=rows)))
-        is_target = rows == (target or -1)
-        is_target[: len(found.outsiders)] = [str(id_) == str(item) for id_ in found.outsiders]
+        listed, others = len(rows), [row for row in dict.fromkeys(own.tolist()) if row]
+        contending = listed + len(others)
+        if target and not is_met and target not in rows:
+            others.append(target)
+        rows = np.concatenate([rows, np.array(others, np.int64)])
+        key, named = target or str(item), rows.tolist() if target else list(map(str, outsiders.ids))
+        if key not in named:  # so nothing can be learned of it
+            return None if is_met else (query.k, popular), layout.blend
+        slots, at = self._slots(query, rows, outsiders), named.index(key)
         scores, blend = self._scores(query, user, slots), layout.blend
-        place = [*is_target[best_first(scores[:listed], query.k)].nonzero()[0].tolist(), query.k][0]
-        if learns and is_target[best := best_first(scores[: listed + len(repeats)], priors.CONTENDERS)].any():
-            blend = blend.taught_by_user(slots, best, int(is_target[best].argmax()))
+        if learns and _place_of(at, scores[:contending], priors.CONTENDERS) < priors.CONTENDERS:
+            best = best_first(scores[:contending], priors.CONTENDERS)
+            blend = blend.taught_by_user(slots, best, best.tolist().index(at))
         if learns and target and not is_met:
             stands_for = np.ones(len(rows))
-            stands_for[found.undrawn : listed] = max(len(self._catalogue) / priors.DRAWN, 1)
-            stands_for[listed : listed + len(repeats)] = 0
-            strangeness = layout.arrays.scratch.query["strangeness"].item()
-            blend = blend.taught_by_crowd(slots, strangeness, stands_for, int(is_target.argmax()))
-        return None if is_met else (place, popular), blend
+            stands_for[undrawn:listed] = max(len(self._catalogue) / priors.DRAWN, 1)
+            stands_for[listed:contending] = 0
+            blend = blend.taught_by_crowd(
+                slots, layout.arrays.scratch.query["strangeness"].item(), stands_for, at
+            )
+        return None if is_met else (_place_of(at, scores[:listed], query.k), popular), blend
 
     def _popular_place(self, target: int, k: int) -> int:
         """By all the worth so far, among the items that the user has not met."""
@@ -130,7 +135,7 @@ class Lister:
         rows = rows[(counts[rows] > counts[target]) | (rows < target)]
         return min(k, int(np.count_nonzero(~self._are_met(rows) & ~variants["withdrawn"][rows])))
 
-    def _are_met(self, rows: np.ndarray) -> np.ndarray:
+    def _are_met(self, rows: np.ndarray | int) -> np.ndarray:
         scratch = self._layout.arrays.scratch
         return scratch.marks["is_met"][rows] & (scratch.marks["query"][rows] == scratch.query.item(0)[0])
 
@@ -153,22 +158,23 @@ class Lister:
         chosen = np.concatenate(
             [self._ranked(query, user), layout.arrays.latest, layout.arrays.scratch.own, newest]
         )
-        outsiders = []
+        outsiders = _NO_OUTSIDERS
         if self.liking:
             met = 0 if query.repeats else layout.history.log.users["count"].item(user) * (user > 0)
             count = priors.FAVOURITES + query.k + met + len(query.excluded)
-            if ids := self.liking.favourites(
+            ids, scores = self.liking.favourites(
                 query.user, query.conditions, query.context, count, layout.history.clock
-            ):
+            )
+            if ids:
                 known, excluded = catalogue.ids.find_many(ids), set(map(str, query.excluded))
-                outsiders = [
-                    ids[at] for at in np.flatnonzero(known == NOBODY).tolist() if str(ids[at]) not in excluded
-                ]
+                unknown = [ids[at] for at in np.flatnonzero(known == NOBODY).tolist()]
+                outsiders = Favourites([id_ for id_ in unknown if str(id_) not in excluded], scores)
                 chosen = np.append(chosen, known)
-        out = np.zeros(len(outsiders) + len(chosen) + priors.NEIGHBOURS + priors.DRAWN, np.int64)
-        arguments = query.conditions, chosen, len(catalogue), self._seed_for(query), out[len(outsiders) :]
+        first = len(outsiders.ids)
+        out = np.zeros(first + len(chosen) + priors.NEIGHBOURS + priors.DRAWN, np.int64)
+        arguments = query.conditions, chosen, len(catalogue), self._seed_for(query), out[first:]
         undrawn, count = layout.bound.call(shortlist.gather, *arguments)
-        return Shortlist(out[: len(outsiders) + count], outsiders, len(outsiders) + undrawn)
+        return Shortlist(out[: first + count], outsiders, first + undrawn)
 
     def _ranked(self, query: Query, user: int) -> np.ndarray:
         """The allowed items that a rough score puts first."""
@@ -209,15 +215,6 @@ class Lister:
         taste += weights[FEATURES : FEATURES + 2] @ arrays.scratch.tastes[QUICK_TASTE:]
         return (taste + layout.pages.taste(user)).astype(np.float32)
 
-    def _ids(self, found: Shortlist) -> list[Id]:
-        """Only the other models need them."""
-        if not (self.liking and self.liking.has_answers()):
-            return []
-        return [
-            *found.outsiders,
-            *map(self._catalogue.ids.ids.__getitem__, found.rows[len(found.outsiders) :].tolist()),
-        ]
-
     def peek(self, items: Sequence[Shown]) -> tuple[np.ndarray, Sparse]:
         sparse, places, rows = locate(self._catalogue, items)
         return rows, sparse.of(places)
@@ -228,11 +225,20 @@ class Lister:
         )
         return self._layout.effects.shifts(context, *items)
 
-    def _slots(self, query: Query, rows: np.ndarray, items: Sequence[Any], shown: Sparse = AS_KNOWN) -> Slots:
-        """`items` are the rows' ids, or all `Shown`. `shown` has their features, if not the catalogue's."""
+    def _slots(
+        self,
+        query: Query,
+        rows: np.ndarray,
+        outsiders: Favourites = _NO_OUTSIDERS,
+        items: Sequence[Shown] = (),
+        shown: Sparse = AS_KNOWN,
+    ) -> Slots:
+        """Of a shortlist's rows; or of `items`, with their rows and features as `peek` gives them."""
         layout, slots = self._layout, blank_slots(rows)
-        if self.liking and len(items):
+        if self.liking and items:
             self.liking.write_cues(query.user, items, query.context, slots.cues)
+        elif self.liking and len(rows):
+            self.liking.write_cues_of_rows(query.user, outsiders, query.context, slots)
         layout.bound.call(write_cues, shown, layout.blend.weights, slots)
         return slots._replace(shifts=self._shifts(query.context, rows, shown)) if query.context else slots
 
@@ -240,3 +246,11 @@ class Lister:
         pages = self._layout.pages
         optimism = pages.optimism(self._layout.history.clock) if query.explore else 0.0
         return pages.scores(user, slots, optimism, self._seed_for(query) if optimism else 0)
+
+
+def _place_of(at: int, scores: np.ndarray, lowest: int) -> int:
+    """In the order of `best_first`. It is `lowest` if it is lower, or if `at` is past the scores."""
+    if at >= len(scores):
+        return lowest
+    ahead = np.count_nonzero(scores[:at] >= scores[at]) + np.count_nonzero(scores[at:] > scores[at])
+    return min(int(ahead), lowest)

@@ -12,6 +12,7 @@ from streampref.core.refresher import next_refresh
 from streampref.core.types import Id
 from streampref.items.catalogue import Catalogue, Shown
 from streampref.items.context import NO_CONTEXT, Context, check_context, words_in
+from streampref.items.shown import spelling_of
 from streampref.items.store import Sparse
 from streampref.items.updates import Updates
 from streampref.online.guard import changes
@@ -33,6 +34,11 @@ class ShownPage(NamedTuple):
     clicked: list[int]  # places in `shown`
     weight: float
     context: Context
+
+
+def _ticks(clicked: list[int]) -> int:
+    """How far a page moves the clock."""
+    return 1 + len(set(clicked))
 
 
 class RecommendModel(Model):
@@ -67,11 +73,15 @@ class RecommendModel(Model):
         return (self._item_rows if type(key) is str else self._spelled_rows).get(key, 0)
 
     def known_rows(self, items: Sequence[Any]) -> list[int] | None:
-        """If each has a `known_row`."""
+        """If each has a `known_row`. Those after a string or a dict are only sought as that one is."""
         try:
-            rows = [*map(self._item_rows.__getitem__ if type(items[0]) is str else self.known_row, items)]
+            if type(items[0]) is str:
+                return [*map(self._item_rows.__getitem__, items)]
+            if type(items[0]) is dict:
+                return [*map(self._spelled_rows.__getitem__, map(spelling_of, items))]
         except (KeyError, TypeError, IndexError):
             return None
+        rows = [*map(self.known_row, items)]
         return None if 0 in rows else rows
 
     @changes
@@ -154,7 +164,10 @@ class RecommendModel(Model):
         if (liking := self.lister.liking) and liking.has_answers():
             liking.write_cues(user, items, context, layout.parts().arrays.slots.cues)
         numbers = [user_row, weight, len(rows), len(clicked), *rows, *clicked]
-        return self._take_pages(numbers, [context], len(rows), shown, worth)
+        out = self._take_pages(numbers, [context], len(rows), shown, worth)
+        if weight:
+            self.refresher.after(_ticks(clicked))
+        return out
 
     @changes
     def learn_known_pages(self, pages: Iterable[Any], until_sample: int, worth: float) -> np.ndarray | None:
@@ -166,25 +179,28 @@ class RecommendModel(Model):
         if not self.refresher.count or (liking and liking.has_answers()):
             return None
         numbers: list[float] = []
-        contexts, until_tick = [], self.refresher.countdown
-        slots = last_item = last_user = 0
+        contexts: list[Context] = []
+        ticks = slots = last_item = last_user = 0
         for page in pages:
-            if until_tick <= 0 or not (known := self.known_page(page)) or (known[2] and until_sample <= 0):
+            if ticks >= self.refresher.countdown or not (known := self.known_page(page)):
                 break
             user, rows, clicked, context = known
+            if clicked and ticks >= until_sample:
+                break
             if not (row := registry.users.find(user)) and user is not None:
-                if registry.users.room <= 0 and contexts:
+                if registry.users.room <= 0 and contexts:  # who is evicted depends on the pages before
                     break
                 row = registry.admit_user(user)
             numbers += (row, page.weight, len(rows), len(clicked), *rows, *clicked)
             contexts.append(context)
-            ticks = 1 + len({*clicked}) if clicked else 1
-            until_tick, until_sample, slots = until_tick - ticks, until_sample - ticks, slots + len(rows)
+            ticks, slots = ticks + (_ticks(clicked) if clicked else 1), slots + len(rows)
             last_item, last_user = max(last_item, *rows), max(last_user, row)
         if not contexts:
             return None
         self.layout.pages.reach(last_item, last_user)
-        return self._take_pages(numbers, contexts, slots, AS_KNOWN, worth)
+        out = self._take_pages(numbers, contexts, slots, AS_KNOWN, worth)
+        self.refresher.after(ticks)
+        return out
 
     def known_page(self, page: Any) -> tuple[Id | None, list[int], list[int], Context] | None:
         """An unchecked event's user, `known_rows`, places of clicks and context, if it is sound."""
@@ -214,11 +230,9 @@ class RecommendModel(Model):
     def _take_pages(
         self, numbers: list[float], contexts: list[Context], slots: int, shown: Sparse, worth: float
     ) -> np.ndarray:
-        layout, start, out = self.layout, self.registry.clock, np.zeros((OUTPUTS, slots + len(contexts)))
+        layout, out = self.layout, np.zeros((OUTPUTS, slots + len(contexts)))
         arguments = np.array(numbers, float), shown, words_in(contexts), layout.blend.weights, worth, out
         layout.effects.run(len(contexts), lambda at: layout.parts().call(events.take_pages, at, *arguments))
-        if ticks := self.registry.clock - start:
-            self.refresher.after(ticks)
         return out
 
     @changes

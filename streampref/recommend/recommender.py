@@ -73,7 +73,7 @@ class Recommender(Estimator):
 
     def consult(self, choices: Estimator, ratings: Estimator) -> None:
         """Take what these two predict as cues. All three must share their lock and their features."""
-        self._model.lister.liking = Liking(choices, ratings)
+        self._model.lister.liking = Liking(self._catalogue.ids, choices, ratings)
 
     # Interactions
 
@@ -126,6 +126,13 @@ class Recommender(Estimator):
         for at in np.flatnonzero(weights != 1).tolist():
             worths[at] *= _times(users[at], weights.item(at))
         return Columns(users, items, worths, weights, check_contexts(contexts, len(users), self._catalogue))
+
+    def check_interaction(self, user: Any, item: Any, kind: Any, weight: Any, context: Any) -> float:
+        """Raise what `learn_interaction` would, changing nothing. Returns its worth."""
+        worth = self.worth_of(kind) * _times(check_user(user), checks.check_weight(weight))
+        self.check_context(context)
+        self._check_named(item)
+        return worth
 
     def learn_interaction(
         self,
@@ -209,13 +216,13 @@ class Recommender(Estimator):
             check_user(user), items, places, checks.check_weight(weight), self.check_context(context)
         )
 
+    def knows_page(self, page: Any) -> bool:
+        """A quick way to see that most `Page` events are sound."""
+        return self._model.known_page(page) is not None
+
     def _check_shown(self, items: Sequence[Any]) -> Sequence[Any]:
-        try:
-            if all(map(self._catalogue.ids.rows.__contains__, items)):
-                return items
-        except TypeError:
-            pass  # a mapping cannot be looked up
-        return self._check_items(items)
+        are_known = items and type(items[0]) is str and self._model.known_rows(items)
+        return items if are_known else self._check_items(items)
 
     @locked
     def process_page(self, page: ShownPage) -> np.ndarray:

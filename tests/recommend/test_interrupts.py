@@ -13,6 +13,9 @@ CALLS = {
     "interaction": lambda one: one.process(met("new", {"id": "fresh", "price": 3}, **PHONE)[0]),
     "run": lambda one: one.process_many(met("u1", *"abcdefghij") + met("new", *"abcdefghij")),
     "page": lambda one: one.process(page("new", ["i1", "fresh", "other"], "i1", "fresh", **PHONE)),
+    "pages": lambda one: one.process_many(
+        [page(user, ["i1", "i3"], "i3", **PHONE) for user in ("u1", "new")] * 3
+    ),
     "forget": lambda one: one.forget_user("u1"),
     "merge": lambda one: one.merge_user("u2", "u1"),
     "refresh": lambda one: one.recommender.refresh(),
