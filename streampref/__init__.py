@@ -29,7 +29,7 @@ __all__ = [
 ]
 
 # Imported on first use, so that `streampref --help` does not wait for numba and River.
-_HOMES = {
+_MODULES = {
     "GPPref": "choices",
     "HPref": "choices",
     "Learner": "learner",
@@ -41,6 +41,6 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'streampref' has no attribute {name!r}")
-    return getattr(import_module(f"streampref.{_HOMES[name]}"), name)
+    return getattr(import_module(f"streampref.{_MODULES[name]}"), name)

@@ -3,12 +3,12 @@
 import re
 import time
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from pathlib import PurePath
 
 from streampref import journal
 from streampref.core.errors import OptionError
 from streampref.events.ledger import files_of
+from streampref.events.times import unix_seconds
 from streampref.snapshot import kafka_source, layout
 from streampref.snapshot.checkpoint import Outline
 from streampref.snapshot.skips import Lines, Skips
@@ -77,14 +77,9 @@ def _by(text: str, kept: Sequence[Outline]) -> Outline:
 def _milliseconds(text: str, flag: str) -> int:
     now = time.time()
     try:
-        if (age := seconds_in(text)) is not None:
-            seconds = max(now - age, 0)
-        elif re.fullmatch(r"\d{9,}(\.\d*)?", text):
-            seconds = float(text)
-        else:
-            moment = datetime.fromisoformat(text)
-            seconds = max(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), 0)
-    except (ValueError, OverflowError):
+        age = seconds_in(text)
+        seconds = max(unix_seconds(text) if age is None else now - age, 0)
+    except (ValueError, OverflowError, OSError):
         raise OptionError(
             f"{flag}: {text!r} is no time. Write 2026-03-01T12:00:00Z, Unix seconds, or an age such as 90m"
         ) from None

@@ -13,7 +13,6 @@ from streampref.events.schema import (
     Ranking,
     Rating,
     UserUpdate,
-    key,
     type_name,
 )
 
@@ -31,7 +30,6 @@ __all__ = [
     "UserUpdate",
     "decode",
     "encode",
-    "key",
     "parse",
     "type_name",
 ]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
 from itertools import chain, islice, pairwise
 from typing import Any
 from zlib import crc32
@@ -11,6 +10,7 @@ import numpy as np
 
 from streampref.core.errors import EventError, SourceError
 from streampref.events.batch import INTERACTION, RATING, REJECTED, Batch
+from streampref.events.times import unix_seconds
 
 _ROWS_AT_ONCE = 1 << 15
 _ROWS_GLANCED_AT, _ROWS_JUDGED = 1000, 200_000
@@ -100,7 +100,6 @@ def _sort_key(stamp: Any) -> float:
     except ValueError:
         pass
     try:
-        time = datetime.fromisoformat(stamp.strip().removesuffix(" UTC"))
-    except ValueError:
+        return unix_seconds(stamp.strip().removesuffix(" UTC"))
+    except (ValueError, OverflowError, OSError):
         return math.nan
-    return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()

@@ -107,11 +107,6 @@ Answer: TypeAlias = Choice | Rating | Pick | Ranking | Interaction | Page
 Event: TypeAlias = Answer | ItemUpdate | UserUpdate | Merge | Forget
 
 
-def key(event: Event) -> Id | None:
-    """The user whom the event is about, if any."""
-    return None if isinstance(event, ItemUpdate) else event.user
-
-
 def type_name(event: Event) -> str:
     """The event's `type` field."""
     return str(event.__struct_config__.tag)

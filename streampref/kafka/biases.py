@@ -13,6 +13,7 @@ import numpy as np
 
 from streampref.core.errors import EventError
 from streampref.core.types import Id
+from streampref.kafka.messages import read_as
 from streampref.learner import Learner
 from streampref.recommend.sharing import MOST_EVENTS, PAIR, SUMS, Digest
 
@@ -100,7 +101,7 @@ class Exchange(msgspec.Struct):
 
     def hear(self, sender: str, value: bytes, learner: Learner) -> None:
         """Anything that is neither kind of message is ignored."""
-        message = _decode(value)
+        message = read_as(Bulletin, value) or read_as(Report, value)
         with suppress(EventError):
             if isinstance(message, Report) and (news := message.news(self.heard, sender)):
                 precision = news * np.array(message.precision)
@@ -127,11 +128,3 @@ def _encode(message: Report | Bulletin) -> bytes:
     while len(value := msgspec.json.encode(message)) > _MOST_BYTES:
         message = message.halved()
     return value
-
-
-def _decode(value: bytes) -> Report | Bulletin | None:
-    kind: type[Report | Bulletin]
-    for kind in (Bulletin, Report):
-        with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
-            return msgspec.json.decode(value, type=kind)
-    return None

@@ -12,6 +12,7 @@ import msgspec
 from streampref import events
 from streampref.core.errors import SourceError
 from streampref.kafka.cluster import Cluster, Topic
+from streampref.kafka.messages import read_as
 from streampref.snapshot.routing import message_key
 
 
@@ -49,7 +50,5 @@ def forwarded(event: events.ItemUpdate, origin: Origin) -> bytes:
 
 
 def origin_of(value: bytes) -> Origin | None:
-    try:
-        return msgspec.json.decode(value, type=_Forwarded).streampref_origin
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        return None
+    message = read_as(_Forwarded, value)
+    return message.streampref_origin if message else None

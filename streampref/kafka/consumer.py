@@ -68,8 +68,7 @@ class Consumer(Runner[Shard]):
 
     def _summary(self) -> dict[str, Any]:
         held, count = self._held, self.settings.shards
-        folder = StateFolder(self.settings.state)
-        others = (folder.newest(number, count) for number in range(count) if number not in held.shards)
+        others = (self.folder.newest(number, count) for number in range(count) if number not in held.shards)
         saved = [checkpoint.learner for checkpoint in others if checkpoint]
         with self.learners() as learners:
             summary = combined_summary([*learners, *saved] or [Learner()])

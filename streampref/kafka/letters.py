@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from streampref.core.errors import EventError
-from streampref.kafka.messages import RESENT, Headers, Messages
+from streampref.kafka.messages import RESENT, Headers, Messages, read_as
 
 TEXT_BYTES = 1 << 16
 PART_BYTES = 384 << 10
@@ -74,10 +74,7 @@ class Mark(Origin, kw_only=True, omit_defaults=True):
 
 
 def mark_of(headers: Headers) -> Mark | None:
-    try:
-        return msgspec.json.decode(dict(headers).get(RESENT) or b"", type=Mark)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        return None
+    return read_as(Mark, dict(headers).get(RESENT) or b"")
 
 
 def marks_of(messages: Messages) -> dict[int, Mark]:

@@ -84,7 +84,7 @@ class Loader:
         elif shard.notes.exchange.since == NEXT_START:
             (shard.notes.exchange.since,) = shard.catalogue_ends.values()
 
-    def rehearse(self, committed: Committed) -> None:
+    def check_takeover(self, committed: Committed) -> None:
         """Let a standby find out now, not at the takeover, that it could not continue the state."""
         # Asked first, since the holder commits only after it has saved.
         has_read = self._has_read(self._plan(0, {}, None).stream.offsets, committed)

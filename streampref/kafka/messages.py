@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self, TypeAlias, TypeVar
 
+import msgspec
 import numpy as np
 from kafka import TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
@@ -14,6 +15,7 @@ from streampref.events.batch import objects
 RESENT = "streampref-resent"
 """The header of a message that was sent again from the dead letters."""
 Headers: TypeAlias = list[tuple[str, bytes | None]]
+_Record = TypeVar("_Record")
 
 
 class Mark(NamedTuple):
@@ -111,6 +113,14 @@ def _field(data: bytes, at: int) -> tuple[bytes | None, int]:
     """The bytes that follow their length at `at`, and where the next field begins."""
     length, at = decode_varint(data, at)
     return (None, at) if length < 0 else (data[at : at + length], at + length)
+
+
+def read_as(kind: type[_Record], value: bytes) -> _Record | None:
+    """None if it is not the JSON of such a record, since anyone may write to a topic."""
+    try:
+        return msgspec.json.decode(value, type=kind)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return None
 
 
 def name_of(partition: TopicPartition) -> str:

@@ -17,13 +17,12 @@ from streampref.core.errors import SourceError
 from streampref.kafka import clients
 from streampref.kafka.cluster import SILENCE_SECONDS, Cluster, MissingTopicError, Topic
 from streampref.kafka.letters import Letter, Mark, Origin, Original
-from streampref.kafka.messages import RESENT
+from streampref.kafka.messages import RESENT, read_as
 from streampref.kafka.settings import Connection, require_topic_name
 
 _MOST_IN_TRANSACTION, _MOST_BYTES_IN_TRANSACTION = 2000, 4 << 20
 """Consumers wait behind an open transaction."""
 _POLL_MS = 200
-_UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 log = logging.getLogger(__name__)
 
@@ -64,15 +63,15 @@ def resend(
             raise SourceError(
                 f"there is no topic {topic!r}: either no message has been refused yet, or the name is wrong."
             ) from None
-        with closing(post := _Post(connection, cluster, letters, receipts)):
-            sent = post.receipts(dry_run)
-            copies = post.copies(sent, group, reason, again)
+        with closing(resender := _Resender(connection, cluster, letters, receipts)):
+            sent = resender.receipts(dry_run)
+            copies = resender.copies(sent, group, reason, again)
             for chunk in _chunks(copies):
-                post.counts.update({"sent": len(chunk)} if dry_run else post.send(chunk))
-        return post.counts
+                resender.counts.update({"sent": len(chunk)} if dry_run else resender.send(chunk))
+        return resender.counts
 
 
-class _Post:
+class _Resender:
     def __init__(self, connection: Connection, cluster: Cluster, letters: Topic, receipts: str) -> None:
         self.counts: Counter[str] = Counter()
         self._connection, self._cluster = connection, cluster
@@ -168,15 +167,10 @@ class _Post:
 
     def _letters_of(self, group: str | None) -> Iterator[Letter | None]:
         """None for a message that is no letter."""
-        decode = msgspec.json.Decoder(Letter).decode
         for record in self._read(self._ends):
-            try:
-                letter = decode(record.value)
-            except _UNREADABLE:
-                yield None
-            else:
-                if group is None or letter.group in (group, None):
-                    yield letter
+            letter = read_as(Letter, record.value)
+            if letter is None or group is None or letter.group in (group, None):
+                yield letter
 
     def _read(self, ends: dict[Any, int]) -> Iterator[Any]:
         """The records up to these ends, one partition after another."""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -13,6 +13,7 @@ import msgspec
 from kafka import KafkaConsumer, KafkaProducer
 
 from streampref.core.errors import OptionError
+from streampref.events.times import unix_seconds
 from streampref.kafka import oauth
 from streampref.live.shard import CHECKPOINT_EVENTS, CHECKPOINT_SECONDS
 from streampref.settings import load_section, variable
@@ -189,17 +190,12 @@ class Settings(Connection):
         if when in ("earliest", "latest"):
             return str(when)
         try:
-            if isinstance(when, str):
-                when = (
-                    float(when) if re.fullmatch(r"\d{9,}(\.\d*)?|0", when) else datetime.fromisoformat(when)
-                )
-            moment = when if isinstance(when, datetime) else datetime.fromtimestamp(when, UTC)
+            return max(0, round(1000 * unix_seconds(when)))
         except (ValueError, OverflowError, OSError) as error:
             raise OptionError(
                 "start_from must be earliest, latest, an ISO time such as 2026-03-01T12:00:00Z, "
                 f"or Unix seconds, not {self.start_from!r}"
             ) from error
-        return max(0, round(1000 * moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -63,7 +63,7 @@ class Worker:
         """The member's assignment that is being taken or read."""
         self._to_take: list[int] = []
         self._active_at = self._ticked_at = time.monotonic()
-        self._uncommitted = self._rehearsed = False
+        self._uncommitted = self._state_checked = False
 
     def run(self, on_tick: Callable[[], None]) -> None:
         """Until told to stop, or idle. After an error nothing is saved: the last checkpoint stands."""
@@ -143,11 +143,11 @@ class Worker:
             del self._to_take[0]
         else:
             log.info("Standing by: other workers hold every shard.")
-            if not self._rehearsed:
-                self._loader.rehearse(self._member.committed)
+            if not self._state_checked:
+                self._loader.check_takeover(self._member.committed)
         if not self._to_take:
             self._feed.restart()
-            self._rehearsed = self._uncommitted = True
+            self._state_checked = self._uncommitted = True
             self._active_at = time.monotonic()
 
     def _rest(self) -> None:

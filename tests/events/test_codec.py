@@ -49,7 +49,7 @@ def test_an_event_survives_encoding(fields):
     assert json.loads(events.encode(event)) == fields
     assert events.decode(events.encode(event)) == event
     assert events.type_name(event) == fields["type"]
-    assert events.key(event) == fields.get("user")
+    assert getattr(event, "user", None) == fields.get("user")
 
 
 def test_a_batch_gives_its_events_back():
@@ -106,7 +106,7 @@ class TestWhatDataFramesWrite:
         others = [fields | {"user": None}, fields | {"user": "ann"}, {"type": "item", "item": "eel", name: 1}]
         refused, *kept = parse_each([spell(one) for one in (fields, *others)])
         assert f"there is a {name!r} but no 'user'" in str(refused)
-        assert [events.key(event) for event in kept] == [None, "ann", None]
+        assert [getattr(event, "user", None) for event in kept] == [None, "ann", None]
 
 
 @pytest.mark.parametrize(
