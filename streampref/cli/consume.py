@@ -9,9 +9,10 @@ from typing import Any
 
 import click
 
+from streampref.cli.common_options import checkpoint_options, host_option
 from streampref.cli.kafka_options import connection_options
 from streampref.cli.model_options import model_options
-from streampref.cli.serve import checkpoint_options, host_option, load_kernels, require_http
+from streampref.cli.serving import load_kernels, require_http
 from streampref.core.errors import OptionError
 
 

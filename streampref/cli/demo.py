@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from streampref.cli.serve import require_http
+from streampref.cli.common_options import json_option, report_option
+from streampref.cli.serving import require_http
 
 if TYPE_CHECKING:
     from streampref.learner import Learner
@@ -25,11 +26,11 @@ _EVENTS_AT_ONCE = 2000
 @click.option("--events", type=click.IntRange(200), default=6000, show_default=True)
 @click.option("--clusters", type=click.IntRange(1, 20), default=3, show_default=True, help="True tastes.")
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
-@click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="Write an HTML report.")
+@report_option
 @click.option(
     "--http", "port", type=click.IntRange(0, 65535), metavar="PORT", help="Then answer pairs in a browser."
 )
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@json_option
 def command(
     events: int, clusters: int, seed: int, report: Path | None, port: int | None, as_json: bool
 ) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from streampref.cli.serve import price_option, state_option
+from streampref.cli.common_options import price_option, state_option
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from streampref.cli.serve import price_option, state_option
+from streampref.cli.common_options import json_option, price_option, report_option, state_option
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 @state_option
 @click.option("--refresh/--no-refresh", default=True, help="Refit a copy of the model first, as replay does.")
 @price_option
-@click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="Write an HTML report.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@report_option
+@json_option
 def command(state: Path, refresh: bool, price: str | None, report: Path | None, as_json: bool) -> None:
     """Show the counts, scores, segments, leaderboard and offsets of a state, without changing it."""
     from streampref.cli.output import save_page, show_report, show_sections

@@ -1,9 +1,6 @@
 """The `streampref` command. Subcommands import heavy libraries only when they run, so help is quick."""
 
-import atexit
 import errno
-import gc
-import os
 from functools import wraps
 from importlib import import_module
 from typing import Any
@@ -11,6 +8,7 @@ from typing import Any
 import click
 
 from streampref import __version__
+from streampref.cli.startup import import_models, prepare_process
 from streampref.core.errors import StreamprefError
 
 COMMANDS = (
@@ -59,11 +57,9 @@ def _message(error: Exception) -> str:
 def _prepared(callback: Any, compiles: bool) -> Any:
     @wraps(callback)
     def run(*args: Any, **kwargs: Any) -> Any:
-        # The matrices are small, so more BLAS threads would only spin.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        # numba and SciPy make a great many lasting objects, which the collector would walk again and again.
-        gc.set_threshold(50_000)
-        atexit.register(gc.freeze)  # nor need it walk them as Python ends
+        prepare_process()
+        if compiles:
+            import_models()
         from streampref.cli.output import prepare_streams
 
         prepare_streams()

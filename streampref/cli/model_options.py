@@ -10,7 +10,6 @@ import click
 from streampref.core.errors import OptionError
 from streampref.settings import load_section, read_config
 
-_MODELS = ("choices", "ratings", "recommender")
 _NAME_LISTS = ("categorical", "controls")
 _WORDS = {"none": None, "true": True, "false": False}
 
@@ -41,8 +40,8 @@ def model_options(command: Callable[..., Any]) -> Callable[..., Any]:
     def with_model(*args: Any, config: dict[str, Any], settings: tuple[str, ...], **kwargs: Any) -> Any:
         lists = [f"{name}={names}" for name in _NAME_LISTS if (names := kwargs.pop(name)) is not None]
         flags = _by_model([*settings, *lists])
-        given = {name: load_section(name, config.get(name), flags[name]) for name in _MODELS}
-        model = {name: {key: _value(key, one) for key, one in given[name].items()} for name in _MODELS}
+        given = {name: load_section(name, config.get(name), flags[name]) for name in flags}
+        model = {name: {key: _value(key, one) for key, one in given[name].items()} for name in given}
         return command(*args, config=config, model=model, **kwargs)
 
     return with_model
@@ -50,17 +49,17 @@ def model_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def _by_model(settings: Iterable[str]) -> dict[str, dict[str, str]]:
     """A name without a model goes to each model that has it."""
-    from streampref.learner.options import option_names
+    from streampref.learner.options import MODELS, option_names
 
-    flags: dict[str, dict[str, str]] = {model: {} for model in _MODELS}
+    flags: dict[str, dict[str, str]] = {model: {} for model in MODELS}
     for setting in settings:
         key, equals, text = setting.partition("=")
         if not equals:
             raise OptionError(f"--set takes NAME=VALUE, such as window=none, not {setting!r}")
         prefix, _, name = key.strip().replace("-", "_").rpartition(".")
-        models = [model for model in _MODELS if prefix in ("", model) and name in option_names(model)]
+        models = [model for model in MODELS if prefix in ("", model) and name in option_names(model)]
         if not models:
-            known = ", ".join(f"{model}.{name}" for model in _MODELS for name in option_names(model))
+            known = ", ".join(f"{model}.{name}" for model in MODELS for name in option_names(model))
             raise OptionError(f"there is no model option {key!r}; choose from {known}")
         for model in models:
             flags[model][name] = text

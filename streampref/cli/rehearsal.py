@@ -23,7 +23,7 @@ def rehearsed() -> AbstractContextManager[Any]:
 def _rehearse() -> None:
     """A command mostly begins with the kernels that learn choices, so this begins with the others."""
     from streampref import HPref, Learner
-    from streampref.cli.serve import load_kernels
+    from streampref.cli.serving import load_kernels
     from streampref.simulation import simulate
     from streampref.web.warming import warm_up
 

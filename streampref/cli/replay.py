@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from streampref.cli.common_options import json_option, keep_option, price_option, report_option
 from streampref.cli.file_options import FILE, reading_options
 from streampref.cli.model_options import model_options
-from streampref.cli.serve import keep_option, price_option
 from streampref.core.errors import OptionError
 from streampref.core.limits import MAX_CATEGORIES
 
@@ -46,10 +46,10 @@ if TYPE_CHECKING:
     type=click.Choice(["skip", "learn"]),
     help="What to do with rows that the state may have learned. Without this, they are refused.",
 )
-@click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="Write an HTML report.")
+@report_option
 @price_option
 @click.option("--scores-only", is_flag=True, help="Leave out the findings, which may take seconds.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@json_option
 @reading_options
 @model_options
 def command(

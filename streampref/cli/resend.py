@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from streampref.cli.common_options import json_option
 from streampref.cli.kafka_options import connection_options
 from streampref.cli.model_options import config_option
 
@@ -24,7 +25,7 @@ _OUTCOMES = {
 @click.option("--reason", metavar="TEXT", default="", help="Only the letters whose reason holds this text.")
 @click.option("--again", is_flag=True, help="Also those that were sent again, and refused again.")
 @click.option("--dry-run", is_flag=True, help="Only count them.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@json_option
 @config_option
 def command(
     reason: str, again: bool, dry_run: bool, as_json: bool, config: dict[str, Any], **flags: Any

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from streampref.cli.serve import state_option
+from streampref.cli.common_options import json_option, state_option
 
 if TYPE_CHECKING:
     from streampref.snapshot.checkpoint import Outline
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 @click.option("--skip-lines", metavar="FILE:FIRST-LAST", multiple=True, help="Have replay pass over these.")
 @click.option("--clear-skips", is_flag=True, help="Drop the stretches named since that checkpoint.")
 @click.option("--dry-run", is_flag=True, help="Say what would be restored, and change nothing.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@json_option
 def command(
     state: Path,
     to: str | None,

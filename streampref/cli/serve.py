@@ -1,32 +1,17 @@
-"""`streampref serve`, and what the other commands need to serve."""
+"""`streampref serve`."""
 
 import gc
 import os
-from collections.abc import Callable
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
+from streampref.cli.common_options import checkpoint_options, host_option, state_option
 from streampref.cli.model_options import model_options
+from streampref.cli.serving import load_kernels, require_http
 from streampref.core.errors import OptionError
-
-state_option = click.option(
-    "--state", required=True, type=click.Path(path_type=Path), help="The folder of checkpoints."
-)
-price_option = click.option(
-    "--price", metavar="FEATURE", help="The unit of willingness to pay.  [default: the feature called price]"
-)
-host_option = click.option(
-    "--host", default="127.0.0.1", show_default=True, help="Any but loopback needs STREAMPREF_TOKEN."
-)
-keep_option = click.option(
-    "--keep",
-    metavar="N,AGE,...",
-    help="Keep the last N checkpoints, and two for each age.  [default: as before, or 3,1h,1d]",
-)
 
 _ONLY_FOR_LEARNING = (
     "checkpoint_seconds",
@@ -36,38 +21,6 @@ _ONLY_FOR_LEARNING = (
     "categorical",
     "controls",
 )
-
-
-def checkpoint_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    seconds = click.option(
-        "--checkpoint-seconds", type=float, metavar="SECONDS", help="Save this often.  [default: 60]"
-    )
-    events = click.option(
-        "--checkpoint-events", type=int, help="Or after this many events.  [default: 5000000]"
-    )
-    return seconds(events(keep_option(command)))
-
-
-def load_kernels() -> None:
-    """Learn a little now. The first real events would otherwise keep queries waiting while kernels load."""
-    from streampref.learner import Learner
-    from streampref.simulation import simulate
-
-    learner, events = Learner(), list(simulate("mixed", events=600, users=20, items=20))
-    learner.process_many(events)
-    visits = list(simulate("shop", events=100, users=20, items=20))
-    learner.process_many(visits)
-    for event in [*events[-20:], *visits[-20:]]:
-        learner.process(event)
-
-
-def require_http() -> None:
-    needed = ("fastapi", "fastapi_swagger", "uvicorn", "prometheus_client")
-    if missing := [name for name in needed if not find_spec(name)]:
-        raise OptionError(
-            f"the HTTP service needs {', '.join(missing)}. Install the http extra with: "
-            "pip install 'streampref[http]' (in a checkout: pip install '.[http]')"
-        )
 
 
 @click.command("serve", short_help="Answer queries over HTTP, and with --learn take events.")

@@ -6,7 +6,7 @@ import numpy as np
 
 import streampref.cli.main
 import streampref.web.service
-from streampref.cli.serve import load_kernels
+from streampref.cli.serving import load_kernels
 from streampref.kafka import records
 from streampref.simulation import simulate
 from streampref.snapshot import Routing
