@@ -247,3 +247,8 @@ def test_a_pipe_is_judged_by_its_whole_columns_too(way):
         with os.fdopen(writing, "wb") as pipe:
             pipe.write(content.encode() if isinstance(content, str) else content)
         assert next(read_events(f"/dev/fd/{reading}"))[1] == ItemUpdate(item="i0", features={"size": "38"})
+
+
+def test_events_that_all_have_an_unknown_type_are_told_the_types(read):
+    with pytest.raises(SourceError, match="give each a `type` among choice, rating"):
+        read('{"type": "vote", "a": {"price": 1}, "b": {"price": 2}, "choice": "a"}\n')

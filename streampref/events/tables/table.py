@@ -10,6 +10,7 @@ import numpy as np
 
 from streampref.core.errors import SourceError
 from streampref.events.batch import NoAnswerError
+from streampref.events.codec import TYPES
 from streampref.events.options import ReadOptions
 from streampref.events.tables.header import Header
 from streampref.events.tables.rows import NESTED, Column, Rows
@@ -146,7 +147,10 @@ class Table:
             (self.nested if but_for_lists else self.nested | self.lists).intersection(positions)
         ):
             title, held = self.header.titles[at], "objects or nested lists" if at in self.nested else "lists"
-            raise SourceError(f"column {title!r} holds {held}; give each value a column of its own")
+            advice = "give each value a column of its own"
+            if "type" in self.header.titles:
+                advice += f" or, if these are events, give each a `type` among {', '.join(TYPES)}"
+            raise SourceError(f"column {title!r} holds {held}; {advice}")
 
     def blocks(self, positions: Iterable[int | None] | None = None) -> Iterator[Rows]:
         wanted = self.positions if positions is None else [at for at in positions if at is not None]
