@@ -56,7 +56,8 @@ class Owners(NamedTuple):
 def owners_of(names: Names) -> Owners:
     keys = np.array(sorted(names), np.int64)
     listed = [names[key] for key in keys.tolist()]
-    features = {feature: key_of(Name(feature)) for feature in {name.feature for name in listed}}
+    features = {name.feature: key for key, name in names.items() if name.kind == "number"}
+    features |= {other: key_of(Name(other)) for other in {name.feature for name in listed} - set(features)}
     in_list = np.array([name.kind in ("tag", "coordinate") for name in listed], bool)
     return Owners(keys, np.array([features[name.feature] for name in listed], np.int64), in_list)
 
@@ -124,7 +125,7 @@ def fit_encoder(sample: Sparse, most_width: int, owners: Owners | None = None) -
 
 def fit_encoder_with_share(sample: Sparse, most_width: int, owners: Owners | None) -> tuple[Encoder, float]:
     """Also returns the share of the columns' variance that the encoder keeps."""
-    keys, values = dense(sample)
+    keys, values = _dense(sample)
     if not len(keys):
         return empty_encoder(), 1.0
     present, scaling = ~np.isnan(values), scaling_of(values)
@@ -138,7 +139,7 @@ def fit_encoder_with_share(sample: Sparse, most_width: int, owners: Owners | Non
     useful = np.flatnonzero(np.abs(columns).max(0) > 0)
     if not len(useful):
         return empty_encoder(), 1.0
-    columns = (columns * scales)[:, useful]
+    columns = columns[:, useful] * scales[useful]
     axes = _principal_axes(columns, most_width)
     kept = np.square(columns @ axes).sum(1).mean()
     weights = np.zeros((2 * len(keys), axes.shape[1]))
@@ -148,7 +149,7 @@ def fit_encoder_with_share(sample: Sparse, most_width: int, owners: Owners | Non
     return encoder, float(kept / np.square(columns).sum(1).mean())
 
 
-def dense(sample: Sparse) -> tuple[np.ndarray, np.ndarray]:
+def _dense(sample: Sparse) -> tuple[np.ndarray, np.ndarray]:
     """The commonest keys, and (rows, keys) values with NaN where a row has none."""
     sample = in_full(sample)
     rows = np.repeat(np.arange(len(sample.spans)), sample.spans["stop"] - sample.spans["start"])
@@ -163,19 +164,19 @@ def dense(sample: Sparse) -> tuple[np.ndarray, np.ndarray]:
     return keys, values
 
 
-def _lower_quantile(values: np.ndarray, share: float) -> np.ndarray:
-    """By column, leaving out NaN."""
-    middle = (np.maximum((~np.isnan(values)).sum(0) - 1, 0) * share).astype(int)
-    return np.sort(values, 0)[middle, np.arange(values.shape[1])]
+def _lower_quantiles(values: np.ndarray, *shares: float) -> np.ndarray:
+    """(shares, columns), leaving out NaN."""
+    places = np.outer(shares, np.maximum((~np.isnan(values)).sum(0) - 1, 0)).astype(int)
+    return np.take_along_axis(np.sort(values, 0), places, 0)
 
 
 def scaling_of(values: np.ndarray) -> np.ndarray:
     """(keys, 4), from (rows, keys) values with NaN where a row has none."""
     values, present = values.clip(-_LARGEST, _LARGEST), ~np.isnan(values)
-    median = _lower_quantile(values, 0.5)
+    (median,) = _lower_quantiles(values, 0.5)
     deviation = np.abs(values - median)
     deviation = np.where(deviation > 0, deviation, np.nan)
-    typical, large = (np.nan_to_num(_lower_quantile(deviation, share)) for share in (0.5, 0.85))
+    typical, large = np.nan_to_num(_lower_quantiles(deviation, 0.5, 0.85))
     reach = np.clip(_FENCE / 2 * large, _FENCE * typical, _FENCE**3 * typical)
     present = present & ~(deviation > 2 * _WILD * reach)
     centred = np.where(present, np.clip(values - median, -reach, reach), 0)

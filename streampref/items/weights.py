@@ -3,7 +3,8 @@
 Each key has two columns: its standardised value and its presence. A column's weight is a scalar Gaussian.
 """
 
-from typing import Annotated, NamedTuple
+import math
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
@@ -20,6 +21,7 @@ _MOST_VALUES, _MOST_DEPTH = 1 << 20, 256
 _OWN_GROUP = 16
 """A feature with this many keys has a prior variance of its own."""
 _PART, _ENTRY_COST = 400_000, 0.03
+"""The values in one part of a design's making, and the nominal cost of each."""
 
 
 class Columns(NamedTuple):
@@ -38,15 +40,17 @@ def no_columns() -> Columns:
 def fit_columns(sample: Sparse, owners: Owners) -> Columns:
     """For the keys that two or more of these rows have."""
     entries = in_full(sample).entries
-    entries = entries[np.argsort(entries["key"], kind="stable")]
-    keys, starts, counts = np.unique(entries["key"], return_index=True, return_counts=True)
-    varies = np.maximum.reduceat(entries["value"], starts) > np.minimum.reduceat(entries["value"], starts)
+    order = np.argsort(entries["key"], kind="stable")
+    keys, listed = entries["key"][order], entries["value"][order]
+    starts = np.flatnonzero(np.append(len(keys) > 0, keys[1:] != keys[:-1]))
+    keys, counts = keys[starts], np.diff(starts, append=len(keys))
+    varies = np.maximum.reduceat(listed, starts) > np.minimum.reduceat(listed, starts)
     shared = counts > 1
     keys, starts, counts, varies = keys[shared], starts[shared], counts[shared], varies[shared]
     scaling, shares = np.zeros((len(keys), 4)), counts / len(sample.spans)
     if varies.any():
         depth = np.arange(min(max(_MOST_VALUES // varies.sum(), 2), _MOST_DEPTH))[:, None]
-        values = entries["value"][starts[varies] + np.minimum(depth, counts[varies] - 1)]
+        values = listed[starts[varies] + np.minimum(depth, counts[varies] - 1)]
         scaling[varies] = scaling_of(np.where(depth < counts[varies], values, np.nan))
     scales = np.column_stack([scaling[:, 3] > 0, presence_scale(shares) ** 2 * (shares < 1)])
     variances = scales[:, VALUE] * shares + scales[:, PRESENCE] * shares * (1 - shares)
@@ -61,7 +65,7 @@ def fit_columns(sample: Sparse, owners: Owners) -> Columns:
 def _find(keys: np.ndarray, key: int, after: int) -> int:
     """The first place past `after` whose key is not less. The very next is tried first."""
     low, high = after + 1, len(keys)
-    if low < high and keys[low] >= key:
+    if low < high and keys[np.uint64(low)] >= key:
         return low
     while low < high:
         middle = (low + high) // 2
@@ -69,21 +73,49 @@ def _find(keys: np.ndarray, key: int, after: int) -> int:
     return low
 
 
+@subkernel
+def _next_column(columns: Columns, sparse: Sparse, row: int, cursor: int, k: int) -> tuple[int, float, int]:
+    """As `next_entry`, but the row's next key past `k` that has columns: its place and standardised value."""
+    span = sparse.spans[row]
+    at, following = np.uint64(span.start + cursor), np.uint64(k + 1)
+    # The usual case in a long embedding: the next key is the next column's. With no base, a cursor counts
+    # the row's own entries.
+    if span.base_stop == 0 and span.start + cursor < span.stop and k + 1 < len(columns.keys):
+        entry = sparse.entries[at]
+        if entry.key == columns.keys[following] and not math.isnan(entry.value):
+            return k + 1, standardised(columns.scaling, following, entry.value), cursor + 1
+    while True:
+        key, value, cursor = next_entry(sparse, row, cursor)
+        place = _find(columns.keys, key, k)
+        if not cursor:
+            return 0, 0.0, 0
+        if place < len(columns.keys) and columns.keys[np.uint64(place)] == key:
+            return place, standardised(columns.scaling, np.uint64(place), value), cursor
+
+
 @kernel
 def weigh_row(columns: Columns, weights: np.ndarray, sparse: Sparse, row: int) -> tuple[float, float]:
     """The mean and variance of a row's weighted sum. weights (keys, 2 columns, 2): mean and variance."""
-    mean, variance, last = 0.0, 0.0, -1
-    key, value, cursor = next_entry(sparse, row, 0)
+    mean = variance = 0.0
+    place, z, cursor = _next_column(columns, sparse, row, 0, -1)
     while cursor:
-        k = _find(columns.keys, key, last)
-        if k < len(columns.keys) and columns.keys[k] == key:
-            z, last = standardised(columns.scaling, k, value), k
-            mean += z * weights[k, VALUE, MEAN] + weights[k, PRESENCE, MEAN]
-            # A key that the other side has too cancels.
-            variance += z * z * weights[k, VALUE, VARIANCE]
-            variance += (1 - columns.shares[k]) * weights[k, PRESENCE, VARIANCE]
-        key, value, cursor = next_entry(sparse, row, cursor)
+        k = np.uint64(place)  # which spares numba's test for a negative index
+        mean += z * weights[k, VALUE, MEAN] + weights[k, PRESENCE, MEAN]
+        # A key that the other side has too cancels.
+        variance += z * z * weights[k, VALUE, VARIANCE]
+        variance += (1 - columns.shares[k]) * weights[k, PRESENCE, VARIANCE]
+        place, z, cursor = _next_column(columns, sparse, row, cursor, place)
     return mean, variance
+
+
+@subkernel
+def _teach_weight(
+    weights: np.ndarray, k: int, column: int, pull: float, x: float, information: float
+) -> None:
+    variance = weights[k, column, VARIANCE]
+    if variance != 0:
+        weights[k, column, MEAN] += variance * x * pull
+        weights[k, column, VARIANCE] = variance / (1 + information * variance)
 
 
 @kernel
@@ -91,39 +123,45 @@ def teach_weights(
     columns: Columns, weights: np.ndarray, sparse: Sparse, row: int, pull: float, information: float
 ) -> None:
     """The log likelihood has the slope `pull` and the curvature `-information` in the row's weighted sum."""
-    last = -1
-    key, value, cursor = next_entry(sparse, row, 0)
+    place, z, cursor = _next_column(columns, sparse, row, 0, -1)
     while cursor:
-        k = _find(columns.keys, key, last)
-        if k < len(columns.keys) and columns.keys[k] == key:
-            z, last = standardised(columns.scaling, k, value), k
-            for column, x, square in ((VALUE, z, z * z), (PRESENCE, 1.0, 1 - columns.shares[k])):
-                variance = weights[k, column, VARIANCE]
-                weights[k, column, MEAN] += variance * x * pull
-                weights[k, column, VARIANCE] = variance / (1 + information * square * variance)
-        key, value, cursor = next_entry(sparse, row, cursor)
+        k = np.uint64(place)
+        _teach_weight(weights, k, VALUE, pull, z, information * (z * z))
+        _teach_weight(weights, k, PRESENCE, pull, 1.0, information * (1 - columns.shares[k]))
+        place, z, cursor = _next_column(columns, sparse, row, cursor, place)
 
 
 class Design:
     """The matrix (rows, 2 keys) of some rows' columns, with each base that they share held once."""
 
     def __init__(self, bases: csr_array, base_of: np.ndarray, own: csr_array) -> None:
+        self._bases, self._own, self._under, self.size = bases, own, np.zeros(1), bases.nnz + own.nnz
         count = len(base_of)
         self._spread = csr_array((np.ones(count), (np.arange(count), base_of)), (count, bases.shape[0]))
-        own_rows, own_columns = own.tocoo().coords
-        under = bases[base_of[own_rows], own_columns] if bases.nnz and own.nnz else 0.0
-        squares = csr_array((own.data**2 - under**2, own.indices, own.indptr), own.shape)
-        self._parts = bases, csr_array((own.data - under, own.indices, own.indptr), own.shape)
-        self._squares = bases.power(2), squares
-        self.size = bases.nnz + own.nnz
+        if bases.nnz and own.nnz:
+            own_rows, own_columns = own.tocoo().coords
+            self._under = bases[base_of[own_rows], own_columns]
+        self._factors: dict[tuple[int, bool], list[Any]] = {}
 
     def times(self, weights: np.ndarray, squared: bool = False) -> np.ndarray:
-        bases, own = self._squares if squared else self._parts
-        return self._spread @ (bases @ weights) + own @ weights
+        spread, bases, own = self._factored(1 + squared, transposed=False)
+        return spread @ (bases @ weights) + own @ weights
 
     def transposed_times(self, values: np.ndarray, squared: bool = False) -> np.ndarray:
-        bases, own = self._squares if squared else self._parts
-        return bases.T @ (self._spread.T @ values) + own.T @ values
+        spread, bases, own = self._factored(1 + squared, transposed=True)
+        return bases @ (spread @ values) + own @ values
+
+    def _factored(self, power: int, transposed: bool) -> list[Any]:
+        """A power of each entry, as `spread @ bases + own`. Even a transpose is too slow to make twice."""
+        if (power, transposed) not in self._factors:
+            if transposed:
+                factors = [factor.T for factor in self._factored(power, transposed=False)]
+            else:
+                own = self._own
+                own = csr_array((own.data**power - self._under**power, own.indices, own.indptr), own.shape)
+                factors = [self._spread, self._bases.power(2) if power == 2 else self._bases, own]
+            self._factors[power, transposed] = factors
+        return self._factors[power, transposed]
 
 
 def design_of(columns: Columns, sparse: Sparse) -> Work[Design]:

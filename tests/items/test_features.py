@@ -5,11 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from streampref.core.refresher import Job
 from streampref.items.embedding import embed, fit_kernels
-from streampref.items.features import encode, fit_encoder
-from streampref.items.names import entries_of
+from streampref.items.features import Owners, encode, fit_encoder
+from streampref.items.names import ENTRY, entries_of
 from streampref.items.pool import FeatureStore, dump_stores, restore_stores
-from streampref.items.store import sparse_of
+from streampref.items.store import SPAN, Sparse, in_full, sparse_of
+from streampref.items.weights import MEAN, design_of, fit_columns, teach_weights, weigh_row
 from tests.items.catalogues import merge
 
 WIDE = {"vector": tuple(np.arange(24.0).tolist())}
@@ -90,3 +92,29 @@ def test_the_smooth_block_holds_a_curve_and_nothing_linear():
     np.testing.assert_allclose(
         smooth @ np.linalg.lstsq(smooth, peak - peak.mean())[0], peak - peak.mean(), atol=0.05
     )
+
+
+def test_rows_are_weighed_alike_over_a_base_in_full_and_as_a_matrix():
+    random, keys = np.random.default_rng(0), np.arange(12)
+    own = [np.flatnonzero(random.random(12) < share) for share in np.linspace(0.4, 1, 20)]
+    entries = np.zeros(12 + sum(map(len, own)), ENTRY)
+    entries["key"], entries["value"] = np.concatenate([keys, *own]), random.normal(size=len(entries))
+    stops = 12 + np.cumsum(list(map(len, own)))
+    spans = [(0, 12 * (row % 2), stop - len(own[row]), stop) for row, stop in enumerate(stops)]
+    entries["value"][stops[1::2] - 1] = np.nan  # which removes the base's key
+    layered = Sparse(np.array(spans, SPAN), entries)
+    full = in_full(layered)
+    columns = fit_columns(in_full(layered, keys[keys != 5]), Owners(keys, keys, np.zeros(12, bool)))
+    weights = [np.stack([0 * columns.scales, columns.scales], 2) for _ in range(2)]
+    for row, pull in enumerate(random.normal(size=20)):
+        for sparse, taught in zip((layered, full), weights, strict=True):
+            teach_weights(columns, taught, sparse, row, pull, 0.5)
+    assert np.array_equal(*weights)
+    for sparse in (layered, full):
+        design = Job(lambda rows: design_of(columns, rows), sparse).advance(np.inf)
+        sums = [weigh_row(columns, weights[0], sparse, row)[0] for row in range(20)]
+        assert np.ptp(sums) > 0.1
+        assert design.times(weights[0][..., MEAN].ravel()) == pytest.approx(sums)
+        matrix = design.times(np.eye(22))
+        assert design.transposed_times(np.eye(20)) == pytest.approx(matrix.T)
+        assert design.times(np.eye(22), squared=True) == pytest.approx(matrix**2)
