@@ -15,7 +15,7 @@ from simulate.scale.feeding import BATCH, Record, Subject, peak_megabytes
 from simulate.speed.timing import cost_of, per_user
 from simulate.tables import Rows, verdict
 from streampref import load, save
-from streampref.simulation import Answers
+from streampref.simulation import Answers, Simulation
 from streampref.simulation.answers import named_features
 
 USUAL = {"answers": 100_000, "users": 5000, "items": 500}
@@ -76,11 +76,21 @@ def ten_times(subject: Subject) -> Rows:
     return _plain("Ten times as many of each", subject, **{name: 10 * size for name, size in USUAL.items()})
 
 
+def _shuffled(simulation: Simulation) -> Answers:
+    """Each block goes straight to its places, since a second copy would count in the peak memory."""
+    places, columns, at = np.random.default_rng(0).permutation(simulation.answers).argsort(), {}, 0
+    for block in simulation.blocks():
+        for name, values in vars(block).items():
+            if name not in columns:
+                columns[name] = np.empty(len(places), values.dtype)
+            columns[name][places[at : at + len(block)]] = values
+        at += len(block)
+    return Answers(**columns)
+
+
 def long_histories(subject: Subject) -> Rows:
     simulation = subject.simulation(5_000_000, 100_000, 500)
-    answers = simulation.columns()
-    shuffled = answers[np.random.default_rng(0).permutation(len(answers))]
-    record = subject.feed_answers(subject.model(simulation), [shuffled])
+    record = subject.feed_answers(subject.model(simulation), [_shuffled(simulation)])
     yield _cost(f"{simulation.scenario.users:,} users with 50 answers each, in no order", record)
     yield record.rate_kept()
 
@@ -167,12 +177,14 @@ CASES = {
 def measure(case: str, subject: Subject) -> list[tuple[str, str, str]]:
     with threadpool_limits(1):
         _load_kernels(subject)
+        if CASES[case] is wide_items:
+            _load_kernels(subject, features=64)  # only many features need the kernels of their weights
         return list(CASES[case](subject))
 
 
-def _load_kernels(subject: Subject) -> None:
+def _load_kernels(subject: Subject, **settings: Any) -> None:
     """That is start-up, which would otherwise count as the longest call."""
-    simulation = replace(subject, scale=1.0).simulation(20_000, 1000, 1000)
+    simulation = replace(subject, scale=1.0).simulation(20_000, 1000, 1000, **settings)
     model = subject.model(simulation)
     subject.feed_answers(model, simulation.blocks())
     _longest_learn_one(subject, model, simulation.blocks())
