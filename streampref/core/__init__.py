@@ -1,1 +1,1 @@
-"""Id tables, the event history, the refresher, the state codec and the checks that both models build on."""
+"""Id tables, the event history, the refresher, the state codec and the checks that the models build on."""

@@ -43,7 +43,8 @@ def load(kind: type[Record], state: State) -> Record:
             value = load(field, value) if isinstance(value, dict) else field(value)
         values[name] = value
     record = kind(**values)
-    getattr(record, "validate", int)()
+    if validate := getattr(record, "validate", None):
+        validate()
     return record
 
 

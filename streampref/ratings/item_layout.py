@@ -6,9 +6,7 @@ from streampref.core.arrays import grown
 from streampref.core.history import Log, erase
 from streampref.core.ids import NOBODY
 from streampref.items.store import Sparse
-from streampref.ratings.kernels.arrays import (
-    EVENT_FIELDS,
-)
+from streampref.ratings.kernels.arrays import EVENT_FIELDS
 from streampref.ratings.layout import NO_FEATURES, Layout
 
 

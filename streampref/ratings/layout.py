@@ -259,10 +259,8 @@ class Layout:
         saved, rows, arrays = load(SavedLayout, state), self.subject_rows, self._grown(self.arrays)
         owners = owner_traits(arrays.filters.owners.sparse, saved.owner_encoder, saved.owner_effects)
         filters = arrays.filters._replace(scale=saved.scale, hyper=saved.hyper, owners=owners)
-        traits, log = (
-            new_traits(saved.encoder, saved.weighing, len(filters.subjects), self.basis.width),
-            filters.log,
-        )
+        traits = new_traits(saved.encoder, saved.weighing, len(filters.subjects), self.basis.width)
+        log = filters.log
         filters.subjects[:rows], filters.vectors[:rows] = saved.subjects, saved.vectors
         traits.encoded[:rows], traits.effects[:] = saved.encoded, saved.effects
         arrays.tallies[:], arrays.correction_tallies[:] = saved.tallies, saved.correction_tallies

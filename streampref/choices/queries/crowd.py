@@ -43,11 +43,8 @@ class Dealer:
         (scores, covariance), waiting = self._belief(shown), waiting + waiting.T
         # To match rivals by scores that are partly luck would stretch the board, so gaps count once firm.
         noise = np.median((covariance - covariance.mean(0)).diagonal())
-        scores = (
-            scores
-            * priors.MOST_MATCHING
-            * max(1 - noise / (scores.var() + 1e-12), 0) ** priors.MATCHING_CAUTION
-        )
+        reliability = max(1 - noise / (scores.var() + 1e-12), 0)
+        scores = scores * priors.MOST_MATCHING * reliability**priors.MATCHING_CAUTION
         if waiting.any():  # The pairs that are out with voters count as answered.
             links = waiting * _information(scores[:, None] - scores)
             covariance = np.linalg.solve(
@@ -64,9 +61,8 @@ class Dealer:
         rows = np.flatnonzero(item_rows == np.arange(len(item_rows)))[1:]
         if len(rows) > priors.MOST_TALLIED or len({str(id_) for id_ in ids if id_ is not None}) < len(ids):
             belief = crowd_utilities(self._layout, *whitened(self._layout, shown, with_controls=False))
-            return priors.LOGIT_PER_PROBIT * belief.means[0], priors.LOGIT_PER_PROBIT**2 * belief.covariances[
-                0
-            ]
+            unit = priors.LOGIT_PER_PROBIT
+            return unit * belief.means[0], unit**2 * belief.covariances[0]
         found = catalogue.ids.find_many(ids)
         places = np.where(found > 0, np.searchsorted(rows, found), len(rows) + np.cumsum(found == 0) - 1)
         scores, covariance = bradley_terry(np.pad(self._wins(rows), (0, int((found == 0).sum()))))
@@ -84,11 +80,9 @@ class Dealer:
         if votes is None:
             votes, wins = self._archive.all_votes(), np.zeros((len(rows), len(rows)))
         a, b = np.searchsorted(rows, votes.a), np.searchsorted(rows, votes.b)
-        cells, counts = (
-            np.append(a * len(rows) + b, b * len(rows) + a),
-            [votes.wins, votes.weight - votes.wins],
-        )
-        wins = wins + np.bincount(cells, np.concatenate(counts), wins.size).reshape(wins.shape)
+        cells = np.append(a * len(rows) + b, b * len(rows) + a)
+        counts = np.append(votes.wins, votes.weight - votes.wins)
+        wins = wins + np.bincount(cells, counts, wins.size).reshape(wins.shape)
         self._tally = rows, wins, self._layout.history.clock, now
         return wins
 

@@ -13,6 +13,7 @@ from streampref.choices.survey.features import matrix_of, takes_nothing
 from streampref.choices.survey.fit import Survey
 from streampref.choices.survey.tasks import Tasks
 from streampref.choices.survey.worths import own_bounds
+from streampref.core.arrays import best_first
 
 
 def memberships(layout: Layout, users: np.ndarray) -> np.ndarray:
@@ -50,7 +51,7 @@ def describe_segments(layout: Layout, survey: Survey, top: int) -> list[Segment]
     utilities = tastes @ vectors[:, : tastes.shape[1]].T + layout.offsets["mean"][item_rows] + appeals[:, 0]
 
     def best(values: np.ndarray, count: int) -> list:
-        return [catalogue.ids.ids[row] for row in item_rows[np.argsort(-values, kind="stable")[:count]]]
+        return [catalogue.ids.ids[row] for row in item_rows[best_first(values, count)]]
 
     if not tasks or not len(people):
         return [
@@ -90,7 +91,7 @@ def describe_segments(layout: Layout, survey: Survey, top: int) -> list[Segment]
 
 
 def _largest(values: np.ndarray, count: int) -> list[int]:
-    return [at for at in np.argsort(-values, kind="stable")[:count].tolist() if values[at] > 0]
+    return [at for at in best_first(values, count).tolist() if values[at] > 0]
 
 
 def _stand_apart(worths: np.ndarray, groups: np.ndarray) -> bool:
@@ -121,9 +122,8 @@ def _profiles(layout: Layout, users: np.ndarray, weights: np.ndarray, top: int) 
         & (spreads > 1e-6 * np.abs(overall))
         & np.array([one.kind != "coordinate" for one in names], bool)
     )
-    shown &= (
-        np.bincount(values.indices, minlength=len(keys)) >= priors.FEW_APPEARANCES
-    )  # or it names a person
+    # A rarer label could identify a person.
+    shown &= np.bincount(values.indices, minlength=len(keys)) >= priors.FEW_APPEARANCES
     telling = np.abs(means - overall) / spreads.clip(1e-300) * shown
     return [
         {names[at].title: (float(own[at]), float(overall[at])) for at in _largest(strengths, top)}

@@ -35,10 +35,8 @@ def next_questions(
 ) -> list[tuple[int, int]]:
     """Up to `k` pairs of places in `shown`. Each allows for what those before it will have taught."""
     vectors, item_rows, appeals = whitened(layout, shown, with_controls=False)
-    belief, answered = (
-        Posterior(layout, user).utilities(vectors, item_rows, appeals),
-        _answered(layout, user, item_rows),
-    )
+    belief = Posterior(layout, user).utilities(vectors, item_rows, appeals)
+    answered = _answered(layout, user, item_rows)
     covariance = np.tensordot(belief.weights, belief.covariances, 1)
     if not is_singled(layout.arrays.items.embedding, item_rows).all() and _mostly_apart(covariance):
         # The filter soon drops such items' effects, and with them the fine order that close pairs would

@@ -130,8 +130,7 @@ class Chain(Tastes):
         uniforms = random.random((2, len(self.items)), np.float32)
         self.step(uniforms, blur, random.standard_normal(shape, np.float32), self.precisions)
         if len(self.x):
-            x = self.x[:, :-LANES]
-            self._move_mean(x, self.gram, 0.0)
+            self._move_mean(self.x[:, :-LANES], self.gram, 0.0)
         if len(draw.offsets) > 1:
             self._draw_offsets()
         if columns:
@@ -172,10 +171,8 @@ class Chain(Tastes):
         self.residuals -= self.tasks.centred((ROOT_2 * step).astype(np.float32)[self.items])
         if len(self.x):
             precision = self.within_gram + self.offset_prior * self.centre_gram
-            offsets -= (
-                self._move_mean(self.within, precision, self.offset_prior * self.centres @ offsets)
-                @ self.centres
-            )
+            step = self._move_mean(self.within, precision, self.offset_prior * self.centres @ offsets)
+            offsets -= step @ self.centres
 
     def _recentre(self) -> None:
         """Trade the mean against the average score and factor, which leaves every taste as it is."""

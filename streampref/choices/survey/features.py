@@ -69,10 +69,8 @@ class Features:
             if low == high:  # a label, a tag, or a number that says something only by being there
                 self._ranges[at] = 0, high or 1
             else:
-                self._ranges[at], self._fill[at] = (
-                    (low, high),
-                    (own.clip(low, high) - low).mean() / (high - low),
-                )
+                self._ranges[at] = low, high
+                self._fill[at] = (own.clip(low, high) - low).mean() / (high - low)
                 self._gappy += [at] * (len(own) < rows and name.kind == "number")
             if name.kind == "coordinate":
                 embeddings[name.feature].append(at)

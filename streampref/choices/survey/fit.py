@@ -33,13 +33,8 @@ class Survey:
     """Valid until the model changes. Nothing is sampled before it is needed."""
 
     def __init__(self, registry: Registry, personal: bool, seed: int) -> None:
-        self._history, self.catalogue, self.personal, self.seed = (
-            registry.history,
-            registry.catalogue,
-            personal,
-            seed,
-        )
-        self._clock = registry.clock
+        self._history, self.catalogue, self._clock = registry.history, registry.catalogue, registry.clock
+        self.personal, self.seed = personal, seed
         comparisons = self._comparisons(self._history.window())
         self.everyone, self._changed = tasks_of(comparisons), comparisons.user[comparisons.restart]
 
@@ -183,10 +178,8 @@ class Survey:
                 with one_thread():
                     for tastes in self.follow(tasks, priors.OWN_SWEEPS):
                         worths = tastes.T @ self.columns.contrasts.T
-                        first, second = (
-                            first + worths / priors.OWN_SWEEPS,
-                            second + worths**2 / priors.OWN_SWEEPS,
-                        )
+                        first = first + worths / priors.OWN_SWEEPS
+                        second = second + worths**2 / priors.OWN_SWEEPS
                 rows = np.searchsorted(users, tasks.users)
                 means[rows] = first
                 variances[rows] += (second - first**2).clip(0)

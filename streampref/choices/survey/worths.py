@@ -45,10 +45,9 @@ def taste_spreads(survey: Survey) -> dict[str, Worth]:
     if len(survey.tasks.users) < 2:
         raise EventError("the spread of tastes needs the answers of more than one user")
     loadings, contrasts = survey.sampled.draws.loadings, survey.columns.contrasts
-    variances = np.square(loadings[:, :, 0]) @ np.square(contrasts).T + np.square(
-        contrasts @ loadings[:, :, 1:]
-    ).sum(2)
-    return summarised((one.name for one in survey.effects), np.sqrt(variances).mean(0), np.sqrt(variances))
+    independent = np.square(loadings[:, :, 0]) @ np.square(contrasts).T
+    spreads = np.sqrt(independent + np.square(contrasts @ loadings[:, :, 1:]).sum(2))
+    return summarised((one.name for one in survey.effects), spreads.mean(0), spreads)
 
 
 def _draws(survey: Survey, user: int) -> np.ndarray:

@@ -196,9 +196,7 @@ class Archive:
         votes, counts, _, _, made = self._kept.totals
         rows = np.arange(len(self._catalogue))
         living = (self._item_rows(rows, made) == rows) & (rows != NOBODY)
-        return rows_of(votes, living[votes.a] & living[votes.b]), with_room(counts, len(rows))[
-            : len(rows)
-        ] * living
+        return rows_of(votes, living[votes.a] & living[votes.b]), with_room(counts, len(rows)) * living
 
     def _from_history(self, since: int) -> tuple[Answers, list[Name]]:
         users, starts, events = self._history.window(since)
@@ -229,10 +227,8 @@ class Archive:
         if sum(np.count_nonzero(one.time <= until) for one in kept.answers) <= len(kept.totals.votes.a):
             return kept
         answers, (totals, counts) = joined(kept.answers), self._totals()
-        old, rest = (
-            self._living(rows_of(answers, answers.time <= until)),
-            rows_of(answers, answers.time > until),
-        )
+        old = self._living(rows_of(answers, answers.time <= until))
+        rest = rows_of(answers, answers.time > until)
         yield 1
         votes, level = yield from summed(joined([totals, votes_of(old)]), kept.totals.level)
         counts = np.trim_zeros(counts + appearances(old, len(counts)), "b")

@@ -63,10 +63,7 @@ HYPER = np.dtype(
         ("bias_slope", "f8"),  # as SLOPE and CURVATURE below, for `bias_variance`
         ("bias_curvature", "f8"),
         ("unordered", "i8"),  # whether the order of the ratings is taken to mean nothing
-        (
-            "remeasure",
-            "i8",
-        ),  # whether the next refresh is to measure the biases again, after a change of scale
+        ("remeasure", "i8"),  # whether the next refresh measures the biases again, after a change of scale
     ]
 )
 

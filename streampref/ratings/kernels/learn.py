@@ -8,11 +8,7 @@ from streampref.core.history import Log, append, trim_user
 from streampref.core.jit import kernel, shared_kernel, subkernel
 from streampref.ratings import priors
 from streampref.ratings.basis import BIAS
-from streampref.ratings.kernels.arrays import (
-    HISTORY,
-    HISTORY_CUT,
-    RatingArrays,
-)
+from streampref.ratings.kernels.arrays import HISTORY, HISTORY_CUT, RatingArrays
 from streampref.ratings.kernels.filter import (
     BLANK,
     COUNT,
@@ -91,11 +87,8 @@ def _learn(
         count_move(arrays.moves, BY_SUBJECT, record.last, np.float32(target))
     variance = 0.0 if filters.subjects[subject].apart else absorb_event(filters, slot, event)[1]
     if telling:
-        reach = (
-            priors.QUANTILE
-            * deviation(hyper, variance, scatter, uncertainty)
-            * filters.scale.fields[0].spread
-        )
+        reach = priors.QUANTILE * deviation(hyper, variance, scatter, uncertainty)
+        reach *= filters.scale.fields[0].spread
         _calibrate(hyper, event["time"], abs(clamped(filters.scale, event["rating"]) - prediction) > reach)
         assess_noise(hyper, error, variance + uncertainty, weight)
     if subject:

@@ -7,20 +7,9 @@ import numpy as np
 from streampref.core.jit import subkernel
 from streampref.core.jit.simd import LANES, broadcast, load, store
 from streampref.ratings import priors
-from streampref.ratings.kernels.arrays import (
-    AFFINITY_CURVATURE,
-    AFFINITY_SLOPE,
-    CURVATURE,
-    SLOPE,
-)
-from streampref.ratings.kernels.filter import (
-    EXPOSURE,
-    NOTES,
-    start_of,
-)
-from streampref.ratings.kernels.predict import (
-    exposure_share,
-)
+from streampref.ratings.kernels.arrays import AFFINITY_CURVATURE, AFFINITY_SLOPE, CURVATURE, SLOPE
+from streampref.ratings.kernels.filter import EXPOSURE, NOTES, start_of
+from streampref.ratings.kernels.predict import exposure_share
 
 _Sums: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]
 """`tallies` and `correction_tallies` of `RatingArrays`, and the covariates of the rating in hand."""

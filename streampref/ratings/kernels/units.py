@@ -66,11 +66,8 @@ def settle_unit(scale: Scale, tag: np.void, events: np.ndarray, chain: np.ndarra
             count, step = count + 1, rating - tag["centre"]
             tag["centre"] += step / count
             squares += step * (rating - tag["centre"])
-            tag["low"], tag["high"], tag["since"] = (
-                min(tag["low"], rating),
-                max(tag["high"], rating),
-                events[chain[place]].time,
-            )
+            tag["low"], tag["high"] = min(tag["low"], rating), max(tag["high"], rating)
+            tag["since"] = events[chain[place]].time
         elif is_stray(scale, rating):
             continue
         chain[kept] = chain[place]

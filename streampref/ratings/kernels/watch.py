@@ -23,9 +23,8 @@ def is_apart(subject: np.void) -> bool:
 def is_rare(scale: Scale, rating: float) -> bool:
     """Until two distinct ratings have been seen, any other is rare."""
     fields = scale.fields[0]
-    return abs(rating - fields.centre) > priors.RARE * fields.spread * fields.settled or is_outlier(
-        scale, rating
-    )
+    reach = priors.RARE * fields.spread * fields.settled
+    return abs(rating - fields.centre) > reach or is_outlier(scale, rating)
 
 
 @subkernel

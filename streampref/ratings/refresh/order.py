@@ -13,14 +13,12 @@ def _latest_stretch(arrays: RatingArrays) -> tuple[int, bool]:
 
     They are if the ratings of each owner, or of each subject, nearly always move the same way.
     """
-    totals, count = (
-        arrays.moves.sum(1),
-        arrays.filters.log.pool["clock"].item() - arrays.watch["judged"].item(),
-    )
-    enough = totals >= np.where(arrays.moves.min(1), priors.LEAST_MOVES, priors.LEAST_ONE_WAY)
-    one_way = bool((enough & (arrays.moves.min(1) <= priors.CONTRARY_MOVES * totals)).any())
+    totals, contrary = arrays.moves.sum(1), arrays.moves.min(1)
+    count = arrays.filters.log.pool["clock"].item() - arrays.watch["judged"].item()
+    enough = totals >= np.where(contrary, priors.LEAST_MOVES, priors.LEAST_ONE_WAY)
+    one_way = bool((enough & (contrary <= priors.CONTRARY_MOVES * totals)).any())
     # One side may have many moves, in no order, before the sorted side has enough.
-    unsure = ((totals > 0) & (arrays.moves.min(1) == 0)).any() and count < priors.LONGEST_DOUBT
+    unsure = ((totals > 0) & (contrary == 0)).any() and count < priors.LONGEST_DOUBT
     return (count if one_way or (enough.any() and not unsure) else 0), one_way
 
 

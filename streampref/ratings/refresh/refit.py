@@ -114,10 +114,8 @@ class Refit:
         if filters.hyper["unordered"][0] or filters.hyper["remeasure"][0]:
             # The stream's own measurements stand in only for the ratings that the sweep did not meet.
             missed = (1 - sums.counts / np.maximum(subjects["count"], 1)).clip(0)[parents]
-            precision, evidence = (
-                missed * precision + sums.biases[:, 0],
-                missed * evidence + sums.biases[:, 1],
-            )
+            precision = missed * precision + sums.biases[:, 0]
+            evidence = missed * evidence + sums.biases[:, 1]
         known = (parents > 0) & ~subjects["apart"]
         return Measured(
             parents=parents,

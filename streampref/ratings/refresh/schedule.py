@@ -67,10 +67,8 @@ class Schedule:
         arrays = self._copied()
         owners = owner_traits(old.owners.sparse, progress.sums.owners.encoder, fit.owner_effects)
         filters = arrays.filters._replace(vectors=with_rows(fit.vectors, room), owners=owners)
-        traits, tuning = (
-            new_traits(progress.encoder, fit.weighing, room, layout.basis.width),
-            copied(layout.tuning),
-        )
+        traits = new_traits(progress.encoder, fit.weighing, room, layout.basis.width)
+        tuning = copied(layout.tuning)
         filters.vectors[fitted:rows] = old.vectors[fitted:rows]
         traits.encoded[:fitted], traits.effects[:] = progress.encoded, fit.effects
         bound = BoundArrays(arrays := arrays._replace(filters=filters, traits=traits))
@@ -87,10 +85,8 @@ class Schedule:
         subjects, most = filters.subjects[:rows], priors.MOST_BIAS_PRECISION
         if old.hyper["remeasure"][0]:
             found, kept = running.job.inputs, np.flatnonzero(parents)
-            subjects["precision"][kept], subjects["evidence"][kept] = (
-                found.precision[kept],
-                found.evidence[kept],
-            )
+            subjects["precision"][kept] = found.precision[kept]
+            subjects["evidence"][kept] = found.evidence[kept]
             subjects["total_precision"][kept] = fit.total_precision[kept]
         filters.hyper["remeasure"] = not conversion.slope and layout.history.clock > priors.LEAST_GAP
         if tuning.drifting and subjects["total_precision"].max() > most:

@@ -96,20 +96,16 @@ def _add_liked(
 def _validate(arrays: RatingArrays, length: int) -> None:
     """Build the passing filter from the gathered events but the held-out, and tally its errors on those."""
     filters, events, hyper = arrays.filters, arrays.filters.log.events, arrays.filters.hyper[0]
-    state, sums = (
-        filters.slots[PASSING],
-        (arrays.tallies, arrays.correction_tallies, arrays.correction[COVARIATES]),
-    )
+    state = filters.slots[PASSING]
+    sums = arrays.tallies, arrays.correction_tallies, arrays.correction[COVARIATES]
     for place in range(length - 1, -1, -1):
         if not is_held_out(events[filters.chain[place]]):
             absorb_event(filters, PASSING, events[filters.chain[place]])
     for place in range(length):
         event = events[filters.chain[place]]
         if is_held_out(event):
-            vector, parent = (
-                filters.vectors[event.subject],
-                filters.subjects[filters.subjects[event.subject].parent],
-            )
+            vector = filters.vectors[event.subject]
+            parent = filters.subjects[filters.subjects[event.subject].parent]
             # The parent's shift is left out, since it may have come from this very rating.
             plain = estimate(
                 state, vector, filters.per_term, arrays.correction, parent, np.float32(0), False

@@ -90,6 +90,8 @@ def _path(
         whitened = errors.whiten(values)
         return units * design.transposed_times(whitened - shares * whitened.sum())
 
+    if not steps:
+        return []
     units, path = np.sqrt(scales), []
     unknowns, fitted = np.zeros(len(scales)), np.zeros(len(targets))
     direction = gradient = pulled(targets)
@@ -100,11 +102,8 @@ def _path(
         moved -= shares @ moved
         curved = pulled(moved) + direction
         length = size / (direction @ curved)
-        unknowns, fitted, gradient = (
-            unknowns + length * direction,
-            fitted + length * moved,
-            gradient - length * curved,
-        )
+        unknowns, fitted = unknowns + length * direction, fitted + length * moved
+        gradient = gradient - length * curved
         direction = gradient + gradient @ gradient / size * direction
         path.append((units * unknowns, fitted))
         yield priors.PRODUCT_COST * design.size
