@@ -123,10 +123,8 @@ class Lister:
 
     def _popular_place(self, target: int, k: int) -> int:
         """By all the worth so far, among the items that the user has not met."""
-        counts, variants = (
-            self._layout.arrays.items["count"][: len(self._catalogue)],
-            self._catalogue.variants,
-        )
+        counts = self._layout.arrays.items["count"][: len(self._catalogue)]
+        variants = self._catalogue.variants
         if not counts[target] or variants["withdrawn"][target]:
             return k
         rows = np.flatnonzero(counts >= counts[target])

@@ -153,9 +153,8 @@ class RecommendModel(Model):
             (rows, variants), user_row = self._admit(items), registry.admit_user(user)
             if not self.refresher.count:  # so that the first page finds the features encoded
                 self.refresh()
-            shown = (
-                AS_KNOWN if variants is None else registry.catalogue.features.sparse.of(np.array(variants))
-            )
+            sparse = registry.catalogue.features.sparse
+            shown = AS_KNOWN if variants is None else sparse.of(np.array(variants))
         else:
             items, user_row = list(map(as_shown, items)), registry.users.find(user)
             found, shown = self.lister.peek(items)
@@ -215,17 +214,9 @@ class RecommendModel(Model):
             return None
         try:
             places = [rows.index(self.known_row(item)) for item in clicked] if clicked else clicked
-            user = (
-                page.user
-                if type(page.user) is str and page.user in self._user_rows
-                else check_user(page.user)
-            )
-            context = (
-                NO_CONTEXT if page.context is None else check_context(page.context, self.registry.catalogue)
-            )
+            return check_user(page.user), rows, places, check_context(page.context, self.registry.catalogue)
         except (ValueError, EventError):
             return None
-        return user, rows, places, context
 
     def _take_pages(
         self, numbers: list[float], contexts: list[Context], slots: int, shown: Sparse, worth: float

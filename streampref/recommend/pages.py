@@ -7,6 +7,7 @@ import numpy as np
 from streampref.core.arrays import grown
 from streampref.core.codec import Float32, Float64, Int64, require_within
 from streampref.core.jit import BoundArrays
+from streampref.core.jit.joined import Joined
 from streampref.core.jit.simd import aligned_zeros
 from streampref.core.limits import MAX_ALTERNATIVES
 from streampref.recommend import priors
@@ -79,14 +80,12 @@ class Pages:
             singles=np.zeros((4, DIMS), np.float32),
             block=np.zeros((WIDTH, WIDTH), np.float32),
         )
-        self._bound: BoundArrays[PageArrays] | None = None
+        self._bound = Joined(lambda arrays: arrays)
 
     @property
     def bound(self) -> BoundArrays[PageArrays]:
         """Made on demand, so that a stream without pages compiles nothing for them."""
-        if self._bound is None or self._bound.arrays is not self.arrays:
-            self._bound = BoundArrays(self.arrays)
-        return self._bound
+        return self._bound.of(self.arrays)
 
     def reach(self, item: int, user: int) -> None:
         arrays = self.arrays

@@ -49,10 +49,8 @@ class Schedule:
 
     def advance(self, running: np.random.Generator) -> Refreshed:
         layout, clock = self._layout, self._layout.history.clock
-        fitted, changes = (
-            layout.fitted._replace(priorities=_priorities(layout)),
-            layout.catalogue.features.changes,
-        )
+        fitted = layout.fitted._replace(priorities=_priorities(layout))
+        changes = layout.catalogue.features.changes
         if clock >= fitted.next_factors:
             due = next_refresh(clock, priors.FACTOR_GROWTH, priors.LEAST_GAP, priors.FACTOR_GAP)
             fitted = fitted._replace(factors=_factors(layout, running), next_factors=due)

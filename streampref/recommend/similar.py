@@ -94,11 +94,8 @@ def _likeness_of_features(entries: np.ndarray, names: Mapping[int, Name], candid
     if not (len(entries) and len(out)):
         return out
     parts, listed = np.zeros(len(entries), _PART), [names[key] for key in entries["key"].tolist()]
-    parts["key"], parts["value"], parts["kind"] = (
-        entries["key"],
-        entries["value"],
-        [_KINDS[name.kind] for name in listed],
-    )
+    parts["key"], parts["value"] = entries["key"], entries["value"]
+    parts["kind"] = [_KINDS[name.kind] for name in listed]
     spans = candidates.spans[:: len(out) // _SAMPLE + 1]
     found = in_full(Sparse(spans, candidates.entries), parts["key"]).entries
     places = parts["key"].searchsorted(found["key"])

@@ -21,6 +21,7 @@ from streampref.recommend.kernels.pages import DAMPING, PULL, WON, PageArrays, l
 from streampref.recommend.priors import CONTRAST_STEP, CONTRASTS
 
 _HEAD = 4
+"""The numbers of a page that come before its item rows."""
 
 
 class Parts(NamedTuple):

@@ -162,12 +162,8 @@ def meet(arrays: RecommendArrays, user: int, item: int, worth: float, on_page: b
         worth, on_page = (max(worth, had) if worth > 0 else 0.0), on_page and was_on_page
     before = log.users[user].newest
     record = log.events[append(log, user)]
-    record.item, record.worth, record.times, record.on_page = (
-        item,
-        worth,
-        min(times + 1, _MOST_TIMES),
-        on_page,
-    )
+    record.item, record.worth, record.on_page = item, worth, on_page
+    record.times = min(times + 1, _MOST_TIMES)
     arrays.variants[item].last_seen = record.time
     _pass_time(arrays)
     arrays.items[item].count += record.worth

@@ -10,11 +10,10 @@ from streampref.recommend.kernels.learn import add_link, tend_list
 @kernel
 def add_meetings(arrays: RecommendArrays, items: np.ndarray, times: np.ndarray) -> None:
     """items (n,) were each met times (n,), which may earn them longer lists."""
+    unit = link_unit(arrays.log.pool[0].clock)
     for at in range(len(items)):
         for _ in range(times[at]):
-            tend_list(
-                arrays.items[items[at]], arrays.links, arrays.totals[0], link_unit(arrays.log.pool[0].clock)
-            )
+            tend_list(arrays.items[items[at]], arrays.links, arrays.totals[0], unit)
 
 
 @kernel
