@@ -45,12 +45,11 @@ def allowed(
     of `rows`, newest first.
     """
     variants, sparse, signatures = arrays.variants, arrays.sparse, arrays.described.signatures
-    count = turn = 0
-    while count < len(out) and turn < tried:
-        likely = count
-        while likely < len(out) and turn < tried:
-            item = order[turn] if turn < len(order) else rows - 1 - (turn - len(order))
-            out[likely], turn = item, turn + 1
+    count = stop = 0
+    while count < len(out) and stop < tried:
+        likely, start, stop = count, stop, min(tried, stop + len(out) - count)
+        for turn in range(start, stop):
+            out[likely] = item = order[turn] if turn < len(order) else rows - 1 - (turn - len(order))
             likely += signatures[item] == 0 or may_pass(conditions, signatures[item])
         # These are far apart, so each one's record, then its span and then its entries are fetched ahead.
         for at in range(count, likely):
