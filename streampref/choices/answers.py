@@ -28,6 +28,11 @@ class Order(NamedTuple):
     levels: list[int]  # each one's place, from 0; nothing is said of the order within a place
     weight: float
     context: Context
+    beats_none: bool = False  # a pick also beats "none of these", once anyone has taken that
+
+    def with_none(self) -> "Order":
+        none = NONE_OF_THESE if type(self.items[0]) is Shown else NONE_KEY
+        return Order(self.user, [*self.items, none], [*self.levels, 1], self.weight, self.context)
 
     @property
     def shown(self) -> list[Shown]:
@@ -99,7 +104,7 @@ def check_pick(
 ) -> Order:
     items = check_alternatives(catalogue, among, "among", least=1)
     best = len(items) if chosen is None else _position(catalogue, chosen, "chosen item", items)
-    if worst is None and (chosen is None or NONE_KEY in catalogue.ids.rows):
+    if chosen is None:
         items.append(NONE_OF_THESE if type(items[0]) is Shown else NONE_KEY)
     levels = [1] * len(items)
     if worst is not None:
@@ -108,7 +113,7 @@ def check_pick(
             raise EventError("a pick with a worst item needs another item as the chosen one")
         levels[last] += len(items) > 2
     levels[best] = 0
-    return _checked(catalogue, user, items, levels, weight, context)
+    return _checked(catalogue, user, items, levels, weight, context, chosen is not None and worst is None)
 
 
 def check_ranking(
@@ -132,13 +137,19 @@ def check_ranking(
 
 
 def _checked(
-    catalogue: Catalogue, user: Any, items: list[Any], levels: list[int], weight: Any, context: Any
+    catalogue: Catalogue,
+    user: Any,
+    items: list[Any],
+    levels: list[int],
+    weight: Any,
+    context: Any,
+    beats_none: bool = False,
 ) -> Order:
     user, weight = (
         check_user(user),
         weight if type(weight) is float and weight == 1.0 else check_weight(weight),
     )
-    return Order(user, items, levels, weight, check_context(context, catalogue))
+    return Order(user, items, levels, weight, check_context(context, catalogue), beats_none)
 
 
 def _position(catalogue: Catalogue, given: Any, role: str, items: list[Any]) -> int:

@@ -198,7 +198,7 @@ class ChoiceEstimator(Estimator, base.Classifier):
         Once anyone has taken none, every pick also says that the chosen item beat taking none. With `worst`
         it is a best-worst task instead: all the other items lie between the two.
         """
-        self._model.learn_orders([self.check_pick(user, chosen, among, w, worst, context)], False)
+        self._model.learn_order(self.check_pick(user, chosen, among, w, worst, context), False)
 
     @locked
     def process_pick(
@@ -211,7 +211,7 @@ class ChoiceEstimator(Estimator, base.Classifier):
         context: Features | None = None,
     ) -> Forecast:
         """Predict, then learn, a pick. None comes after the items, with a share once it has been picked."""
-        return self._model.learn_orders([self.check_pick(user, chosen, among, w, worst, context)], True)[0]
+        return self._model.learn_order(self.check_pick(user, chosen, among, w, worst, context), True)
 
     def check_ranking(
         self, user: Any, items: Any, among: Any = None, w: Any = 1.0, context: Any = None
@@ -232,7 +232,7 @@ class ChoiceEstimator(Estimator, base.Classifier):
 
         The rest of `among`, if given, were shown too and rank below.
         """
-        self._model.learn_orders([self.check_ranking(user, items, among, w, context)], False)
+        self._model.learn_order(self.check_ranking(user, items, among, w, context), False)
 
     @locked
     def process_ranking(
@@ -244,15 +244,12 @@ class ChoiceEstimator(Estimator, base.Classifier):
         context: Features | None = None,
     ) -> Forecast:
         """Predict which item comes first, then learn the ranking."""
-        return self._model.learn_orders([self.check_ranking(user, items, among, w, context)], True)[0]
+        return self._model.learn_order(self.check_ranking(user, items, among, w, context), True)
 
     @locked
     def process_checked(self, orders: Sequence[Order]) -> list[Forecast]:
-        """Predict, then learn, each result of `check_pick` or `check_ranking`.
-
-        A pick must be checked after the model's first "none of these", if it is learned after it.
-        """
-        return self._model.learn_orders(orders, True)
+        """Predict, then learn, each result of `check_pick` or `check_ranking`."""
+        return self._model.learn_orders(orders)
 
     @property
     def takes_none(self) -> bool:

@@ -13,6 +13,7 @@ from streampref.choices.fitted import Borrowed, Settings
 from streampref.choices.kernels import learn, predict
 from streampref.choices.kernels.arrays import OFFSET
 from streampref.choices.kernels.cache import HISTORY
+from streampref.choices.kernels.paths import path_length
 from streampref.choices.layout import Layout
 from streampref.choices.queries.crowd import Dealer
 from streampref.choices.queries.posterior import Posterior, shares_of, whitened, whitened_rows
@@ -28,8 +29,11 @@ from streampref.items.context import NO_CONTEXT, Context
 from streampref.items.units import Change
 from streampref.items.watch import Write, setting
 from streampref.online.guard import changes
-from streampref.online.model import Model, are_ids, item_key, user_key
-from streampref.online.registry import Registry
+from streampref.online.model import Model, are_ids, as_shown, item_key, user_key
+from streampref.online.registry import Registry, Run
+
+_SHORTEST_RUN = 6
+"""Fewer picks than this are cheaper one by one."""
 
 
 class ChoiceModel(Model):
@@ -144,55 +148,73 @@ class ChoiceModel(Model):
         return chances
 
     @changes
-    def learn_orders(self, orders: Sequence[Order], predicts: bool) -> list[Forecast]:
-        """Those of known items go to the kernel together, until a refresh or an eviction may be due."""
-        forecasts: list[Forecast] = []
-        users, find, refresher = self.registry.users, self._item_rows.get, self.refresher
-        run: list[Order] = []
-        flat: list[Any] = []
-        most = 0
-        for order in orders:
-            user, items, levels, weight, _ = order
-            rows = (
-                [None]
-                if type(items[0]) is Shown
-                else list(map(find, items if type(items[0]) is str else map(str, items)))
-            )
-            row = users.find(user)
-            if (
-                None in rows
-                or not (0 < weight <= priors.HEAVY and 1 in levels)
-                or (user is not None and (self.layout.awaits_users or not (row or users.room > 0)))
-            ):
-                forecasts += self._learn_run(run, flat, predicts) + self._learn_apart(order, predicts)
-                run, flat, most = [], [], 0
-                continue
-            flat += (
-                row or self.registry.admit_user(user),
-                weight,
-                len(rows),
-                len(rows) * predicts,
-                1,
-                *rows,
-                *levels,
-            )
-            run.append(order)
-            most += 2 * len(rows) if 2 in levels else len(rows) - 1
-            if most >= refresher.countdown:
-                forecasts += self._learn_run(run, flat, predicts)
-                run, flat, most = [], [], 0
-        return forecasts + self._learn_run(run, flat, predicts)
+    def learn_order(self, order: Order, predicts: bool) -> Any:
+        """Returns a `Forecast` if it `predicts`."""
+        registry, known = self.registry, self._item_rows
+        order = order.with_none() if order.beats_none and NONE_KEY in known else order
+        user, items, levels, weight, context, _ = order
+        first_none = not levels[-1] and NONE_KEY not in known and as_shown(items[-1]).id == NONE_KEY
+        teaches, shares = weight and (1 in levels or len(items) == 2), []
+        count = (len(items) - first_none) * predicts
+        if count and (not teaches or (first_none and context)):
+            shares, count = self.shares(order.shown[:count], [registry.users.find(user), NOBODY], context), 0
+        if teaches:
+            rows: list[Any] = [None] if type(items[0]) is Shown else list(map(known.get, map(str, items)))
+            if not (bare := None not in rows):
+                rows = registry.admit_items(order.shown)
+            flat = [registry.admit_user(user), weight, len(items), count, bare, *rows, *levels]
+            length = self._learn_flat([context], flat, out := np.empty(2 * count))
+            self._after(length, user, weight, first_none)
+            shares = shares or out.reshape(2, -1).tolist()
+        return Forecast(shares[0], shares[1], order.winner) if predicts else None
 
-    def _learn_run(self, run: list[Order], flat: list[Any], predicts: bool) -> list[Forecast]:
-        if not run:
-            return []
-        out = np.empty(len(flat) - 5 * len(run))
-        self.refresher.after(self._learn_flat([order.context for order in run], flat, out))
-        if not predicts:
-            return []
+    @changes
+    def learn_orders(self, orders: Sequence[Order]) -> list[Forecast]:
+        """They go to the kernel together, until a refresh or an eviction may be due."""
+        forecasts: list[Forecast] = []
+        while (done := len(forecasts)) < len(orders):
+            run, delays = self._next_run(orders[done : done + self._lookahead()])
+            if len(run) >= _SHORTEST_RUN:
+                users, items = [order.user for order in run], [item for order in run for item in order.items]
+                starts = np.cumsum([0, *(len(order.items) for order in run)])
+                for rows in self.registry.admit_run(Run(users, items, starts, np.array(delays))):
+                    forecasts += self._learn_run(run[len(forecasts) - done :], *rows)
+            if len(forecasts) == done:
+                forecasts += [self.learn_order(one, True) for one in run or orders[done : done + 1]]
+        return forecasts
+
+    def _next_run(self, orders: Sequence[Order]) -> tuple[list[Order], list[int]]:
+        """The first that are plain and of one form, and how many comparisons come before each."""
+        run, delays, delay, takes_none = [], [], 0, NONE_KEY in self._item_rows
+        is_shown, awaits_users = type(orders[0].items[0]) is Shown, self.layout.awaits_users
+        for order in orders:
+            order = order.with_none() if takes_none and order.beats_none else order
+            user, items, levels, weight, _, _ = order
+            if (
+                delay >= self.refresher.countdown
+                or (type(items[0]) is Shown) != is_shown
+                or not (0 < weight <= priors.HEAVY and (length := path_length(levels)))
+                or (awaits_users and user is not None)
+                or not (takes_none or levels[-1] or (items[-1].id if is_shown else items[-1]) != NONE_KEY)
+            ):
+                break
+            run.append(order)
+            delays.append(delay)
+            delay += length
+        return run, delays
+
+    def _learn_run(self, run: list[Order], users: np.ndarray, items: np.ndarray) -> list[Forecast]:
+        """As many as there are users."""
+        run, rows, bare, at = run[: len(users)], items.tolist(), are_ids(run[0].items), 0
+        flat: list[Any] = []
+        for user, order in zip(users.tolist(), run, strict=True):
+            count = len(order.levels)
+            flat += (user, order.weight, count, count, bare, *rows[at : (at := at + count)], *order.levels)
+        length = self._learn_flat([order.context for order in run], flat, out := np.empty(2 * at))
+        self.refresher.after(length)
         shares, forecasts, at = out.tolist(), [], 0
         for order in run:
-            middle, end = at + len(order.items), at + 2 * len(order.items)
+            middle, end = at + len(order.levels), at + 2 * len(order.levels)
             forecasts.append(Forecast(shares[at:middle], shares[middle:end], order.winner))
             at = end
         return forecasts
@@ -204,25 +226,6 @@ class ChoiceModel(Model):
         start = self.registry.clock
         self.context.learn(contexts, np.array(flat, float), False, out)
         return self.registry.clock - start
-
-    def _learn_apart(self, order: Order, predicts: bool) -> list[Forecast]:
-        """An answer that needs rows for its items, may bring a refresh forward, or teaches nothing."""
-        registry, shown = self.registry, order.shown
-        first_none = shown[-1].id == NONE_KEY and not registry.items.find(NONE_KEY)
-        teaches, shares = order.weight and (1 in order.levels or len(shown) == 2), []
-        count = (len(shown) - first_none) * predicts
-        if count and (not teaches or (first_none and order.context)):
-            shares, count = (
-                self.shares(shown[:count], [registry.users.find(order.user), NOBODY], order.context),
-                0,
-            )
-        if teaches:
-            variants, row = registry.admit_items(shown), registry.admit_user(order.user)
-            flat = [row, order.weight, len(shown), count, 0, *variants, *order.levels]
-            length = self._learn_flat([order.context], flat, out := np.empty(2 * count))
-            self._after(length, order.user, order.weight, at_once=first_none)
-            shares = shares or out.reshape(2, -1).tolist()
-        return [Forecast(shares[0], shares[1], order.winner)] if predicts else []
 
     def _learn_rows(self, contexts: Sequence[Context] | None, *columns: np.ndarray) -> None:
         if contexts:

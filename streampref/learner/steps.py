@@ -127,12 +127,8 @@ def learn_orders(learner: "Learner", events: list[Any]) -> list[list[float]]:
             if type(event) not in (Pick, Ranking) or not event.weight:
                 break
             orders.append(order := check_order(event, choices))
-            # The recommender takes the features as they are after each pick, and the first "none of these"
-            # changes what later picks mean.
-            if type(event) is Pick and (
-                (recommends and type(order.items[0]) is Shown)
-                or (event.chosen is None and not choices.takes_none)
-            ):
+            # The recommender takes the features as they are after each pick.
+            if recommends and type(event) is Pick and type(order.items[0]) is Shown:
                 break
     before = choices.orders_learned
     try:

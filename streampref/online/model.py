@@ -18,7 +18,7 @@ from streampref.items.units import Change
 from streampref.items.updates import Updates
 from streampref.items.watch import Scaled, Write, rescaled, setting
 from streampref.online.guard import Guard, changes, locked
-from streampref.online.registry import Observer, Registry
+from streampref.online.registry import Observer, Registry, Run
 
 _LEAST_LOOKAHEAD, _LOOKAHEAD_A_ROW = 64, 8
 """Near a limit a run of events ends at the next eviction, and to look far past that would be wasted."""
@@ -112,21 +112,14 @@ class Model(ABC):
             first = at
             if count := plain and self._run_length(users[at : at + self._lookahead()]):
                 events = users[at : at + count], items[each * at : each * (at + count)]
-                for rows in [registry.admit_run(*events)] if bare else registry.admit_shown(*events):
-                    if count := len(rows[0]):
-                        run = slice(at, at := at + count)
-                        arrays = (
-                            contexts[run] if contexts else None,
-                            *rows,
-                            values[run],
-                            weights[run],
-                            out[run],
-                        )
-                        if bare:
-                            self._learn_rows(*arrays)
-                        else:
-                            self._learn_variants(items[each * run.start : each * at], *arrays)
-                        self.refresher.after(count)
+                for rows in registry.admit_run(Run(*events, each * np.arange(count + 1), np.arange(count))):
+                    run = slice(at, at := at + len(rows[0]))
+                    arrays = contexts[run] if contexts else None, *rows, values[run], weights[run], out[run]
+                    if bare:
+                        self._learn_rows(*arrays)
+                    else:
+                        self._learn_variants(items[each * run.start : each * at], *arrays)
+                    self.refresher.after(len(rows[0]))
             if at == first:
                 shown = list(map(as_shown, items[each * at : each * (at + 1)]))
                 event = users[at], shown, values.item(at), weights.item(at)

@@ -1,8 +1,8 @@
 """Admitting, evicting, merging and forgetting users and items. Only this tells a model of such changes."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol, cast
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol, cast
 from weakref import WeakMethod, proxy
 
 import numpy as np
@@ -44,6 +44,22 @@ class Observer(Protocol):
 
     def recover(self) -> None:
         """Drop whatever is cached."""
+
+
+class Run(NamedTuple):
+    """Events that may be learned together."""
+
+    users: Sequence[Any]
+    items: Sequence[Any]  # each event's in turn: all bare ids, or all `Shown`
+    starts: np.ndarray  # (events + 1,) of each event's items
+    delays: np.ndarray  # (events,) how far those before it move the clock
+
+    def within(self, items: int) -> int:
+        """How many events have all their items among the first so many."""
+        return int(self.starts.searchsorted(items, "right")) - 1
+
+    def item_delays(self, events: int) -> np.ndarray:
+        return self.delays[:events].repeat(self.starts[1 : events + 1] - self.starts[:events])
 
 
 class Registry:
@@ -111,23 +127,34 @@ class Registry:
             self._restate(feature, change)
         return variants
 
-    def admit_shown(
-        self, users: Sequence[Any], items: Sequence[Shown]
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """As `admit_run`, with variants for items. Each stretch must be learned before the next is asked for.
+    def admit_run(self, run: Run) -> Iterable[tuple[np.ndarray, np.ndarray]]:
+        """The rows of the users and the items of as many events as need no eviction, in stretches.
 
-        There are two only if a unit may have changed, since that is judged by all the events before.
+        Bare ids get item rows, and others variants. Each stretch must be learned before the next is asked
+        for. There are two only if a unit may have changed, since that is judged by all the events before.
         """
-        rows, each, start = self.users.find_many(users), len(items) // len(users), self.clock
-        count = min(self.users.fitting(rows), self.catalogue.room // (MOST_ROWS * each))
+        rows = self.users.find_many(run.users)
+        if type(run.items[0]) is Shown:
+            return self._admit_shown(run, rows)
+        item_rows = self.items.find_many(run.items)
+        if not (count := min(self.users.fitting(rows), run.within(self.items.fitting(item_rows)))):
+            return ()
+        rows, item_rows = rows[:count], item_rows[: run.starts[count]]
+        self.users.add_missing(run.users, rows)
+        self.catalogue.admit_missing(run.items, item_rows, self.clock + run.item_delays(count))
+        self.reserve(count)
+        return [(rows, item_rows)]
+
+    def _admit_shown(self, run: Run, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        count, start = min(self.users.fitting(rows), run.within(self.catalogue.room // MOST_ROWS)), self.clock
         if count <= 0:
             return
-        admission, delays = self.catalogue.admission(items[: each * count]), np.arange(each * count) // each
+        admission, delays = self.catalogue.admission(run.items[: run.starts[count]]), run.item_delays(count)
 
         def stretch(first: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-            self.users.add_missing(users[first:stop], rows[first:stop])
+            self.users.add_missing(run.users[first:stop], rows[first:stop])
             self.reserve(stop - first)
-            return rows[first:stop], admission.rows[each * first : each * stop].astype(np.int32)
+            return rows[first:stop], admission.rows[run.starts[first] : run.starts[stop]].astype(np.int32)
 
         suspected: dict[str, Change] = {}
         while not suspected and admission.advance(admit_items, start, delays):
@@ -135,30 +162,16 @@ class Registry:
         if not suspected:
             yield stretch(0, count)
             return
-        if event := (admission.at - 1) // each:
+        if event := run.within(admission.at - 1):
             yield stretch(0, event)
-        admission.rows = admission.rows[: each * (event + 1)]
-        changes = self.units.confirmed(suspected, start + event)
+        admission.rows, now = admission.rows[: run.starts[event + 1]], start + run.delays.item(event)
+        changes = self.units.confirmed(suspected, now)
         while admission.advance(admit_items, start, delays):
-            changes |= self.units.confirmed(self.units.suspected(), start + event)
+            changes |= self.units.confirmed(self.units.suspected(), now)
         self._observer.follow()
         for feature, change in changes.items():
             self._restate(feature, change)
         yield stretch(event, event + 1)
-
-    def admit_run(self, users: Sequence[Any], items: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
-        """The rows of the users and the bare items of as many events as need no eviction.
-
-        `items` holds the same number of ids for each event, in turn.
-        """
-        rows, item_rows = self.users.find_many(users), self.items.find_many(items)
-        each = len(items) // len(users)
-        count = min(self.users.fitting(rows), self.items.fitting(item_rows) // each)
-        rows, item_rows = rows[:count], item_rows[: each * count]
-        self.users.add_missing(users, rows)
-        self.catalogue.admit_missing(items, item_rows, self.clock + np.arange(len(item_rows)) // each)
-        self.reserve(count)
-        return rows, item_rows
 
     def admit_spare(self, ids: Sequence[Any]) -> np.ndarray:
         """The rows of items that no event names. New ones join while there is room, and else get NOBODY."""

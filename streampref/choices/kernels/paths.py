@@ -88,3 +88,11 @@ def trace_path(levels: np.ndarray, seed: int, path: np.ndarray) -> int:
                     i, kind = i + 1, SAME_LOSER
             start, middle, kind = middle, end, NEXT_WINNER
     return length
+
+
+def path_length(levels: list[int]) -> int:
+    """What `trace_path` will return; or 0 for a tie of all, or a ranking that it will split."""
+    last = max(levels)
+    if not last or (last > 1 and len(levels) > priors.MOST_RANKED):
+        return 0
+    return 2 * len(levels) - levels.count(0) - levels.count(last) - last
