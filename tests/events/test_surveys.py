@@ -5,6 +5,7 @@ import pytest
 from streampref import SourceError
 from streampref.events import Pick, Ranking, text
 from streampref.events.files import read_events
+from streampref.learner.visits import id_of
 from tests.events.conftest import advised
 
 HEADER = "user,task,item,chosen,price\n"
@@ -153,3 +154,17 @@ def test_a_task_may_straddle_blocks(read):
 )
 def test_public_surveys_load_as_they_are(data, name, kind, count):
     assert [type(event) for _, event in read_events(data / name)] == [kind] * count
+
+
+@pytest.mark.parametrize("other", ["set", "choice_set", "qid", "obs_id"])
+def test_a_column_named_task_is_the_task_whatever_else_could_be(events, other):
+    rows = "u,1,A,x,1\nu,1,A,y,0\nu,2,A,x,0\nu,2,A,y,1\n"
+    picks = events(f"user,task,{other},item,chosen\n{rows}")
+    assert [id_of(pick.chosen) for pick in picks] == ["x", "y"]
+
+
+def test_a_column_of_both_sides_and_names_is_advised_to_keep_every_win(events):
+    votes = "user,a,b,choice\nu,x,y,a\nu,x,y,y\nu,x,z,b\nu,x,z,x\n"
+    with pytest.raises(SourceError, match="names,a=a,b=b") as refusal:
+        events(votes)
+    assert [vote.choice for vote in events(votes, **advised(refusal))] == ["a", "b", "b", "a"]

@@ -142,7 +142,7 @@ def unassigned(line: Line, options: ReadOptions) -> Header:
 def find_roles(header: Header, roles: Iterable[str], *more: Names) -> dict[str, int]:
     """A column that the user named displaces one that already had that name."""
     found: dict[str, int] = {}
-    for role in roles:
+    for role in dict.fromkeys(roles):
         known = " ".join([NAMES.get(role, role), *(names.get(role, "") for names in more)]).split()
         if places := [at for at, key in enumerate(header.keys) if key in known and at not in found.values()]:
             found[role] = min(places, key=lambda at: (at not in header.said, known.index(header.keys[at])))

@@ -83,10 +83,11 @@ class Labels:
         if not (settled or as_sides) and named > not_names.total():
             self._by_name, self._meanings = True, beside_names
         if not (_are_strays(not_names, size) if self._by_name else as_sides):
+            has_names = self._by_name or bool(named and not _outside(self._unnamed, meanings))
             raise SourceError(
                 f"{found}, and no meaning is known for {quoted(not_names if self._by_name else not_sides)}. "
                 f"A label can mean {listed([*self._words.values()], 100)}. "
-                f"If these are the right meanings, give {self._advice(self._by_name)}"
+                f"If these are the right meanings, give {self._advice(has_names)}"
             )
 
     def read(self, rows: Rows) -> np.ndarray:
