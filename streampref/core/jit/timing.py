@@ -18,7 +18,7 @@ class _Notice(event.Listener):
         if not self.given:
             self.given = True
             log.info(
-                "First run: compiling the kernels for this machine. This takes a while, and is done once."
+                "Compiling kernels that this machine has not needed yet. It takes a while, once for each."
             )
 
     def on_end(self, event: Any) -> None:
