@@ -171,6 +171,8 @@ class ChoiceModel(Model):
     @changes
     def learn_orders(self, orders: Sequence[Order]) -> list[Forecast]:
         """They go to the kernel together, until a refresh or an eviction may be due."""
+        if len(orders) < _SHORTEST_RUN:
+            return [self.learn_order(order, True) for order in orders]
         forecasts: list[Forecast] = []
         while (done := len(forecasts)) < len(orders):
             run, delays = self._next_run(orders[done : done + self._lookahead()])

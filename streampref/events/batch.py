@@ -66,7 +66,7 @@ class Batch:
     | `PAIR`        | user  | item a         | item b   | 1 (a), -1 (b) or 0 |
     | `RATING`      | user  | the item       |          | the rating         |
     | `INTERACTION` | user  | the item       | its kind |                    |
-    | `OTHER`       |       | the event      |          |                    |
+    | `OTHER`       |       | the event      | checked  |                    |
     | `REJECTED`    |       | the EventError |          |                    |
 
     The first three have their context, or None, in `contexts`. If `ReadOptions.update_tables` allows, all

@@ -8,6 +8,7 @@ from streampref.events import Page, Pick, Ranking, type_name
 from streampref.events.batch import INTERACTION, OTHER, PAIR, RATING, Batch
 from streampref.learner.learner import Learner
 from streampref.learner.scores import Scores, summarise
+from streampref.learner.steps import PART_OF
 from streampref.learner.validation import reject_invalid
 from streampref.learner.visits import id_of
 
@@ -40,14 +41,9 @@ class HeldOut:
             self._score_click(event)
         for row in batch.rows(OTHER).tolist():
             event = batch.a[row]
-            if isinstance(event, Pick):
-                forecast = choices.process_pick(
-                    event.user, event.chosen, event.among, 0, event.worst, event.context
-                )
-                self._scores.add_first_place("picks", *forecast)
-            elif isinstance(event, Ranking):
-                forecast = choices.process_ranking(event.user, event.items, event.among, 0, event.context)
-                self._scores.add_first_place("rankings", *forecast)
+            if isinstance(event, Pick | Ranking):
+                forecasts = choices.process_checked([batch.b[row]._replace(weight=0.0)])
+                self._scores.add_first_places(PART_OF[type(event)], forecasts)
             elif isinstance(event, Page):
                 self._score_click(event)
             else:

@@ -1,6 +1,6 @@
 """Cutting a batch into runs that give the same models as its events would, one by one."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from streampref.online.model import have_features
 if TYPE_CHECKING:
     from streampref.learner.learner import Learner
 
-_TOGETHER: dict[type, Any] = {Pick: steps.learn_orders, Ranking: steps.learn_orders, Page: visits.learn_pages}
 _MOST_TOGETHER = 256
 """In one run, so that looking ahead is never much wasted."""
 
@@ -44,12 +43,16 @@ def learn_in_runs(learner: "Learner", batch: Batch) -> np.ndarray:
 
 def _learn_others(learner: "Learner", row: int, batch: Batch, out: np.ndarray) -> int:
     """Learn this row, with any of its kind that follow directly. Returns the next row."""
-    learn = _TOGETHER.get(type(batch.a[row]))
-    if learn and (shares := learn(learner, batch.a[row : row + _MOST_TOGETHER].tolist())):
+    kind, ahead, shares = type(batch.a[row]), slice(row, row + _MOST_TOGETHER), []
+    if kind in (ItemUpdate, UserUpdate, UpdateTable):
+        return learn_updates(learner, row, batch)
+    if kind in (Pick, Ranking):
+        shares = steps.learn_orders(learner, batch.a[ahead].tolist(), batch.b[ahead].tolist())
+    elif kind is Page:
+        shares = visits.learn_pages(learner, batch.a[ahead].tolist())
+    if shares:
         out[row : row + len(shares)] = objects(shares)
         return row + len(shares)
-    if type(batch.a[row]) in (ItemUpdate, UserUpdate, UpdateTable):
-        return learn_updates(learner, row, batch)
     _learn_row(learner, row, batch, out)
     return row + 1
 

@@ -1,11 +1,12 @@
 """Prequential scores and their history, in a fixed amount of memory."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
 
+from streampref.choices.results import Forecast
 from streampref.core.types import State
 from streampref.learner import tally
 from streampref.recommend.priors import TOP
@@ -39,11 +40,22 @@ class Scores:
     def add_ratings(self, predictions: np.ndarray, pooled: np.ndarray, ratings: np.ndarray) -> None:
         tally.add_ratings(self.curves["ratings"], predictions - ratings, pooled - ratings)
 
-    def add_first_place(
-        self, part: str, shares: list[float], pooled: list[float], winner: int | list[int]
-    ) -> None:
-        """Score a pick, or a ranking's best item, which is at position `winner` of the shares."""
-        tally.add(self.curves[part], *_loss_and_hit(shares, winner), *_loss_and_hit(pooled, winner))
+    def add_first_places(self, part: str, forecasts: Iterable[Forecast]) -> None:
+        """Score picks, or the best items of rankings."""
+        rows: tuple[list[float], ...] = [], [], [], []
+        own, pooled, won, last = rows
+        for shares, strangers, winner in forecasts:
+            if winner == len(shares):  # the first "none of these" could have no share, and counts as a guess
+                shares = strangers = [1 / (len(shares) + 1)] * (len(shares) + 1)
+            start, zeros = len(own), [0.0] * len(shares)
+            own += shares
+            pooled += strangers
+            won += zeros
+            last += zeros
+            last[-1] = 1.0
+            for place in winner if isinstance(winner, list) else (winner,):
+                won[start + place] = 1.0
+        tally.add_shares(self.curves[part], np.array(rows))
 
     def add_page(self, outputs: np.ndarray) -> None:
         """Its first four rows are as `tally.add_shares` takes them."""
@@ -133,14 +145,3 @@ def _means(part: str, n: Any, first: Any, second: Any) -> dict[str, Any]:
     if part == "lists":
         return {"hit_rate": second / n, "ndcg": first / n}
     return {"accuracy": second / n, "log_loss": first / n}
-
-
-def _loss_and_hit(shares: list[float], winner: int | list[int]) -> tuple[float, float]:
-    if isinstance(winner, list):  # each of those that tie for first place counts in equal part
-        loss, hit = np.mean([_loss_and_hit(shares, one) for one in winner], 0).tolist()
-        return loss, hit
-    if winner == len(shares):  # the first "none of these", to which the model could give no share
-        return math.log(winner + 1), 0.0
-    best = max(shares)
-    hit = (shares[winner] == best) / shares.count(best)
-    return -math.log(max(shares[winner], tally.LEAST_PROBABILITY)), hit

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from streampref.choices import HPref
+from streampref.choices.answers import Order
 from streampref.core.errors import EventError
 from streampref.core.types import Features, Id, Item
 from streampref.events import (
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from streampref.learner.learner import Learner
 
 Prediction: TypeAlias = float | list[float] | None
+PART_OF: dict[type, str] = {Pick: "picks", Ranking: "rankings"}
 
 
 def learn_pair(
@@ -99,36 +101,34 @@ def learn_other(learner: "Learner", event: Event) -> Prediction:
 
 
 def _learn_several(learner: "Learner", event: Pick | Ranking) -> list[float]:
-    recommends = learner._recommends and event.weight
-    taken = event.chosen if recommends and isinstance(event, Pick) else None
-    if taken is not None and learner.recommender.until_sample <= 0:
-        check_other(event, learner)
-        sample(learner, event.user, taken, event.context)
-    if isinstance(event, Pick):
-        answer = event.chosen, event.among, event.weight, event.worst, event.context
-        forecast = learner.choices.process_pick(event.user, *answer)
-    else:
-        forecast = learner.choices.process_ranking(
-            event.user, event.items, event.among, event.weight, event.context
-        )
-    if recommends and isinstance(event, Pick):
+    order, recommends = check_order(event, learner.choices), learner._recommends and event.weight
+    if (
+        recommends
+        and type(event) is Pick
+        and event.chosen is not None
+        and learner.recommender.until_sample <= 0
+    ):
+        sample(learner, event.user, event.chosen, event.context)
+    (forecast,) = learner.choices.process_checked([order])
+    if recommends and type(event) is Pick:
         count_pick_as_met(learner, event)
-    learner.scores.add_first_place("picks" if isinstance(event, Pick) else "rankings", *forecast)
+    learner.scores.add_first_places(PART_OF[type(event)], [forecast])
     _count_answers(learner, 1)
     return forecast.shares
 
 
-def learn_orders(learner: "Learner", events: list[Any]) -> list[list[float]]:
-    """Learn as many of the first picks and rankings as can go together, which may be none."""
-    choices, recommends, orders = learner.choices, learner._recommends, []
+def learn_orders(learner: "Learner", events: list[Any], checked: list[Order | None]) -> list[list[float]]:
+    """Learn as many of the first picks, or rankings, as can go together, which may be none."""
+    choices, kind, orders = learner.choices, type(events[0]), []
+    recommends = learner._recommends and kind is Pick
     most = min(learner._segments.due, learner.recommender.until_sample if recommends else len(events))
     with suppress(EventError):  # the bad event is refused when its turn comes
-        for event in events[: max(most, 0)]:
-            if type(event) not in (Pick, Ranking) or not event.weight:
+        for event, order in zip(events[: max(most, 0)], checked, strict=False):
+            if type(event) is not kind or not event.weight:
                 break
-            orders.append(order := check_order(event, choices))
+            orders.append(order or check_order(event, choices))
             # The recommender takes the features as they are after each pick.
-            if recommends and type(event) is Pick and type(order.items[0]) is Shown:
+            if recommends and type(orders[-1].items[0]) is Shown:
                 break
     before = choices.orders_learned
     try:
@@ -137,10 +137,9 @@ def learn_orders(learner: "Learner", events: list[Any]) -> list[list[float]]:
         learner.events += choices.orders_learned - before
         raise
     _count_answers(learner, len(orders))
-    for event, forecast in zip(events, forecasts, strict=False):
-        learner.scores.add_first_place("picks" if type(event) is Pick else "rankings", *forecast)
+    learner.scores.add_first_places(PART_OF[kind], forecasts)
     if recommends:
-        count_picks_as_met(learner, [event for event in events[: len(orders)] if type(event) is Pick])
+        count_picks_as_met(learner, events[: len(orders)])
     return [forecast.shares for forecast in forecasts]
 
 

@@ -28,7 +28,7 @@ MAX_RATING = 1e12
 
 
 def reject_invalid(batch: Batch, learner: "Learner") -> None:
-    """Turn each event that an estimator would refuse into a rejection."""
+    """Turn each event that an estimator would refuse into a rejection. An `Order` is kept in `b`."""
     choices, ratings, recommender = learner.choices, learner.ratings, learner.recommender
     _sift(
         batch, batch.rows(INTERACTION), lambda rows: recommender.check_interactions(*batch.interactions(rows))
@@ -38,7 +38,7 @@ def reject_invalid(batch: Batch, learner: "Learner") -> None:
     _sift(batch, batch.rows(RATING), lambda rows: check_size(largest(batch.values[rows])))
     for row in batch.rows(OTHER).tolist():
         try:
-            check_other(batch.a[row], learner)
+            batch.b[row] = check_other(batch.a[row], learner)
         except EventError as error:
             batch.reject(row, error)
 
@@ -52,19 +52,16 @@ def check_size(rating: float) -> None:
         raise EventError(f"the rating {rating:g} is beyond the limit of ±{MAX_RATING:g}")
 
 
-def check_other(event: Event, learner: "Learner") -> None:
+def check_other(event: Event, learner: "Learner") -> Order | None:
     """Check an event that a batch holds whole."""
     match event:
         case Pick() | Ranking():
-            check_order(event, learner.choices)
-            return
-        case Page() if learner.recommender.knows_page(event):
-            return
+            return check_order(event, learner.choices)
         case Page():
-            learner.recommender.check_page(
-                event.user, event.shown, event.clicked, event.weight, event.context
-            )
-            return
+            if not learner.recommender.knows_page(event):
+                learner.recommender.check_page(
+                    event.user, event.shown, event.clicked, event.weight, event.context
+                )
         case ItemUpdate():
             check_id(event.item, "item")
         case _:
@@ -73,6 +70,7 @@ def check_other(event: Event, learner: "Learner") -> None:
         check_features(event.features)
     elif isinstance(event, Merge):
         check_id(event.old, "old user")
+    return None
 
 
 def check_order(event: Pick | Ranking, choices: ChoiceEstimator) -> Order:

@@ -35,7 +35,7 @@ def test_ties_alone_have_no_scores_and_certainty_has_a_finite_loss():
 
 def test_equal_shares_split_the_hit():
     scores = Scores()
-    scores.add_first_place("picks", [0.4, 0.4, 0.2], [0.4, 0.4, 0.2], 1)
+    scores.add_first_places("picks", [([0.4, 0.4, 0.2], [0.4, 0.4, 0.2], 1)])
     assert summarise([scores])["picks"] == pytest.approx(
         {"n": 1, "accuracy": 0.5, "log_loss": -math.log(0.4)}
     )
