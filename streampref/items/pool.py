@@ -178,14 +178,6 @@ class FeatureStore:
                 return cursor
             self.make_room(features[at])
 
-    def share(self, row: int, source: "FeatureStore", source_row: int) -> bool:
-        """Give a row the entries, if any, of one in another store of this pool. True if it has changed."""
-        span = source._span(source_row)
-        if differs := bool(span[-1]) and span != self._span(row):
-            self.reserve(row + 1)
-            self.sparse.spans[row], self.changes = span, self.changes + 1
-        return differs
-
     def adopt(self, copy: Sparse) -> np.ndarray:
         """Add the entries of an edited `take`, and return the spans by which rows may have them."""
         self.pool.reserve(len(copy.entries))

@@ -1,5 +1,6 @@
 """Cutting a batch into runs that give the same models as its events would, one by one."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,6 +9,7 @@ from streampref.core.errors import EventError
 from streampref.events import ItemUpdate, Page, Pick, Ranking, UserUpdate
 from streampref.events.batch import INTERACTION, OTHER, PAIR, RATING, Batch, UpdateTable, objects
 from streampref.learner import steps, visits
+from streampref.learner.met import how_many_together
 from streampref.learner.updates import learn_updates
 from streampref.online.model import have_features
 
@@ -33,7 +35,8 @@ def learn_in_runs(learner: "Learner", batch: Batch) -> np.ndarray:
             most = at + max(1, _longest_run(learner, batch.kinds.item(met[at])))
             stop = min(int(met.searchsorted(other)), ends.item(ends.searchsorted(at, "right")), most)
             pairs = _learn_pairs_before(learner, met[stop - 1], pairs, batch, out)
-            _learn_run(learner, met[at:stop], batch, out)
+            for rows in _as_the_recommender_needs(learner, met[at:stop], batch):
+                _learn_run(learner, rows, batch, out)
             at = stop
         pairs = _learn_pairs_before(learner, other, pairs, batch, out)
         if other < len(batch):
@@ -64,6 +67,17 @@ def _longest_run(learner: "Learner", kind: int) -> int:
     return min(until_sample, learner.ratings.until_refresh) if kind == RATING else until_sample
 
 
+def _as_the_recommender_needs(learner: "Learner", rows: np.ndarray, batch: Batch) -> Iterator[np.ndarray]:
+    """Ratings that show features come in shorter runs. Each must be learned before the next is asked for."""
+    if not (learner._recommends and batch.kinds[rows[0]] == RATING and have_features(batch.a[rows].tolist())):
+        yield rows
+        return
+    while len(rows):
+        count = how_many_together(learner, learner.ratings, steps.ratings_in(batch, rows))
+        yield rows[:count]
+        rows = rows[count:]
+
+
 def _learn_pairs_before(
     learner: "Learner", end: int, pairs: np.ndarray, batch: Batch, out: np.ndarray
 ) -> np.ndarray:
@@ -78,10 +92,7 @@ def _learn_pairs_before(
 def _learn_run(learner: "Learner", rows: np.ndarray, batch: Batch, out: np.ndarray) -> None:
     """Learn rows of one kind. A run with a bad event is refused whole, so halve it to find the event."""
     kind = batch.kinds.item(rows[0])
-    # The recommender takes an item's features from the rater, as they are after each rating.
-    if len(rows) < visits.SHORTEST_RUN or (
-        kind == RATING and learner._recommends and have_features(batch.a[rows].tolist())
-    ):
+    if len(rows) < visits.SHORTEST_RUN:
         for row in rows.tolist():
             _learn_row(learner, row, batch, out)
         return

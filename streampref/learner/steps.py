@@ -1,6 +1,8 @@
 """What a learner does with each kind of event, and with a run of one kind."""
 
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -20,17 +22,11 @@ from streampref.events import (
     UserUpdate,
 )
 from streampref.events.batch import Batch
-from streampref.items.catalogue import Shown
+from streampref.learner.met import Answer, count_as_met, how_many_together
 from streampref.learner.validation import check_order, check_other, check_size, largest
-from streampref.learner.visits import (
-    count_as_met,
-    count_pick_as_met,
-    count_picks_as_met,
-    count_ratings_as_met,
-    learn_page,
-    sample,
-)
+from streampref.learner.visits import learn_page, sample
 from streampref.online.guard import locked
+from streampref.online.model import are_ids
 
 if TYPE_CHECKING:
     from streampref.learner.learner import Learner
@@ -67,11 +63,13 @@ def learn_rating(
     if recommends and learner.recommender.until_sample <= 0 and learner.ratings.is_liked(rating):
         learner.ratings.check_ratings([user], [item], [rating], [weight], [context])
         sample(learner, user, item, context)
+    is_bare = type(item) is str or type(item) is int
+    before = None if is_bare or not recommends else learner.ratings.feature_edition
     prediction, pooled = learner.ratings.process_rating(user, item, rating, weight, context)
-    if recommends:
-        if type(item) is not str and type(item) is not int:
-            learner.recommender.borrow_items(learner.ratings, [item])
-        count_as_met(learner, user, item, weight, context)
+    if before:
+        count_as_met(learner, learner.ratings, before, [Answer(user, item, [item], weight, context)])
+    elif recommends:
+        learner.recommender.learn_interaction(user, item, None, weight, context)
     learner.scores.add_rating(prediction, pooled, rating)
     learner.events += 1
     if learner.ratings.refreshes != refreshes:
@@ -109,9 +107,10 @@ def _learn_several(learner: "Learner", event: Pick | Ranking) -> list[float]:
         and learner.recommender.until_sample <= 0
     ):
         sample(learner, event.user, event.chosen, event.context)
+    before = learner.choices.feature_edition
     (forecast,) = learner.choices.process_checked([order])
     if recommends and type(event) is Pick:
-        count_pick_as_met(learner, event)
+        count_as_met(learner, learner.choices, before, [_answer_in(event)])
     learner.scores.add_first_places(PART_OF[type(event)], [forecast])
     _count_answers(learner, 1)
     return forecast.shares
@@ -119,18 +118,20 @@ def _learn_several(learner: "Learner", event: Pick | Ranking) -> list[float]:
 
 def learn_orders(learner: "Learner", events: list[Any], checked: list[Order | None]) -> list[list[float]]:
     """Learn as many of the first picks, or rankings, as can go together, which may be none."""
-    choices, kind, orders = learner.choices, type(events[0]), []
+    choices, kind, orders, has_features = learner.choices, type(events[0]), list[Order](), False
     recommends = learner._recommends and kind is Pick
     most = min(learner._segments.due, learner.recommender.until_sample if recommends else len(events))
     with suppress(EventError):  # the bad event is refused when its turn comes
-        for event, order in zip(events[: max(most, 0)], checked, strict=False):
-            if type(event) is not kind or not event.weight:
+        for event, order in zip(events, checked, strict=True):
+            if len(orders) >= most or type(event) is not kind or not event.weight:
                 break
             orders.append(order or check_order(event, choices))
-            # The recommender takes the features as they are after each pick.
-            if recommends and type(orders[-1].items[0]) is Shown:
-                break
-    before = choices.orders_learned
+            if recommends and not (has_features or are_ids(orders[-1].items)):
+                picks = map(_answer_in, takewhile(lambda one: type(one) is Pick, events[:most]))
+                has_features, most = True, how_many_together(learner, choices, picks)
+    if not (orders := orders[: max(most, 0)]):
+        return []
+    before, edition = choices.orders_learned, choices.feature_edition
     try:
         forecasts = choices.process_checked(orders)
     except BaseException:
@@ -139,8 +140,12 @@ def learn_orders(learner: "Learner", events: list[Any], checked: list[Order | No
     _count_answers(learner, len(orders))
     learner.scores.add_first_places(PART_OF[kind], forecasts)
     if recommends:
-        count_picks_as_met(learner, events[: len(orders)])
+        count_as_met(learner, choices, edition, list(map(_answer_in, events[: len(orders)])))
     return [forecast.shares for forecast in forecasts]
+
+
+def _answer_in(pick: Pick) -> Answer:
+    return Answer(pick.user, pick.chosen, pick.among, pick.weight, pick.context)
 
 
 def _count_answers(learner: "Learner", n: int) -> None:
@@ -160,14 +165,23 @@ def learn_pairs(learner: "Learner", rows: np.ndarray, batch: Batch) -> np.ndarra
     return p_a
 
 
+def ratings_in(batch: Batch, rows: np.ndarray) -> Iterator[Answer]:
+    for row in rows:
+        yield Answer(
+            batch.users[row], batch.a[row], [batch.a[row]], batch.weights.item(row), batch.contexts[row]
+        )
+
+
 def learn_ratings(learner: "Learner", rows: np.ndarray, batch: Batch) -> np.ndarray:
     users, items, ratings, weights, contexts = batch.ratings(rows)
     check_size(largest(ratings))
-    refreshes = learner.ratings.refreshes
+    refreshes, edition = learner.ratings.refreshes, learner.ratings.feature_edition
     columns = learner.ratings.check_ratings(users, items, ratings, weights, contexts)
     predictions, pooled = learner.ratings.process_checked(columns)
-    if learner._recommends:
-        count_ratings_as_met(learner, columns, contexts)
+    if learner._recommends and are_ids(columns.items):
+        learner.recommender.learn_checked(columns.users, columns.items, columns.weights, contexts)
+    elif learner._recommends:
+        count_as_met(learner, learner.ratings, edition, list(ratings_in(batch, rows)))
     learner.scores.add_ratings(predictions, pooled, ratings)
     learner.events += len(rows)
     if learner.ratings.refreshes != refreshes:

@@ -1,4 +1,4 @@
-"""What a learner tells its recommender: interactions, pages, and the ratings and picks that count as met."""
+"""What a learner does with interactions and pages, and how it samples its recommender's lists."""
 
 from collections.abc import Mapping
 from itertools import takewhile
@@ -8,9 +8,8 @@ import numpy as np
 
 from streampref.core.checks import check_id, check_user
 from streampref.core.types import Id, Item
-from streampref.events import Page, Pick
+from streampref.events import Page
 from streampref.events.batch import Batch
-from streampref.online.model import Columns, have_features
 from streampref.recommend.kernels.pages import CHANCE
 
 if TYPE_CHECKING:
@@ -48,11 +47,6 @@ def sample(learner: "Learner", user: Id | None, item: Item, context: Any, learns
         learner.scores.add_list(*places, recommender.until_sample)
 
 
-def count_as_met(learner: "Learner", user: Id | None, item: Any, weight: float, context: Any) -> None:
-    if (id_ := item if type(item) is str else id_of(item)) is not None:
-        learner.recommender.learn_interaction(user, id_, None, weight, context)
-
-
 def learn_page(learner: "Learner", event: Page) -> list[float]:
     with learner._guard.lock.mutex:
         if (outputs := learner.recommender.process_known_pages((event,))) is None:
@@ -71,27 +65,6 @@ def _process_page(learner: "Learner", event: Page) -> np.ndarray:
         # The blend does not learn from it, since the click could fall only on what was shown.
         sample(learner, page.user, event.clicked[0], event.context, learns=False)
     return recommender.process_page(page)
-
-
-def count_picks_as_met(learner: "Learner", picks: list[Any]) -> None:
-    recommender, shown = learner.recommender, [item for pick in picks for item in pick.among]
-    taken = [pick for pick in picks if pick.chosen is not None]
-    users, chosen = [pick.user for pick in taken], [pick.chosen for pick in taken]
-    if (
-        len(taken) >= SHORTEST_RUN
-        and not have_features(shown + chosen)
-        and recommender._catalogue.ids.find_many(shown).all()
-    ):
-        weights, contexts = np.array([pick.weight for pick in taken]), [pick.context for pick in taken]
-        recommender.learn_checked(users, chosen, weights, contexts if any(contexts) else None)
-        return
-    for pick in picks:
-        count_pick_as_met(learner, pick)
-
-
-def count_pick_as_met(learner: "Learner", pick: Pick) -> None:
-    learner.recommender.borrow_items(learner.choices, pick.among)
-    count_as_met(learner, pick.user, pick.chosen, pick.weight, pick.context)
 
 
 def learn_interactions(learner: "Learner", rows: np.ndarray, batch: Batch) -> None:
@@ -115,7 +88,3 @@ def learn_pages(learner: "Learner", events: list[Any]) -> list[list[float]]:
             chances.append(row[start : (stop := start + len(event.shown))])
             start = stop + 1
     return chances
-
-
-def count_ratings_as_met(learner: "Learner", columns: Columns, contexts: Any) -> None:
-    learner.recommender.learn_checked(columns.users, columns.items, columns.weights, contexts)

@@ -79,6 +79,11 @@ class Estimator(Saved, base.Estimator):
     def refreshes(self) -> int:
         return self._model.refresher.count
 
+    @property
+    def feature_edition(self) -> tuple[int, int]:
+        """How often an item's features have been written, and how often a unit has changed."""
+        return self._catalogue.features.changes, self._model.registry.units.changes
+
     @locked
     def refresh(self) -> None:
         """Refit everything now, until it settles."""

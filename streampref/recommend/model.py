@@ -231,20 +231,30 @@ class RecommendModel(Model):
         self.layout.redescribe_items(self.registry.update_items(updates))
 
     @changes
-    def borrow_item(self, id_: Id, source: Catalogue) -> None:
-        """Know an item by the features that it has in a catalogue of the same pool. They are not copied."""
-        catalogue = self.registry.catalogue
-        row = catalogue.ids.find(id_) or self.registry.admit_items([Shown(id_, {})])[0]
-        variant, variants = source.variants["current"].item(source.ids.find(id_)), catalogue.variants
-        catalogue.current.release([id_])
-        if not variants["described"][row] and catalogue.features.share(row, source.features, variant):
-            variants["current"][row] = row
-            self.layout.follow()  # the source may have moved the entries
-            self.layout.redescribe_items(row)
+    def borrow_items(self, ids: Sequence[Id], source: Catalogue, writes: int, restated: bool) -> None:
+        """Know items by the features that they have in a catalogue of the same pool. They are not copied.
+
+        It has just made so many `writes`. If it has `restated` a feature, all its items are taken anew.
+        """
+        catalogue, find = self.registry.catalogue, self.registry.items.find_many
+        if not (rows := find(ids)).all():
+            self.registry.admit_items([Shown(id_, {}) for id_ in ids])
+            rows, writes = find(ids), writes + int(np.count_nonzero(rows == 0))
+        if restated:
+            ids = [source.ids.ids[row] for row in np.flatnonzero(source.variants["named"][: len(source)])]
+            rows = find(ids)
+        catalogue.current.release(ids)
+        spans = source.features.sparse.spans[source.variants["current"][source.ids.find_many(ids)]]
+        taken = (spans["stop"] > 0) & (rows > 0) & ~catalogue.variants["described"][rows]
+        catalogue.features.changes += writes
+        catalogue.features.sparse.spans[rows := rows[taken]] = spans[taken]
+        catalogue.variants["current"][rows] = rows
+        self.layout.follow()  # the source may have moved the entries
+        self.layout.redescribe_items(rows)
 
     @changes
     def adopt_items(self, source: Catalogue) -> None:
-        """`borrow_item` for all that it has and this lacks, with what updates have said of them."""
+        """`borrow_items` for all that it has and this lacks, with what updates have said of them."""
         rows = np.flatnonzero(source.variants["named"][: len(source)])
         ids, variants = [source.ids.ids[row] for row in rows.tolist()], source.variants[rows]
         is_new = self.registry.items.find_many(ids) == 0

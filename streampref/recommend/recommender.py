@@ -157,19 +157,23 @@ class Recommender(Estimator):
         else:
             self._model.learn_shown(user, [self._check_named(item)], worth, weight, context)
 
-    def borrow_items(self, source: Estimator, items: Sequence[Item]) -> None:
-        """Know the items of an answer that another of a learner's models has just learned, under its lock."""
+    def borrow_items(self, source: Estimator, items: Sequence[Item], before: tuple[int, int]) -> None:
+        """Know the items of answers that another of a learner's models has just learned, under its lock.
+
+        `before` is what that model's `feature_edition` was.
+        """
         if self._guard.changing or have_features(items) or not self._model.known_rows(items):
-            self._borrow_items(source._catalogue, items)
+            self._borrow_items(source, items, before)
 
     @locked
-    def _borrow_items(self, source: Catalogue, items: Sequence[Item]) -> None:
-        for item in items:
-            if isinstance(item, dict | Mapping):
-                if (id_ := item.get("id")) is not None:
-                    self._model.borrow_item(check_id(id_, "item"), source)
-            elif not self._catalogue.ids.find(item):
-                self._model.borrow_item(check_id(item, "item"), source)
+    def _borrow_items(self, source: Estimator, items: Sequence[Item], before: tuple[int, int]) -> None:
+        find, (writes, units) = self._catalogue.ids.find, source.feature_edition
+        ids = [
+            item.get("id") if isinstance(item, dict | Mapping) else None if find(item) else item
+            for item in items
+        ]
+        named = checked_ids([id_ for id_ in ids if id_ is not None], "item")
+        self._model.borrow_items(named, source._catalogue, writes - before[0], units != before[1])
 
     @locked
     def adopt_items(self, source: Estimator) -> None:

@@ -39,7 +39,8 @@ def test_two_stores_in_one_pool_match_dicts(script):
             merge(stores[which], row, features | WIDE)
             expected[which][row] = expected[which].get(row, {}) | features | WIDE
             if action == "share":
-                stores[1 - which].share(row, stores[which], row)
+                stores[1 - which].reserve(row + 1)
+                stores[1 - which].sparse.spans[row] = stores[which].sparse.spans[row]
                 expected[1 - which][row] = expected[which][row]
         assert [
             {row: store.get(row) for row in rows} for store, rows in zip(stores, expected, strict=True)

@@ -58,3 +58,13 @@ def test_a_run_equals_its_answers_one_by_one(kind, form, limits):
     for model in ("choices", "ratings", "recommender"):
         assert getattr(whole, model).rank(3, scores=True) == getattr(apart, model).rank(3, scores=True)
         assert getattr(whole, model).counts() == getattr(apart, model).counts()
+
+
+@pytest.mark.parametrize("kind", ["pick", "rating"])
+def test_a_filter_finds_an_item_in_the_new_unit_though_it_was_last_shown_in_the_old(kind):
+    rare = {"id": "rare", "price": 2.0, "size": 1}
+    once = {"among": [rare, 0], "chosen": rare} if kind == "pick" else {"item": rare, "rating": 4}
+    learner = Learner()
+    learner.process_many([{"type": kind, "user": "ann"} | once, *answers(kind, "inline", seed=1, count=1500)])
+    assert (learner.choices if kind == "pick" else learner.ratings).counts()["unit_changes"] == 1
+    assert "rare" in learner.recommend(None, 100, where={"price": {"min": 150, "max": 250}})
