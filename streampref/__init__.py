@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from streampref.recommend import Recommender
     from streampref.snapshot import load, save
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 __all__ = [
     "EventError",
     "GPPref",

@@ -12,10 +12,12 @@ from pathlib import Path
 import streampref
 from simulate.fingerprints import varied_events
 from streampref import GPPref, HPref, Learner, PolynomialRater
+from streampref.simulation import simulate
 from streampref.snapshot import load, save
 
 FOLDER = Path(__file__).parent / "releases"
 COUNTS = "users", "items", "evicted_users", "evicted_items", "refreshes"
+PHONE = {"device": "phone"}
 
 
 def answers(learner):
@@ -29,6 +31,17 @@ def answers(learner):
             learner.choices.predict_proba_one({"user": u, "a": "i0", "b": "i1"})[True] for u in users
         ],
         "ratings": [learner.ratings.predict_one({"user": user, "item": "i0"}) for user in users],
+        "in a context": [
+            learner.choices.predict_proba_one({"user": "u0", "a": "i0", "b": "i1", "context": PHONE})[True],
+            learner.ratings.predict_one({"user": "u0", "item": "i0", "context": PHONE}),
+        ],
+        "recommended": [
+            score
+            for user in users
+            for _, score in learner.recommend(
+                user, 3, context=PHONE, repeats=True, explore=False, scores=True
+            )
+        ],
     }
 
 
@@ -55,6 +68,19 @@ def cases():
     learner = Learner()
     learner.process_many(varied_events(answers=4000, users=40, items=20, features=2))
     yield "default", learner
+    learner, sizes = Learner(), {"users": 30, "items": 12}
+    for scenario in ("shop", "interactions"):
+        learner.process_many(simulate(scenario, answers=1000, device=0.8, **sizes))
+    learner.process_many(map(in_a_context, varied_events(answers=1500, features=2, **sizes)))
+    yield "shop", learner
+
+
+def in_a_context(event):
+    """The answer gives the device away, so that it has an effect."""
+    if event["type"] not in ("choice", "rating"):
+        return event
+    on_phone = event.get(event.get("choice")) == "i0" or event.get("rating", 0) > 3
+    return event | {"context": PHONE if on_phone else {"device": "desktop"}}
 
 
 def is_refreshing(model):

@@ -72,10 +72,9 @@ def test_the_snapshots_of_all_releases_open_answer_and_learn(tmp_path, stream, d
     assert learner.choices.refreshes > refreshes[0] and learner.ratings.refreshes > refreshes[1]
 
 
-def test_the_pickles_of_the_first_release_open():
-    learner, choices, ratings = pickle.loads(
-        lzma.decompress((release.FOLDER / "0.1.0.pickle.xz").read_bytes())
-    )
+@pytest.mark.parametrize("path", sorted(release.FOLDER.glob("*.pickle.xz")), ids=lambda path: path.stem)
+def test_the_pickles_of_all_releases_open(path):
+    learner, choices, ratings = pickle.loads(lzma.decompress(path.read_bytes()))
     expected = release.answers(load(release.FOLDER / "0.1.0.streampref"))
     assert release.answers(learner) == expected
     learner.choices, learner.ratings = choices, ratings
