@@ -120,7 +120,7 @@ def _connect(kind: Any, connection: Connection, fixed: Mapping[str, Any] = {}, *
             raise SourceError(f"cannot get an OAuth token: {error.args[0]}.") from None
     with _Failures() as failures:
         try:
-            return kind(**{name: value for name, value in settings.items() if name in kind.DEFAULT_CONFIG})
+            client = kind(**{name: value for name, value in settings.items() if name in kind.DEFAULT_CONFIG})
         except (errors.KafkaConfigurationError, AssertionError, TypeError, ValueError) as error:
             raise OptionError(f"the client settings cannot be used: {error}") from error
         except errors.KafkaError as error:
@@ -128,6 +128,10 @@ def _connect(kind: Any, connection: Connection, fixed: Mapping[str, Any] = {}, *
                 f"no broker answers at {connection.bootstrap_servers} ({failures.reasons() or error}). Check "
                 "that Kafka is running there, and the client's TLS and SASL settings, password included."
             ) from error
+    # kafka-python 3.0 does not pass this setting on, so asking after a deleted topic would create it again.
+    if kind is not KafkaProducer and hasattr(client, "_manager"):
+        client._manager.cluster.config["allow_auto_create_topics"] = False
+    return client
 
 
 def _above_debug(record: logging.LogRecord) -> bool:

@@ -1,12 +1,14 @@
 """Each stop names its cause and a way on, and that way works."""
 
 import socket
+from contextlib import closing
 
 import pytest
 from kafka import TopicPartition
 
 from streampref import SourceError, StateError
 from streampref.kafka import clients
+from streampref.kafka.settings import Connection
 from streampref.snapshot import container
 from tests.kafka.broker import HOST
 from tests.kafka.site import QUICK, learned, ratings, wait_for
@@ -73,6 +75,14 @@ def test_the_topic_goes_from_under_a_running_consumer(begun, recreate):
     assert worker.wait() != 0
     assert "was recreated" in worker.log or "does not exist" in worker.log
     assert begun.saved_events() == 100
+
+
+def test_reading_a_missing_topic_does_not_create_it(site):
+    with closing(clients.reader(Connection(bootstrap_servers=site.broker.address))) as reader:
+        reader.assign([partition := TopicPartition(site.topic, 0)])
+        reader.seek(partition, 0)
+        assert not reader.poll(2000)
+    assert site.topic not in site.admin.list_topics()
 
 
 def test_the_state_belongs_to_another_topic(begun):
