@@ -236,21 +236,22 @@ class RecommendModel(Model):
 
         It has just made so many `writes`. If it has `restated` a feature, all its items are taken anew.
         """
-        catalogue, find = self.registry.catalogue, self.registry.items.find_many
-        if not (rows := find(ids)).all():
+        catalogue, find, taken = self.registry.catalogue, self.registry.items.find, []
+        if new := [id_ for id_ in ids if not find(id_)]:
             self.registry.admit_items([Shown(id_, {}) for id_ in ids])
-            rows, writes = find(ids), writes + int(np.count_nonzero(rows == 0))
         if restated:
             ids = [source.ids.ids[row] for row in np.flatnonzero(source.variants["named"][: len(source)])]
-            rows = find(ids)
         catalogue.current.release(ids)
-        spans = source.features.sparse.spans[source.variants["current"][source.ids.find_many(ids)]]
-        taken = (spans["stop"] > 0) & (rows > 0) & ~catalogue.variants["described"][rows]
-        catalogue.features.changes += writes
-        catalogue.features.sparse.spans[rows := rows[taken]] = spans[taken]
-        catalogue.variants["current"][rows] = rows
+        catalogue.features.changes += writes + len(new)
+        spans, shown = source.features.sparse.spans, source.variants["current"]
+        described, current = catalogue.variants["described"], catalogue.variants["current"]
+        for id_ in dict.fromkeys(ids):
+            span = spans.item(shown.item(source.ids.find(id_)))
+            if span[-1] and (row := find(id_)) and not described.item(row):
+                catalogue.features.sparse.spans[row], current[row] = span, row
+                taken.append(row)
         self.layout.follow()  # the source may have moved the entries
-        self.layout.redescribe_items(rows)
+        self.layout.redescribe_items(taken)
 
     @changes
     def adopt_items(self, source: Catalogue) -> None:
