@@ -31,8 +31,12 @@ class Order(NamedTuple):
     beats_none: bool = False  # a pick also beats "none of these", once anyone has taken that
 
     def with_none(self) -> "Order":
-        none = NONE_OF_THESE if type(self.items[0]) is Shown else NONE_KEY
-        return Order(self.user, [*self.items, none], [*self.levels, 1], self.weight, self.context)
+        items = [*self.items, _none_among(self.items)]
+        return Order(self.user, items, [*self.levels, 1], self.weight, self.context)
+
+    @property
+    def none_won(self) -> bool:
+        return not self.levels[-1] and as_shown(self.items[-1]).id == NONE_KEY
 
     @property
     def shown(self) -> list[Shown]:
@@ -45,6 +49,11 @@ class Order(NamedTuple):
         return (
             levels.index(0) if levels.count(0) == 1 else [at for at, level in enumerate(levels) if not level]
         )
+
+
+def _none_among(items: list[Any]) -> Any:
+    """The choice of none, in the form of the other items."""
+    return NONE_OF_THESE if type(items[0]) is Shown else NONE_KEY
 
 
 def check_sides(catalogue: Catalogue, a: Any, b: Any) -> tuple[Shown, Shown]:
@@ -105,7 +114,7 @@ def check_pick(
     items = check_alternatives(catalogue, among, "among", least=1)
     best = len(items) if chosen is None else _position(catalogue, chosen, "chosen item", items)
     if chosen is None:
-        items.append(NONE_OF_THESE if type(items[0]) is Shown else NONE_KEY)
+        items.append(_none_among(items))
     levels = [1] * len(items)
     if worst is not None:
         last = _position(catalogue, worst, "worst item", items)

@@ -29,7 +29,7 @@ from streampref.items.context import NO_CONTEXT, Context
 from streampref.items.units import Change
 from streampref.items.watch import Write, setting
 from streampref.online.guard import changes
-from streampref.online.model import Model, are_ids, as_shown, item_key, user_key
+from streampref.online.model import Model, are_ids, item_key, user_key
 from streampref.online.registry import Registry, Run
 
 _SHORTEST_RUN = 6
@@ -153,7 +153,7 @@ class ChoiceModel(Model):
         registry, known = self.registry, self._item_rows
         order = order.with_none() if order.beats_none and NONE_KEY in known else order
         user, items, levels, weight, context, _ = order
-        first_none = not levels[-1] and NONE_KEY not in known and as_shown(items[-1]).id == NONE_KEY
+        first_none = NONE_KEY not in known and order.none_won
         teaches, shares = weight and (1 in levels or len(items) == 2), []
         count = (len(items) - first_none) * predicts
         if count and (not teaches or (first_none and context)):
@@ -197,7 +197,7 @@ class ChoiceModel(Model):
                 or (type(items[0]) is Shown) != is_shown
                 or not (0 < weight <= priors.HEAVY and (length := path_length(levels)))
                 or (awaits_users and user is not None)
-                or not (takes_none or levels[-1] or (items[-1].id if is_shown else items[-1]) != NONE_KEY)
+                or (not takes_none and order.none_won)
             ):
                 break
             run.append(order)

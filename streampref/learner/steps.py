@@ -99,21 +99,12 @@ def learn_other(learner: "Learner", event: Event) -> Prediction:
 
 
 def _learn_several(learner: "Learner", event: Pick | Ranking) -> list[float]:
-    order, recommends = check_order(event, learner.choices), learner._recommends and event.weight
-    if (
-        recommends
-        and type(event) is Pick
-        and event.chosen is not None
-        and learner.recommender.until_sample <= 0
-    ):
-        sample(learner, event.user, event.chosen, event.context)
-    before = learner.choices.feature_edition
-    (forecast,) = learner.choices.process_checked([order])
-    if recommends and type(event) is Pick:
-        count_as_met(learner, learner.choices, before, [_answer_in(event)])
-    learner.scores.add_first_places(PART_OF[type(event)], [forecast])
-    _count_answers(learner, 1)
-    return forecast.shares
+    order, recommends = check_order(event, learner.choices), False
+    if type(event) is Pick and learner._recommends and event.weight:
+        recommends = True
+        if event.chosen is not None and learner.recommender.until_sample <= 0:
+            sample(learner, event.user, event.chosen, event.context)
+    return _learn_checked(learner, [event], [order], recommends)[0]
 
 
 def learn_orders(learner: "Learner", events: list[Any], checked: list[Order | None]) -> list[list[float]]:
@@ -131,6 +122,14 @@ def learn_orders(learner: "Learner", events: list[Any], checked: list[Order | No
                 has_features, most = True, how_many_together(learner, choices, picks)
     if not (orders := orders[: max(most, 0)]):
         return []
+    return _learn_checked(learner, events[: len(orders)], orders, recommends)
+
+
+def _learn_checked(
+    learner: "Learner", events: list[Any], orders: list[Order], recommends: bool
+) -> list[list[float]]:
+    """Learn and score picks, or rankings, as their `orders`."""
+    choices = learner.choices
     before, edition = choices.orders_learned, choices.feature_edition
     try:
         forecasts = choices.process_checked(orders)
@@ -138,9 +137,9 @@ def learn_orders(learner: "Learner", events: list[Any], checked: list[Order | No
         learner.events += choices.orders_learned - before
         raise
     _count_answers(learner, len(orders))
-    learner.scores.add_first_places(PART_OF[kind], forecasts)
+    learner.scores.add_first_places(PART_OF[type(events[0])], forecasts)
     if recommends:
-        count_as_met(learner, choices, edition, list(map(_answer_in, events[: len(orders)])))
+        count_as_met(learner, choices, edition, list(map(_answer_in, events)))
     return [forecast.shares for forecast in forecasts]
 
 
